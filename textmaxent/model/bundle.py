@@ -16,9 +16,10 @@ from textmaxent.features.extractor import Extractor
 from textmaxent.features.firing import NO_LABELS, Firings
 from textmaxent.maxent.priors import length_scales
 from textmaxent.model.calibration import flattening_factors
+from textmaxent.model.decision import Decision
 from textmaxent.model.inventory import Inventory
 from textmaxent.model.labels import Label, label_numbers
-from textmaxent.model.record import Decision, Record
+from textmaxent.model.record import Record
 from textmaxent.templates.plan import Plan
 from textmaxent.text.languages import describe_spacy
 from textmaxent.text.table import TableMaker, TokenTable

@@ -17,9 +17,10 @@ from textmaxent.features.extractor import Extractor
 from textmaxent.maxent.problem import Progress, Solution, Weights
 from textmaxent.maxent.solve import takes_a_start
 from textmaxent.model.bundle import Model
+from textmaxent.model.decision import Decision
 from textmaxent.model.inventory import Inventory, predicates_per_entry
 from textmaxent.model.posing import Terms, both, class_weights, pose, template_pairs
-from textmaxent.model.record import Decision, Record, StopReason
+from textmaxent.model.record import Record, StopReason
 from textmaxent.model.training_set import Encoded, Posed, Question
 from textmaxent.templates.schema import Training
 
@@ -113,6 +114,7 @@ def make_fit(
 ) -> Fit:
     reason: StopReason = "interrupted" if solution.stop_reason == "stopped" else solution.stop_reason
     record = Record(
+        template=extractor.template.name,
         settings=settings if settings.prior == "none" else settings.model_copy(update={"variance": variance}),
         events=n_events,
         label_counts=tuple(label_counts.tolist()),

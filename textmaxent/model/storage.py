@@ -18,9 +18,10 @@ from textmaxent.features.counting import Counts
 from textmaxent.features.extractor import Extractor
 from textmaxent.model.bundle import Model
 from textmaxent.model.container import damaged, read_arrays, write_arrays
+from textmaxent.model.decision import Decision
 from textmaxent.model.inventory import Inventory
 from textmaxent.model.labels import sorted_labels
-from textmaxent.model.record import Decision, Record
+from textmaxent.model.record import Record
 from textmaxent.templates.schema import Template
 
 _ARRAYS = {

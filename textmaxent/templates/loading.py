@@ -39,13 +39,15 @@ def find_template(name: str | os.PathLike[str], folder: Path = Path(), unless: P
 
 def load_template(source: TemplateSource) -> Template:
     files: list[Path] = []
+    name = None
     if isinstance(source, Mapping):
         content, places = _resolve(as_typed(source), {}, Path(), (), files)
     elif isinstance(source, str | os.PathLike):
         content, places = _read(find_template(source), (), files)
+        name = Path(source).name
     else:
         raise TextmaxentError(f"A template is a shipped name, a path or a dict, not {source!r}.")
-    return Template.checked(content, places, files)
+    return Template.checked(content, places, files, name)
 
 
 def _read(path: Path, chain: tuple[Path, ...], files: list[Path]) -> tuple[dict[str, Any], _Places]:

@@ -119,22 +119,30 @@ class Template(_Closed):
 
     _places: dict[KeyPath, str] = PrivateAttr({})
     _files: tuple[Path, ...] = PrivateAttr(())
+    _name: str | None = PrivateAttr(None)
 
     @staticmethod
-    def checked(content: Any, places: dict[KeyPath, str], files: Sequence[Path] = ()) -> "Template":
+    def checked(
+        content: Any, places: dict[KeyPath, str], files: Sequence[Path] = (), name: str | None = None
+    ) -> "Template":
         """`places` gives the file and line of each key path, and under () the file alone."""
         try:
             template = Template.model_validate(content)
         except ValidationError as error:
             path, message = describe_fault(error, Template)
             raise TextmaxentError(f"{nearest_place(places, path)}: {message}") from None
-        template._places, template._files = places, tuple(files)
+        template._places, template._files, template._name = places, tuple(files), name
         return template
 
     @property
     def files(self) -> tuple[Path, ...]:
         """Every template and lexicon file that went into it."""
         return self._files
+
+    @property
+    def name(self) -> str | None:
+        """Its shipped name, or its file's name without the folder."""
+        return self._name
 
     def fault(self, path: KeyPath, message: str) -> TextmaxentError:
         return TextmaxentError(f"{nearest_place(self._places, path)}: {message}")
