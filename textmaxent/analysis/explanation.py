@@ -1,8 +1,8 @@
 """One decision as the exact sum of its parts.
 
-    score(y) = Σ_{p fires} w_py · s / T  (+ b, for multi-label data)
+    score(y) = Σ_{p fires} w_py · a  +  c_y
 
-s is the length scale and T the temperature, so the weights shown are those that made the probability.
+a and c come from the model's decision, so the weights shown are those that made the probability.
 A tagger's score is that of one token, given the tags that the search chose before it.
 """
 
@@ -180,8 +180,10 @@ def _account(
 ) -> Explanation:
     """`starts` says where each text column begins among the `tokens`."""
     keys = np.array([predicate.key for predicate in fired], np.uint64)
-    sums, factors = model.sums(Firings(np.array([0, len(keys)]), keys, np.empty((0, 3), np.int32)))
-    scores = sums[0] * factors[0] + model.decision.offset
+    evidence = model.evidence(Firings(np.array([0, len(keys)]), keys, np.empty((0, 3), np.int32)))
+    decision = model.decision
+    (scores,), (trust,) = decision.scores(evidence), decision.trust(evidence).tolist()
+    factors = decision.factors(evidence) * trust
     probabilities = as_probabilities(model, scores[None])[0]
     # A tagger's real rival is found by marginals: the search may not be allowed the second-best score.
     ranked = np.lexsort((-scores,) if marginals is None else (-scores, -marginals)).tolist()
@@ -208,8 +210,12 @@ def _account(
             )
         )
     unweighted = len(fired) - len(parts)
-    if offset := model.decision.offset:
+    if offset := decision.offset * trust:
         parts.append(Contribution(BIAS, "calibration", offset, 0.0 if rival is None else offset, BIAS))
+    if trust < 1:
+        base = [(1 - trust) * score for score in decision.base_scores]
+        other_base = 0.0 if rival is None else base[rival]
+        parts.append(Contribution(BIAS, "label frequencies", base[wanted], other_base, BIAS))
 
     leads = [0.0] * len(tokens)
     for part in parts:

@@ -2,7 +2,8 @@
 
     score[n, y] = Σ_{p fires in n} w_py        mass[n] = Σ_{p fires in n} σ_p²
 
-score is N × L. Keys that the index lacks add nothing.
+score is N × L. An unknown predicate has the id −1 and adds nothing. One is familiar if training saw it with
+the label of the highest score.
 """
 
 from typing import NamedTuple
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.base.jit import kernel
-from textmaxent.base.keys import Index, Keys, running_total
+from textmaxent.base.keys import running_total
 
 Floats = NDArray[np.float64]
 MOST_LABELS = 65_535
@@ -77,17 +78,20 @@ class DenseRows(NamedTuple):
 
 def score_events(
     indptr: NDArray[np.int64],
-    keys: Keys,
-    index: Index,
+    predicates: NDArray[np.int32],
     weights: SparseWeights,
     dense: DenseRows,
     variances: NDArray[np.float32],
-) -> tuple[Floats, Floats]:
-    """Scores and masses. With no `variances`, the masses are 0."""
+    seen_pairs: NDArray[np.uint8],
+) -> tuple[Floats, Floats, NDArray[np.int64], NDArray[np.int64]]:
+    """Scores, masses, and how many predicates are known and familiar.
+
+    With no `variances` the masses and the known counts stay 0, as the familiar ones do with no `seen_pairs`.
+    """
     scores = np.zeros((len(indptr) - 1, dense.rows.shape[1]))
-    masses = np.zeros(len(scores))
-    _add_rows(indptr, index.find(keys), *weights, *dense, variances, scores, masses)
-    return scores, masses
+    masses, (known, familiar) = np.zeros(len(scores)), np.zeros((2, len(scores)), np.int64)
+    _add_rows(indptr, predicates, *weights, *dense, variances, seen_pairs, scores, masses, known, familiar)
+    return scores, masses, known, familiar
 
 
 @kernel()
@@ -100,8 +104,11 @@ def _add_rows(
     dense_numbers: NDArray[np.int32],
     dense_rows: NDArray[np.float32],
     variances: NDArray[np.float32],
+    seen_pairs: NDArray[np.uint8],
     scores: Floats,
     masses: Floats,
+    known: NDArray[np.int64],
+    familiar: NDArray[np.int64],
 ) -> None:
     for event in range(len(scores)):
         for position in range(events[event], events[event + 1]):
@@ -118,6 +125,14 @@ def _add_rows(
                     scores[event, labels[at]] += values[at]
             if len(variances):
                 masses[event] += variances[predicate]
+                known[event] += 1
+        if len(seen_pairs):
+            best = 0
+            for label in range(scores.shape[1]):
+                best = label if scores[event, label] > scores[event, best] else best
+            for position in range(events[event], events[event + 1]):
+                if predicates[position] >= 0:
+                    familiar[event] += seen_pairs[predicates[position], best >> 3] >> (7 - (best & 7)) & 1
 
 
 def log_softmax(scores: Floats) -> Floats:

@@ -10,13 +10,11 @@ from numpy.typing import NDArray
 
 from textmaxent.base.errors import warn
 from textmaxent.base.examples import Examples, Layout
-from textmaxent.base.keys import Keys
+from textmaxent.base.keys import Keys, rule_numbers
 from textmaxent.decoding.scores import DenseRows, Floats, SparseWeights, score_events
 from textmaxent.features.extractor import Extractor
 from textmaxent.features.firing import NO_LABELS, Firings
-from textmaxent.maxent.priors import length_scales
-from textmaxent.model.calibration import flattening_factors
-from textmaxent.model.decision import Decision
+from textmaxent.model.decision import Decision, Evidence
 from textmaxent.model.inventory import Inventory
 from textmaxent.model.labels import Label, label_numbers
 from textmaxent.model.record import Record
@@ -24,6 +22,7 @@ from textmaxent.templates.plan import Plan
 from textmaxent.text.languages import describe_spacy
 from textmaxent.text.table import TableMaker, TokenTable
 
+NO_BITS = np.empty((0, 0), np.uint8)
 _NO_VARIANCES = np.empty(0, np.float32)
 
 
@@ -41,8 +40,10 @@ class Model:
     record: Record = field(default_factory=Record)
     packed_names: NDArray[np.uint8] = field(default_factory=lambda: np.empty(0, np.uint8))
     """Each predicate's values as UTF-8, with a NUL after each."""
-    word_tags: NDArray[np.uint8] = field(default_factory=lambda: np.empty((0, 0), np.uint8))
+    word_tags: NDArray[np.uint8] = field(default_factory=NO_BITS.copy)
     """With a tag dictionary, for each word of the vocabulary, one bit for each label it was seen with."""
+    seen_pairs: NDArray[np.uint8] = field(default_factory=NO_BITS.copy)
+    """If the decision measures familiarity, the same for each predicate."""
 
     @property
     def labels(self) -> tuple[Label, ...]:
@@ -76,30 +77,34 @@ class Model:
     def _dense_rows(self) -> DenseRows:
         return DenseRows.of(self.weights, len(self.labels))
 
+    @cached_property
+    def _bias_mass(self) -> float:
+        return float(self.variances[rule_numbers(self.inventory.index.keys) == 0].sum())
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     def tables(self, examples: Examples) -> Iterator[TokenTable]:
         return map(self.table_maker.table, self.table_maker.batches(examples, shared=True))
 
-    def sums(self, firings: Firings) -> tuple[Floats, Floats]:
-        """Each event's summed weights, N × L, and the factor that makes scores of them."""
-        reference = self.decision.reference_mass
-        variances = _NO_VARIANCES if reference is None else self.variances
-        sums, masses = score_events(
-            firings.indptr, firings.keys, self.inventory.index, self.weights, self._dense_rows, variances
+    def evidence(self, firings: Firings) -> Evidence:
+        variances = _NO_VARIANCES if self.decision.reference_mass is None else self.variances
+        predicates = self.inventory.index.find(firings.keys)
+        sums, masses, known, familiar = score_events(
+            firings.indptr, predicates, self.weights, self._dense_rows, variances, self.seen_pairs
         )
-        scales = np.ones(len(sums)) if reference is None else length_scales(masses, reference)
-        if self.decision.flattening:
-            spread, flattening = self.decision.typical_spread, self.decision.flattening
-            scales *= flattening_factors(sums * scales[:, None], spread, flattening)
-        return sums, scales / self.decision.temperature
+        fired = firings.indptr[1:] - firings.indptr[:-1]
+        return Evidence(
+            sums, masses, masses - self._bias_mass if len(variances) else masses, fired, known, familiar
+        )
+
+    def evidence_in(self, table: TokenTable, history: Keys = NO_LABELS) -> Evidence:
+        """A tagger gives the hash of each token's label as the `history`."""
+        return self.evidence(self.extractor.fire(table, self.inventory.vocabulary, history))
 
     def scores(self, table: TokenTable, history: Keys = NO_LABELS) -> Floats:
-        """N × L. A tagger gives the hash of each token's label as the `history`."""
-        scores, factors = self.sums(self.extractor.fire(table, self.inventory.vocabulary, history))
-        scores *= factors[:, None]
-        return scores + self.decision.offset if self.decision.offset else scores
+        """N × L."""
+        return self.decision.scores(self.evidence_in(table, history))
 
     def names(self) -> list[str]:
         """Each predicate's values. One that has no weight left has no name."""

@@ -1,14 +1,11 @@
-"""What is chosen on held-out events: the temperature, and a multi-label model's offset and thresholds.
+"""What is chosen on held-out events: the parts of a `Decision` that training events cannot show.
 
     P(y|x) = softmax(score / T)_y        or, for multi-label data,        σ(score_y / T + b)
 
-Evidence that is counted many times over, as overlapping words are, drives scores too far apart. So a
-classifier's T is further multiplied by max(spread / typical spread, 0.1)^γ, where the spread is the standard
-deviation of the event's scores. With γ below 1, a larger lead still means a larger probability.
-
-They minimise the log loss of yes-or-no claims: that the best label is right or, for multi-label data, that
-each label applies. The loss over all labels is swayed by the few answers that are far off, and on dev data
-left the best label's probability too high.
+T, b and the flattening minimise the log loss of yes-or-no claims: that the best label is right or, for
+multi-label data, that each label applies. The loss over all labels is swayed by the few answers that are far
+off, and on dev data left the best label's probability too high. Familiarity is not fitted: it is there for
+texts unlike the held-out ones.
 
 Scores are N × L. Fisher scoring finds 1/T and b.
 """
@@ -20,15 +17,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.decoding.scores import Floats, log_softmax, sigmoid
+from textmaxent.model.decision import EXTREME_SHARE, Decision, Evidence
 
 # A pull toward T = 1 and b = 0, which matters only when the held-out events are few or all correct.
 _PULL = 2.0
 _SHARPNESS_RANGE = (0.05, 20.0)
-_FLATTENINGS = (0.0, 0.3, 0.5, 0.7, 0.85)
-# Keeps the factor finite when all labels tie.
-_LEAST_SPREAD = 0.1
+_FLATTENINGS = (0.0, 0.15, 0.3, 0.5, 0.7)
 # Flattening is used only if it makes the held-out labels this many nats more likely.
-_LEAST_GAIN = 3.0
+_LEAST_GAIN = 1.0
+# Trust falls below this share of the coverage that nearly all held-out events have.
+_TRUSTED_SHARE_OF_COVERAGE = 0.75
+# The events that stand for all labels in each label's usual familiarity.
+_POOLED_EVENTS = 2
+# This share of held-out events is less than fully familiar.
+_FAMILIAR_QUANTILE = 0.75
 _MOST_STEPS = 100
 _THRESHOLDS = np.arange(1, 100) / 100
 # A label needs this many held-out examples for its own threshold to count as much as the shared one.
@@ -55,6 +57,51 @@ class Scored:
         else:
             losses = -log_softmax(scores)[np.arange(len(scores)), self.targets]
         return float((losses * self.weights).mean())
+
+
+def calibrated(
+    decision: Decision, evidence: Evidence, held: Scored, *, flattens: bool, has_seen_pairs: bool
+) -> Decision:
+    """`held` has the labels and weights of the events in `evidence`."""
+    changes: dict[str, Any] = {"temperature": 1.0, "offset": 0.0, "flattening": 0.0, "flattened_by": "lead"}
+    if decision.base_scores:
+        least = np.quantile(evidence.coverage(), EXTREME_SHARE)
+        changes["least_coverage"] = round(float(_TRUSTED_SHARE_OF_COVERAGE * least), 4)
+    if has_seen_pairs:
+        changes["usual_familiarity"] = _usual_familiarity(evidence)
+    decision = decision.model_copy(update=changes)
+    if flattens:
+        decision = _flattened(decision, evidence, held)
+    temperature, offset = fit_temperature(_tempered(decision, evidence, held))
+    return decision.model_copy(update={"temperature": temperature, "offset": offset})
+
+
+def _tempered(decision: Decision, evidence: Evidence, held: Scored) -> Scored:
+    return replace(held, scores=evidence.sums * decision.factors(evidence)[:, None])
+
+
+def _usual_familiarity(evidence: Evidence) -> tuple[float, ...]:
+    """One a label, because a label with few examples has seen fewer words."""
+    shares, best, n_labels = (
+        evidence.familiar / evidence.fired,
+        evidence.sums.argmax(axis=1),
+        evidence.sums.shape[1],
+    )
+    usual = np.bincount(best, shares, n_labels) + _POOLED_EVENTS * shares.mean()
+    usual /= np.bincount(best, minlength=n_labels) + _POOLED_EVENTS
+    usual *= np.quantile(shares / np.maximum(usual[best], 1e-4), _FAMILIAR_QUANTILE)
+    return tuple(np.round(np.clip(usual, 1e-4, 1), 4).tolist())
+
+
+def _flattened(decision: Decision, evidence: Evidence, held: Scored) -> Decision:
+    typical = np.median(decision.spreads(_tempered(decision, evidence, held).scores))
+    decision = decision.model_copy(update={"typical_spread": max(float(f"{typical:.4g}"), 1e-6)})
+    return min(
+        (decision.model_copy(update={"flattening": flattening}) for flattening in _FLATTENINGS),
+        key=lambda tried: (
+            _minimise(_tempered(tried, evidence, held))[1] + _LEAST_GAIN * (tried.flattening > 0)
+        ),
+    )
 
 
 def fit_temperature(held: Scored) -> tuple[float, float]:
@@ -106,22 +153,6 @@ def _best_label_claims(held: Scored, sharpness: float) -> tuple[Floats, Floats, 
     total = rivals.sum(axis=1, keepdims=True)
     slopes = (rivals * behind).sum(axis=1, keepdims=True) / total
     return sharpness * lead - np.log(total), slopes, best == held.targets[:, None]
-
-
-def flattening_factors(scores: Floats, typical_spread: float, flattening: float) -> Floats:
-    """What each event's scores are multiplied by."""
-    return np.maximum(scores.std(axis=1) / typical_spread, _LEAST_SPREAD) ** -flattening
-
-
-def fit_flattening(held: Scored) -> tuple[float, float]:
-    """The typical spread, and γ."""
-    typical = max(float(f"{np.median(held.scores.std(axis=1)):.4g}"), 1e-6)
-    losses = []
-    for flattening in _FLATTENINGS:
-        factors = flattening_factors(held.scores, typical, flattening)
-        flattened = replace(held, scores=held.scores * factors[:, None])
-        losses.append(_minimise(flattened)[1] + _LEAST_GAIN * (flattening > 0))
-    return typical, _FLATTENINGS[int(np.argmin(losses))]
 
 
 def choose_thresholds(held: Scored) -> tuple[float, ...]:

@@ -4,7 +4,7 @@ Multi-label data is one yes-or-no problem a label, over the same events.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,20 @@ from textmaxent.decoding.scores import Floats, SparseWeights
 from textmaxent.features.extractor import Extractor
 from textmaxent.maxent.problem import Progress, Solution, Weights
 from textmaxent.maxent.solve import takes_a_start
-from textmaxent.model.bundle import Model
-from textmaxent.model.decision import Decision
+from textmaxent.model.bundle import NO_BITS, Model
+from textmaxent.model.decision import Decision, training_range
 from textmaxent.model.inventory import Inventory, predicates_per_entry
-from textmaxent.model.posing import Terms, both, class_weights, pose, template_pairs
+from textmaxent.model.posing import (
+    Terms,
+    base_scores,
+    both,
+    class_weights,
+    implied_class_weights,
+    pose,
+    template_pairs,
+    weight_unit,
+    yes_or_no_weights,
+)
 from textmaxent.model.record import Record, StopReason
 from textmaxent.model.training_set import Encoded, Posed, Question
 from textmaxent.templates.schema import Training
@@ -35,11 +45,20 @@ class Fit:
     variances: Floats
     decision: Decision
     record: Record
+    seen_pairs: NDArray[np.uint8] = field(default_factory=NO_BITS.copy)
 
     def model(self, smallest: float = 0.0) -> Model:
         weights = SparseWeights.of(self.weights, smallest)
         variances = self.variances.astype(np.float32)
-        return Model(self.extractor, self.inventory, weights, variances, self.decision, self.record)
+        return Model(
+            self.extractor,
+            self.inventory,
+            weights,
+            variances,
+            self.decision,
+            self.record,
+            seen_pairs=self.seen_pairs,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +83,7 @@ def fit(
     """`settings` are completed ones. `watch` is also given a way to build the fit as it stands."""
     anchor = anchor or Anchor()
     data.check_memory(settings.solver)
-    if not can_start_warm(settings):
+    if not takes_a_start(settings.solver):
         anchor = replace(anchor, start=None)
     anchor = replace(anchor, pairs=both(anchor.pairs, template_pairs(data.extractor.plan, data.inventory)))
     if data.inventory.multi_label:
@@ -72,23 +91,12 @@ def fit(
 
     totals, _ = data.totals()
     question = Question(class_weights(settings, data.inventory.labels, totals))
-    terms = pose(data.extractor.plan, data.inventory, settings, data.pair_counts(question))
-    lengths = anchor.lengths or (terms.variances, terms.reference_mass)
-    posed = _posed(settings, question, terms, anchor, lengths)
+    terms, seen_pairs = _single_label_terms(data, settings, question)
+    posed = _posed(settings, question, terms, anchor)
     features = len(terms.variances) * len(totals) if posed.pairs is None else int(posed.pairs.sum())
 
     def as_fit(solution: Solution) -> Fit:
-        return make_fit(
-            data.extractor,
-            data.inventory,
-            settings,
-            solution,
-            terms.variance,
-            lengths,
-            totals,
-            data.n_events,
-            features,
-        )
+        return replace(_as_fit(data, settings, terms, anchor, features, solution), seen_pairs=seen_pairs)
 
     def report(progress: Progress) -> bool | None:
         return watch and watch(progress, lambda: as_fit(Solution(progress.weights(), (), "stopped")))
@@ -96,38 +104,58 @@ def fit(
     return as_fit(data.solve(posed, settings, anchor.start, report))
 
 
-def can_start_warm(settings: Training) -> bool:
-    """Classic IIS is the textbook's, which starts from 0."""
-    return takes_a_start(settings.solver) and settings.solver != "iis-classic"
-
-
-def make_fit(
-    extractor: Extractor,
-    inventory: Inventory,
+def _as_fit(
+    data: Encoded,
     settings: Training,
-    solution: Solution,
-    variance: float,
-    lengths: tuple[Floats, float],
-    label_counts: Floats,
-    n_events: int,
+    terms: Terms,
+    anchor: Anchor,
     n_features: int,
+    solution: Solution,
 ) -> Fit:
+    extractor, inventory, (totals, whole) = data.extractor, data.inventory, data.totals()
     reason: StopReason = "interrupted" if solution.stop_reason == "stopped" else solution.stop_reason
+    if settings.prior != "none":
+        settings = settings.model_copy(update={"variance": terms.variance})
     record = Record(
         template=extractor.template.name,
-        settings=settings if settings.prior == "none" else settings.model_copy(update={"variance": variance}),
-        events=n_events,
-        label_counts=tuple(label_counts.tolist()),
+        settings=settings,
+        events=data.n_events,
+        label_counts=tuple((totals / weight_unit(whole, data.n_events)).tolist()),
         predicates=predicates_per_entry(extractor.plan, inventory.index.keys),
         trained_features=n_features,
         objective_history=solution.objective_history,
         stop_reason=reason,
     )
-    decision = Decision(
-        reference_mass=lengths[1] if settings.length_scaling else None,
-        thresholds=(0.5,) * len(inventory.labels) if inventory.multi_label else (),
-    )
-    return Fit(extractor, inventory, solution.weights, lengths[0], decision, record)
+    variances, reference_mass = _lengths(terms, anchor)
+    decision = Decision(thresholds=(0.5,) * len(inventory.labels) if inventory.multi_label else ())
+    if settings.length_scaling:
+        is_bias = rule_numbers(inventory.index.keys) == 0
+        scope = training_range(data.events, np.where(is_bias, 0, variances))
+        base = base_scores(settings, inventory, totals, whole)
+        decision = decision.model_copy(
+            update={"reference_mass": reference_mass, "base_scores": base, **scope}
+        )
+    return Fit(extractor, inventory, solution.weights, variances, decision, record)
+
+
+def _single_label_terms(
+    data: Encoded, settings: Training, question: Question
+) -> tuple[Terms, NDArray[np.uint8]]:
+    """The prior, and the seen pairs as bits if calibration will want them.
+
+    Class weights say what an error costs, not what was seen, so the prior counts without them. With them, a
+    rare label would look common and its own words uninformative: more weight would cost it recall.
+    """
+    totals, _ = data.totals()
+    even = 1 / implied_class_weights(*data.extreme_weights())
+    counts = data.pair_counts(Question(even / weight_unit(float(totals @ even), data.n_events)))
+    unit = weight_unit(float(totals @ question.by_answer), data.n_events)
+    terms = pose(data.extractor.plan, data.inventory, settings, counts, unit)
+    if terms.seen is not None:
+        terms = replace(terms, seen=terms.seen & (question.by_answer > 0))
+    return terms, np.packbits(
+        counts > 0, axis=1
+    ) if settings.calibrate and settings.length_scaling else NO_BITS
 
 
 def _shared_terms(data: Encoded, settings: Training) -> Terms:
@@ -141,20 +169,24 @@ def _shared_terms(data: Encoded, settings: Training) -> Terms:
     counts[:, -1] = np.maximum(by_answer.sum(axis=1) - counts[:, :-1].sum(axis=1), 0)
     # Examples with several labels can hide all of those with none from the bias, which every event has.
     counts[rule_numbers(data.inventory.index.keys) == 0, -1] = counts[:, -1].max()
-    return pose(data.extractor.plan, data.inventory, settings, counts)
+    unit = weight_unit(data.totals()[1], data.n_events)
+    counts /= unit
+    return pose(data.extractor.plan, data.inventory, settings, counts, unit)
 
 
-def _posed(
-    settings: Training, question: Question, terms: Terms, anchor: Anchor, lengths: tuple[Floats, float]
-) -> Posed:
+def _lengths(terms: Terms, anchor: Anchor) -> tuple[Floats, float]:
+    return anchor.lengths or (terms.variances, terms.reference_mass)
+
+
+def _posed(settings: Training, question: Question, terms: Terms, anchor: Anchor) -> Posed:
     variances = terms.variances if anchor.variances is None else anchor.variances
     seen = terms.seen if terms.seen is None or anchor.mean is None else terms.seen | (anchor.mean != 0)
     return Posed(
         question,
-        None if settings.prior == "none" else variances,
+        None if settings.prior == "none" else variances / terms.unit,
         both(seen, anchor.pairs),
         anchor.mean,
-        lengths if settings.length_scaling else None,
+        _lengths(terms, anchor) if settings.length_scaling else None,
     )
 
 
@@ -168,22 +200,17 @@ def _fit_each_label(
     totals, whole = data.totals()
 
     terms = _shared_terms(data, settings)
-    lengths = anchor.lengths or (terms.variances, terms.reference_mass)
+    by_answer = yes_or_no_weights(settings, labels, totals, whole)
 
     def solve_label(label: int) -> Solution:
-        if settings.class_weight == "balanced":
-            without = whole - totals[label] if whole - totals[label] > 1e-9 * whole else 0.0
-            by_answer = class_weights(settings, (False, True), np.array([without, totals[label]]))
-        else:
-            by_answer = np.array([1, class_weights(settings, labels, totals + 1)[label]])
-        question = Question(by_answer, label)
+        question = Question(by_answer[label], label)
         seen = data.pair_counts(question) > 0 if settings.pairs == "seen" else None
         own = replace(
             anchor,
             pairs=_as_two_labels(anchor.pairs, label, (True, True)),
             mean=_as_two_labels(anchor.mean, label, (-0.5, 0.5)),
         )
-        posed = _posed(settings, question, replace(terms, seen=seen), own, lengths)
+        posed = _posed(settings, question, replace(terms, seen=seen), own)
         start = _as_two_labels(anchor.start, label, (-0.5, 0.5))
         return data.solve(posed, settings, start, lambda progress: watch and watch(progress, None))
 
@@ -198,17 +225,7 @@ def _fit_each_label(
     reason = next(reason for reason in ("stopped", "max_iter", "converged") if reason in reasons)
     solution = Solution(log_odds, tuple(history.tolist()), reason)
     features = log_odds.size if anchor.pairs is None else int(anchor.pairs.sum())
-    return make_fit(
-        data.extractor,
-        data.inventory,
-        settings,
-        solution,
-        terms.variance,
-        lengths,
-        totals,
-        data.n_events,
-        features,
-    )
+    return _as_fit(data, settings, terms, anchor, features, solution)
 
 
 def _as_two_labels(matrix: NDArray[Any] | None, label: int, shares: tuple[Any, Any]) -> NDArray[Any] | None:

@@ -11,13 +11,8 @@ from textmaxent.base.threads import map_threads
 from textmaxent.decoding.scores import sigmoid
 from textmaxent.decoding.spans import scheme_of, span_f1
 from textmaxent.model.bundle import Model
-from textmaxent.model.calibration import (
-    Scored,
-    choose_thresholds,
-    fit_flattening,
-    fit_temperature,
-    flattening_factors,
-)
+from textmaxent.model.calibration import Scored, calibrated, choose_thresholds, fit_temperature
+from textmaxent.model.decision import Evidence
 from textmaxent.model.record import HeldOut
 from textmaxent.model.shards import Shard
 from textmaxent.model.tagging import build_lattice, decode, search_width
@@ -27,17 +22,21 @@ _RECALL_BIASES = (0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 3.5, 4.0, 5.0)
 
 
 def score_held_out(model: Model, shards: Sequence[Shard]) -> Scored:
+    return _held_out_evidence(model, shards)[1]
+
+
+def _held_out_evidence(model: Model, shards: Sequence[Shard]) -> tuple[Evidence, Scored]:
     if any((shard.label_bounds is not None) != model.inventory.multi_label for shard in shards):
         raise TextmaxentError("Of the training and the dev data, only one has lists of labels.")
     targets = np.concatenate([shard.targets(model.labels) for shard in shards])
     known = np.ones(len(targets), np.bool_) if targets.ndim == 2 else targets >= 0
     if not known.any():
         raise TextmaxentError("The dev data has none of the training data's labels.")
-    scores = np.concatenate(
-        map_threads(lambda shard: model.scores(shard.table, shard.history_hashes()), shards)
+    evidence = Evidence.join(
+        map_threads(lambda shard: model.evidence_in(shard.table, shard.history_hashes()), shards), known
     )
     weights = np.concatenate([shard.weights for shard in shards])[known]
-    return Scored(scores[known], targets[known], weights / weights.mean())
+    return evidence, Scored(model.decision.scores(evidence), targets[known], weights / weights.mean())
 
 
 def calibrated_loss(model: Model, shards: Sequence[Shard]) -> float:
@@ -48,19 +47,13 @@ def calibrated_loss(model: Model, shards: Sequence[Shard]) -> float:
 
 def adjust_to_held_out(model: Model, settings: Training, shards: Sequence[Shard], *, is_dev: bool) -> Model:
     """The model with the decision that these shards favour, and with its score on them recorded."""
+    evidence, held = _held_out_evidence(model, shards)
     if settings.calibrate:
-        model = model.deciding(temperature=1.0, offset=0.0, flattening=0.0)
-    held = score_held_out(model, shards)
-    if settings.calibrate and model.layout.task == "classify" and not held.multi_label:
-        spread, flattening = fit_flattening(held)
-        model = model.deciding(typical_spread=spread, flattening=flattening)
-        held = replace(
-            held, scores=held.scores * flattening_factors(held.scores, spread, flattening)[:, None]
+        flattens = model.layout.task == "classify" and not held.multi_label
+        decision = calibrated(
+            model.decision, evidence, held, flattens=flattens, has_seen_pairs=len(model.seen_pairs) > 0
         )
-    if settings.calibrate:
-        temperature, offset = fit_temperature(held)
-        model = model.deciding(temperature=temperature, offset=offset)
-        held = replace(held, scores=held.scores / temperature + offset)
+        model, held = replace(model, decision=decision), replace(held, scores=decision.scores(evidence))
     if model.inventory.multi_label:
         model = model.deciding(thresholds=choose_thresholds(held))
         given = sigmoid(held.scores) >= model.decision.thresholds

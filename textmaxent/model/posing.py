@@ -20,22 +20,28 @@ from textmaxent.templates.schema import Training
 
 # Besides the solver's arrays: a start, the result, and the sparse copy of it.
 _BYTES_A_WEIGHT = 16
+_LEAST_MEAN_WEIGHT = 1e-15
 
 
 @dataclass(frozen=True, eq=False)
 class Terms:
     variance: float
-    """The mean of `variances` over all firings."""
+    """The mean over all firings of the variances in J."""
+    unit: float
+    """The variances in J are `variances` divided by this."""
     variances: Floats
-    """One a predicate; all 1 with no prior, where they serve only to measure an event's length."""
+    """One a predicate, for events of weight 1. With no prior all are 1, and only measure length."""
     reference_mass: float
     """The mean over events of their summed variances."""
     seen: NDArray[np.bool_] | None
     """F × L, if only seen pairs exist."""
 
 
-def pose(plan: Plan, inventory: Inventory, settings: Training, counts: Floats) -> Terms:
-    """`counts` is F × L: the weighted number of events with each predicate and label."""
+def pose(plan: Plan, inventory: Inventory, settings: Training, counts: Floats, unit: float) -> Terms:
+    """`counts` is F × L: the weighted number of events with each predicate and label.
+
+    `unit` is the weight in J of an event that counts as 1 there.
+    """
     keys = inventory.index.keys
     entries = entry_of(plan, keys)
     firings = counts.sum(axis=1)
@@ -43,7 +49,7 @@ def pose(plan: Plan, inventory: Inventory, settings: Training, counts: Floats) -
     if settings.prior == "none":
         variance = 1.0
     elif isinstance(settings.variance, float):
-        variance = settings.variance
+        variance = settings.variance * unit
     else:
         variance = default_variance(plan, settings, inventory, n_events, firings.sum() / n_events)
     variances = np.full(len(keys), variance)
@@ -53,7 +59,8 @@ def pose(plan: Plan, inventory: Inventory, settings: Training, counts: Floats) -
         use_idf = np.array([False, *(feature.idf for feature in features)])
         variances *= informed_variances(counts, entries, emphases, use_idf)
     return Terms(
-        variance,
+        settings.variance if isinstance(settings.variance, float) else variance / unit,
+        unit,
         variances,
         float((variances * firings).sum() / n_events),
         counts > 0 if settings.pairs == "seen" else None,
@@ -81,6 +88,21 @@ def label_totals(targets: NDArray[np.int32], weights: Floats, n_labels: int) -> 
     return np.asarray(np.bincount(targets, weights, n_labels), np.float64)
 
 
+def weight_unit(total: float, n_events: int) -> float:
+    """The weight that counts as one event: 1, or the mean if that is less, as when weights sum to 1."""
+    if total < _LEAST_MEAN_WEIGHT * n_events:
+        raise TextmaxentError(
+            f"The weights average {total / n_events:.3g}, and the least that training can take is "
+            f"{_LEAST_MEAN_WEIGHT:g}. Multiply them all by one number."
+        )
+    return min(total / n_events, 1.0)
+
+
+def implied_class_weights(lightest: Floats, heaviest: Floats) -> Floats:
+    """The part of the example weights that lifts a whole label above another, given each label's extremes."""
+    return np.where(heaviest > 0, np.maximum(lightest / heaviest[heaviest > 0].min(), 1), 1)
+
+
 def class_weights(settings: Training, labels: Sequence[Label], totals: Floats) -> Floats:
     """A weight for each label, given the summed example weights of each."""
     if settings.class_weight == "balanced":
@@ -92,6 +114,28 @@ def class_weights(settings: Training, labels: Sequence[Label], totals: Floats) -
     if not (weights * totals).any():
         raise TextmaxentError("class_weight gives every example the weight 0.")
     return weights
+
+
+def yes_or_no_weights(settings: Training, labels: Sequence[Label], totals: Floats, whole: float) -> Floats:
+    """L × 2, for multi-label data: the class weights of the events without each label, and with it."""
+    if settings.class_weight != "balanced":
+        return np.stack([np.ones(len(labels)), class_weights(settings, labels, totals + 1)], axis=1)
+    without = np.where(whole - totals > 1e-9 * whole, whole - totals, 0)
+    return np.array([class_weights(settings, (False, True), pair) for pair in np.stack([without, totals], 1)])
+
+
+def base_scores(settings: Training, inventory: Inventory, totals: Floats, whole: float) -> tuple[float, ...]:
+    """The log of each label's weighted frequency or, for multi-label data, its log odds."""
+    if inventory.multi_label:
+        weighted = yes_or_no_weights(settings, inventory.labels, totals, whole) * np.stack(
+            [whole - totals, totals], 1
+        )
+        against, totals = weighted.T
+    else:
+        totals = totals * class_weights(settings, inventory.labels, totals)
+        against = totals.sum()
+    scores = np.log(np.maximum(totals, 1e-300)) - np.log(np.maximum(against, 1e-300))
+    return tuple(np.round(np.clip(scores, -20, 20), 6).tolist())
 
 
 def training_bytes(solver: str, n_events: int, n_firings: int, n_predicates: int, n_labels: int) -> int:

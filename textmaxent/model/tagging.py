@@ -124,7 +124,7 @@ def build_lattice(model: Model, table: TokenTable, fixed: Sequence[Fixed] = ()) 
     bias = np.array([-model.decision.recall_bias * (label == OUTSIDE) for label in model.labels])
     return Lattice(
         table.starts,
-        model.sums(static)[0],
+        model.evidence(static).sums,
         stems.indptr,
         stems.keys,
         model.extractor.history_bits,

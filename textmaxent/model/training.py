@@ -90,7 +90,7 @@ def train_corpus(
     del first
     settings = chosen.settings if settings.variance == "auto" else settings
     trained = _fit_corpus(everything, settings, labels, observe, start=start, warns=True)
-    decision = start.decision.model_copy(update={"reference_mass": trained.fit.decision.reference_mass})
+    decision = start.decision.for_fit(trained.fit.decision)
     model = everything.finish(replace(trained.fit, decision=decision), trained.data)
     return model.recording(held_out=chosen.held_out)
 

@@ -12,9 +12,10 @@ common word to the labels it does show. So while training, and only then, each l
     ln( (its count in the update + ε) / (its count in a fair sample of all data, of the same size, + ε) )
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,12 +27,13 @@ from textmaxent.decoding.scores import Floats, SparseWeights
 from textmaxent.decoding.spans import scheme_of
 from textmaxent.features.counting import Counts, frequent_keys
 from textmaxent.model.bundle import Model
+from textmaxent.model.decision import Decision
 from textmaxent.model.finishing import name_predicates, pack_names, stamped, word_tags
 from textmaxent.model.fitting import Anchor, Fit, fit
 from textmaxent.model.holding_out import adjust_to_held_out
 from textmaxent.model.inventory import Inventory, count_predicates, count_vocabulary, predicates_per_entry
 from textmaxent.model.labels import Label, is_label_list, label_numbers, sorted_labels
-from textmaxent.model.posing import class_weights
+from textmaxent.model.posing import base_scores, class_weights, weight_unit
 from textmaxent.model.settings import complete
 from textmaxent.model.shards import Shard, make_shards
 from textmaxent.model.shrinking import without_idle_predicates
@@ -71,8 +73,8 @@ def update(
     settings = _update_settings(model, settings or model.record.settings)
     model.table_maker  # noqa: B018  It warns if the tokeniser has changed.
     observe("extracting features", None)
-    fresh = _shards(model, revision.examples, "new")
-    replayed = [] if revision.replay is None else _shards(model, revision.replay, "replayed")
+    fresh = _at_full_weight(_shards(model, revision.examples, "new"))
+    replayed = [] if revision.replay is None else _at_full_weight(_shards(model, revision.replay, "replayed"))
     held = [] if revision.dev is None else _shards(model, revision.dev, "dev")
     data = encode(model.extractor, _active_inventory(model, fresh, replayed, settings), fresh + replayed)
     learnt = _all_totals(model, data, fresh)
@@ -98,7 +100,9 @@ def update(
     result = fit(data, settings, anchor, lambda progress, _: observe("updating", progress))
     result.weights[is_bias] -= allowance
 
-    updated = _merged(model, result, fresh + replayed)
+    updated = replace(
+        _merged(model, result, fresh + replayed), decision=_merged_decision(model, result, learnt)
+    )
     updated = _with_record(updated, model, result, fresh).recording(label_counts=tuple(learnt[0].tolist()))
     if held:
         updated = adjust_to_held_out(updated, updated.record.settings, held, is_dev=True)
@@ -128,6 +132,13 @@ def _shards(model: Model, examples: Examples, name: str) -> list[Shard]:
     if not sum(len(shard.weights) for shard in shards):
         raise TextmaxentError(f"The {name} data has no example with both a label and a weight above 0.")
     return shards
+
+
+def _at_full_weight(shards: list[Shard]) -> list[Shard]:
+    """Weights that are all small would leave the model as it is."""
+    weights = np.concatenate([shard.weights for shard in shards])
+    unit = weight_unit(weights.sum(), len(weights))
+    return [replace(shard, weights=shard.weights / unit) for shard in shards]
 
 
 def _active_inventory(
@@ -211,10 +222,10 @@ def _merged(model: Model, result: Fit, shards: Sequence[Shard]) -> Model:
     variances[new_rows], variances[old_rows] = result.variances, model.variances
     merged = Model(model.extractor, replace(active, index=Index.of(keys)), weights, variances, model.decision)
     merged = without_idle_predicates(merged).recording(predicates=predicates_per_entry(model.plan, keys))
-    if model.inventory.multi_label:
-        thresholds = np.full(len(labels), np.median(model.decision.thresholds))
-        thresholds[columns] = model.decision.thresholds
-        merged = merged.deciding(thresholds=tuple(thresholds.tolist()))
+    if len(model.seen_pairs):
+        seen = _spread_bits(model.seen_pairs, old_rows, columns, (len(keys), len(labels)))
+        seen[new_rows] |= result.seen_pairs
+        merged = replace(merged, seen_pairs=seen)
     if model.record.settings.tag_dictionary:
         merged = replace(merged, word_tags=_merged_word_tags(model, merged.inventory, columns, shards))
     return replace(merged, packed_names=pack_names(_merged_names(model, merged, shards)))
@@ -233,10 +244,39 @@ def _merged_names(model: Model, merged: Model, shards: Sequence[Shard]) -> list[
 def _merged_word_tags(
     model: Model, inventory: Inventory, columns: NDArray[np.int32], shards: Sequence[Shard]
 ) -> NDArray[np.uint8]:
-    seen = np.zeros((len(inventory.vocabulary.keys), len(inventory.labels)), np.bool_)
     rows = np.searchsorted(inventory.vocabulary.keys, model.inventory.vocabulary.keys)
-    seen[rows[:, None], columns] = np.unpackbits(model.word_tags, axis=1, count=len(model.labels))
-    return np.packbits(seen, axis=1) | word_tags(inventory, shards)
+    shape = (len(inventory.vocabulary.keys), len(inventory.labels))
+    return _spread_bits(model.word_tags, rows, columns, shape) | word_tags(inventory, shards)
+
+
+def _spread_bits(
+    bits: NDArray[np.uint8], rows: NDArray[np.int64], columns: NDArray[np.int32], shape: tuple[int, int]
+) -> NDArray[np.uint8]:
+    """A packed matrix, set into these rows and columns of a larger one."""
+    spread = np.zeros(shape, np.bool_)
+    spread[rows[:, None], columns] = np.unpackbits(bits, axis=1, count=len(columns))
+    return np.packbits(spread, axis=1)
+
+
+def _merged_decision(model: Model, result: Fit, learnt: tuple[Floats, float]) -> Decision:
+    """The model's own, extended to the new labels and to texts like the new ones."""
+    old, new, labels = model.decision, result.decision, result.inventory.labels
+
+    def extended(by_label: tuple[float, ...], for_new: Callable[[Any], Any]) -> tuple[float, ...]:
+        places = label_numbers(model.labels, labels)
+        return (
+            tuple(by_label[at] if at >= 0 else float(for_new(by_label)) for at in places) if by_label else ()
+        )
+
+    changes: dict[str, Any] = {
+        "thresholds": extended(old.thresholds, np.median),
+        "usual_familiarity": extended(old.usual_familiarity, min),
+    }
+    if old.base_scores:
+        changes["base_scores"] = base_scores(result.record.settings, result.inventory, *learnt)
+        changes["least_mass"] = min(old.least_mass, new.least_mass)
+        changes["most_predicates"] = max(old.most_predicates, new.most_predicates)
+    return old.model_copy(update=changes)
 
 
 def _with_record(updated: Model, model: Model, result: Fit, fresh: Sequence[Shard]) -> Model:
