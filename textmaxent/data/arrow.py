@@ -60,7 +60,7 @@ def arrow_source(
                 done += part.num_rows
                 yield rows
 
-    source = record_source(name, read, format, columns)
+    source = replace(record_source(name, read, format, columns), class_names=classes)
     candidates = [
         column
         for column in source.columns

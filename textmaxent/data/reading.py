@@ -43,6 +43,24 @@ class ExampleReader:
         self._multi_label: bool | None = None
         self._is_whole = True
 
+    @property
+    def origin(self) -> dict[str, Any]:
+        """The split and the columns that are read, under the data's own names."""
+        inputs = self.binding.inputs
+        texts = list(dict.fromkeys(inputs[name] for name in self.layout.texts))
+        return {
+            "split": self.source.split,
+            "text_columns": texts,
+            "other_columns": [column for column in dict.fromkeys(inputs.values()) if column not in texts],
+            "label_column": self.binding.label,
+            "weight_column": self.binding.weight,
+        }
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The label column's `ClassLabel` names in the order of their ids, if it has any."""
+        return tuple(self.source.class_names.get(self.binding.label or "", ()))
+
     def of_parts(self, parts: slice, *, multi_label: bool) -> "ExampleReader":
         """A reader of some of the files. They may hold no example, and no list even if the data has lists."""
         reader = copy(self)

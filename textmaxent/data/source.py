@@ -93,6 +93,8 @@ class Source:
     token_columns: tuple[str, ...] = ()
     """The columns that have one value a token, in order."""
     aliases: Mapping[str, str] = field(default_factory=dict)
+    class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each `ClassLabel` column, its names in the order of their ids."""
     has_header: bool = True
     in_memory: bool = False
     """Given as Python objects, so labels that are numbers stay numbers."""
