@@ -103,12 +103,12 @@ def test_min_count_and_labels_limit_the_features():
     [
         ({}, ["a", "b"], ["x"], "2 examples but 1 labels"),
         ({}, ["a", "b"], ["x", "x"], "at least two"),
-        ({}, [], [], "nothing to train on"),
+        ({}, [], [], "no examples"),
         ({}, ["a", "b"], None, "labels are missing"),
         ({}, "a text", ["x"], "Put a single one in a list"),
         ({}, ["a", None], ["x", "y"], "one is None"),
-        ({}, ["a", "b"], ["x", None], "Leave unlabelled examples out"),
-        ({}, ["a", "b"], [1.0, float("nan")], "Leave unlabelled examples out"),
+        ({}, ["a", "b"], [None, ""], "None of the 2 examples"),
+        ({}, ["a", "b"], [1.0, float("inf")], "text or a number, but one is inf"),
         ({}, ["a", "b"], ["x", 1], "mix text and numbers"),
         ({"solver": "sgd"}, ["a", "b"], ["x", "y"], "Choose from: iis"),
         ({"variance": -1}, ["a", "b"], ["x", "y"], "variance cannot be -1"),
@@ -154,9 +154,12 @@ def test_a_tables_labels_keep_their_type_and_match_a_files_spelling(values, tmp_
     assert TextClassifier().fit(tmp_path / "d.jsonl").score(table["text"], values) == 1
 
 
-def test_scoring_on_foreign_labels_warns(classifier):
-    with pytest.warns(TextmaxentWarning, match="none of these labels"):
-        assert classifier.score(TEXTS[:2], [0, 1]) == 0
+def test_scoring_on_foreign_labels_is_refused(classifier):
+    for scoring in (classifier.score, classifier.evaluate):
+        with pytest.raises(TextmaxentError, match=r"none of these labels: 0, 1\. Its own are 'account'"):
+            scoring(TEXTS[:2], [0, 1])
+    with pytest.raises(TextmaxentError, match="none of these labels"):
+        TextClassifier().fit(["a", "b"], ["x", "y"], dev=(["a", "b"], [0, 1]))
 
 
 def test_a_column_vector_of_texts_is_texts(classifier):

@@ -129,7 +129,7 @@ def test_a_long_history_falls_back_to_a_beam():
 @pytest.mark.parametrize(
     ("settings", "X", "y", "words"),
     [
-        ({}, [["a"], ["b", "c"]], [["X"], ["Y"]], r"Sentence 2 \(index 1\), 'b c', has 2 tokens but 1 tags"),
+        ({}, [["a"], ["b", "c"]], [["X"], ["Y"]], "row 2: the sentence 'b c' has 2 tokens but 1 values"),
         ({}, ["a b"], [["X", "Y"]], "list of tokens"),
         ({}, [["a", 1]], [["X", "Y"]], "token should be a string"),
         ({"template": "text"}, [["a", "b"]], [["X", "Y"]], "task: classify"),

@@ -3,18 +3,35 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from datasets import ClassLabel, Dataset
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.metrics import get_scorer, roc_auc_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    KFold,
+    cross_val_predict,
+    cross_val_score,
+    cross_validate,
+    learning_curve,
+)
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import LinearSVC
 
 from tests.analysis.small_models import LABELS, SENTENCES, SMALL_TAGGER, TAGS, TEST_LABELS, TEST_TEXTS, TEXTS
-from textmaxent import MaxEnt, SequenceTagger, TemplateVectorizer, TextClassifier, TextmaxentError, load
+from textmaxent import (
+    MaxEnt,
+    SequenceTagger,
+    TemplateVectorizer,
+    TextClassifier,
+    TextmaxentError,
+    TextmaxentWarning,
+    load,
+)
 
 HALVES = KFold(2, shuffle=True, random_state=0)
 
@@ -58,6 +75,50 @@ def test_scorers_and_wrappers_that_need_probabilities():
         cross_val_score(model, TEXTS, LABELS, cv=2, scoring="roc_auc_ovr", error_score="raise") > 0.7
     ).all()
     assert CalibratedClassifierCV(model, cv=2).fit(TEXTS, LABELS).score(TEST_TEXTS, TEST_LABELS) > 0.5
+
+
+def test_cross_val_predict_gives_each_sentence_its_tags_and_marginals():
+    tagger, rows = SequenceTagger(SMALL_TAGGER), pd.DataFrame({"tokens": SENTENCES[:40], "tags": TAGS[:40]})
+    fitted = clone(tagger).fit(SENTENCES[:20], TAGS[:20])
+    for data in ((SENTENCES[:40], TAGS[:40]), (rows,)):
+        assert cross_val_predict(tagger, *data, cv=2)[20:].tolist() == fitted.predict(SENTENCES[20:40])
+    marginals = cross_val_predict(tagger, rows, cv=2, method="predict_proba")
+    np.testing.assert_allclose(marginals[39], fitted.predict_proba(SENTENCES[39:40])[0])
+
+
+def test_cross_val_predict_gives_each_text_its_list_of_labels():
+    rows = [{"text": " ".join(labels), "labels": labels} for labels in [["a"], ["a", "b"], ["b"]] * 8]
+    assert cross_val_predict(TextClassifier("words"), rows, cv=2).tolist() == [row["labels"] for row in rows]
+
+
+@pytest.mark.parametrize("form", [np.array, lambda rows: pd.DataFrame(rows, columns=["late", "first"])])
+@pytest.mark.parametrize("is_one_hot", [False, True])
+def test_roc_auc_on_two_columns(form, is_one_hot):
+    y = form([[label > "e", label <= "e" if is_one_hot else label > "c"] for label in LABELS])
+    model = TextClassifier("words", calibrate=False).fit(TEXTS[::2], y[::2])
+    expected = roc_auc_score(y[1::2], model.predict_proba(TEXTS[1::2]))
+    assert get_scorer("roc_auc")(model, TEXTS[1::2], y[1::2]) == pytest.approx(expected)
+    scores = cross_validate(model, TEXTS, y, cv=HALVES, scoring=["roc_auc", "f1_macro"], error_score="raise")
+    assert min(*scores["test_roc_auc"], *scores["test_f1_macro"]) > 0.6
+    assert cross_val_predict(model, TEXTS, y, cv=HALVES, method="predict_proba").shape == y.shape
+
+
+def test_a_datasets_columns_and_rows_can_be_split():
+    model = TextClassifier("words", calibrate=False)
+    dataset = Dataset.from_dict({"text": TEXTS, "label": LABELS})
+    dataset = dataset.cast_column("label", ClassLabel(names=sorted(set(LABELS))))
+    expected = cross_val_score(model, TEXTS, LABELS, cv=HALVES)
+    for data in ((dataset["text"], dataset["label"]), (dataset.to_pandas(),), (dataset.to_list(),)):
+        np.testing.assert_allclose(cross_val_score(model, *data, cv=HALVES), expected)
+    curve = learning_curve(model, dataset.to_pandas(), None, cv=HALVES, train_sizes=[1.0])
+    np.testing.assert_allclose(curve[2][0], expected)
+
+
+def test_folds_of_sorted_rows_are_not_scored_in_silence():
+    model = TextClassifier("words", calibrate=False)
+    rows = pd.DataFrame({"text": TEXTS, "label": LABELS}).sort_values("label")
+    with pytest.warns(TextmaxentWarning, match="folds of sorted data"):
+        cross_val_score(model, rows, cv=3)
 
 
 def test_a_loaded_model_can_be_cloned(tagger_path):

@@ -1,20 +1,21 @@
-"""Faults in labelled data that training would accept in silence."""
+"""Faults in labelled data that training or scoring would accept in silence."""
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from textmaxent.base.errors import listing, warn
+from textmaxent.base.errors import TextmaxentError, listing, warn
 from textmaxent.base.examples import Examples
 from textmaxent.features.extractor import Extractor
-from textmaxent.model.labels import is_label_list
+from textmaxent.model.labels import Label, is_label_list, label_numbers
 from textmaxent.model.shards import check_examples
 from textmaxent.model.splitting import identities
 
 # A label is rare if it has fewer events than this, and the commonest has this many times as many.
 _RARE = 5
 _LONGEST_QUOTE = 60
+_MOST_UNKNOWN_SHARE = 0.1
 
 
 def warn_of_data_faults(
@@ -36,6 +37,24 @@ def warn_of_data_faults(
     for name, other in (held_out or {}).items():
         if other is not None:
             _warn_of_overlap(set(inputs), identities(other), name)
+
+
+def check_scorable(learnt: Sequence[Label], examples: Examples) -> None:
+    """A score on labels that the model lacks says nothing of the model."""
+    labels = examples.without_weightless().labels or ()
+    counts = Counter(chain.from_iterable(labels) if any(map(is_label_list, labels[:1])) else labels)
+    unknown = [label for label, at in zip(counts, label_numbers(learnt, counts), strict=True) if at < 0]
+    if not unknown:
+        return
+    advice = (
+        f"Its own are {listing(map(repr, learnt), 5)}. Spell them as in training. If these are folds of "
+        "sorted data, pass y so that they are stratified, or shuffle them."
+    )
+    shown = listing(map(repr, unknown), 5)
+    if len(unknown) == len(counts):
+        raise TextmaxentError(f"The model has none of these labels: {shown}. {advice}")
+    if (share := sum(map(counts.__getitem__, unknown)) / counts.total()) > _MOST_UNKNOWN_SHARE:
+        warn(f"The model lacks {share:.0%} of the right answers: {shown}. {advice}")
 
 
 def _quoted(identity: Hashable) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,19 +10,19 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from textmaxent.analysis.data_checks import warn_of_data_faults
+from textmaxent.analysis.data_checks import check_scorable, warn_of_data_faults
 from textmaxent.analysis.outcomes import judge
 from textmaxent.base.examples import Examples, Task
 from textmaxent.estimators.inputs import (
+    Habits,
+    Input,
     column_choice,
-    indicator_width,
     later_input,
     table_or_pair,
     training_input,
 )
-from textmaxent.estimators.streams import streamed_dev, streamed_training_input
-from textmaxent.features.extractor import Extractor
 from textmaxent.model.bundle import Model
+from textmaxent.model.coding import Coding
 from textmaxent.model.preparing import ColumnChoice
 from textmaxent.model.storage import save_model
 from textmaxent.outofcore.budget import parse_size
@@ -32,7 +33,7 @@ from textmaxent.templates.schema import Training
 
 class TemplateEstimator(BaseEstimator):
     _task: ClassVar[Task]
-    template: TemplateSource
+    template: TemplateSource | None
     language: str | None
     text_column: str | Sequence[str] | None
     label_column: str | None
@@ -59,30 +60,34 @@ class TemplateEstimator(BaseEstimator):
         """
         limit = None if memory_limit is None else parse_size(memory_limit)
         resources = Resources(limit, client is not None, checkpoint, resume)
-        given = (self._task, self.template, self.language, self._columns(), X, y, sample_weight)
-
-        def run_with(extractor: Extractor) -> Run:
-            settings = extractor.template.training.overridden(self._overrides())
-            return Run(extractor, settings, resources, has_dev=dev is not None)
-
-        if resources.streams:
-            extractor, batches, named = streamed_training_input(*given)
-            held = None if dev is None else streamed_dev(extractor, self._columns(), *table_or_pair(dev))
-            model = run_with(extractor).in_pieces(batches, named, held, client)
-        else:
-            extractor, examples = training_input(*given)
-            if dev is not None:
-                dev = later_input(extractor, self._columns(), *table_or_pair(dev), labelled=True, split="dev")
-            warn_of_data_faults(extractor, examples, {"dev": dev})
-            model = run_with(extractor).in_memory(examples, dev)
-        self._fitted = model.recording(
-            indicator_columns=indicator_width(y) if model.inventory.multi_label else 0
+        columns, streaming = self._columns(), resources.streams
+        data = training_input(
+            self._task, self.template, self.language, columns, X, y, sample_weight, streaming=streaming
         )
+        settings = data.extractor.template.training.overridden(self._overrides())
+        run = Run(data.extractor, settings, resources, has_dev=dev is not None)
+        batches = iter(data.batches)
+        examples = next(batches, Examples({})) if streaming else data.read_all()
+        habits = data.habits(examples)
+        if dev is not None:
+            dev = later_input(habits, columns, *table_or_pair(dev), split="dev", streaming=streaming)
+        if streaming:
+            batches = chain([examples], batches)
+            del examples
+            model = run.in_pieces(batches, data.named, None if dev is None else dev.batches, client)
+        else:
+            held = None if dev is None else dev.read_all()
+            warn_of_data_faults(data.extractor, examples, {"dev": held})
+            if held is not None:
+                check_scorable(habits.coding.labels, held)
+            model = run.in_memory(examples, held)
+        self._fitted = habits.recorded_in(model)
         return self
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy: over examples for a classifier, over tokens for a tagger."""
         examples = self._labelled(X, y, sample_weight)
+        check_scorable(self._model.labels, examples)
         outcomes = judge(self._model, examples)
         weights = np.ones(len(examples)) if examples.weights is None else np.asarray(examples.weights)
         return float(
@@ -95,8 +100,7 @@ class TemplateEstimator(BaseEstimator):
 
     @property
     def classes_(self) -> NDArray[Any]:
-        width = self._model.record.indicator_columns
-        return np.arange(width) if width else np.array(self._model.labels)
+        return np.array(Coding.of(self._model).columns or self._model.labels)
 
     @property
     def objective_history_(self) -> NDArray[np.float64]:
@@ -152,8 +156,11 @@ class TemplateEstimator(BaseEstimator):
     def _columns(self) -> ColumnChoice:
         return column_choice(self.text_column, self.label_column)
 
+    def _input(self, X: Any, y: Any = None, weights: Any = None, *, labelled: bool = True) -> Input:
+        return later_input(Habits.of(self._model), self._columns(), X, y, weights, labelled=labelled)
+
     def _unlabelled(self, X: Any) -> Examples:
-        return later_input(self._model.extractor, self._columns(), X, labelled=False)
+        return self._input(X, labelled=False).read_all()
 
     def _labelled(self, X: Any, y: Any, weights: Any = None) -> Examples:
-        return later_input(self._model.extractor, self._columns(), X, y, weights, labelled=True)
+        return self._input(X, y, weights).read_all()

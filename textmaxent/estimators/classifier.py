@@ -6,19 +6,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
 
 from textmaxent.analysis.explanation import Explanation, explain
 from textmaxent.decoding.scores import log_softmax
+from textmaxent.estimators.answers import PerExample
 from textmaxent.estimators.workbench import WorkbenchEstimator
 from textmaxent.model.classifying import chosen_labels, class_probabilities, class_scores, ranked_labels
+from textmaxent.model.coding import Coding
+from textmaxent.model.labels import label_numbers
 from textmaxent.templates.loading import TemplateSource
+
+
+def _answers_by_column(classifier: "TextClassifier") -> bool:
+    if not classifier.__sklearn_is_fitted__():
+        return False
+    coding = Coding.of(classifier._model)
+    return coding.multi_label or bool(coding.columns)
 
 
 class TextClassifier(ClassifierMixin, WorkbenchEstimator):
     """A maximum-entropy text classifier.
 
     `template` is a shipped name, a path or a dict. A setting left at None takes the template's value, or
-    else its default. An example is a string, a list of tokens, a spaCy Doc or a row of a table.
+    else its default. An example is a string, a list of tokens, a spaCy Doc, a row of several texts or a
+    row of a table.
     """
 
     _task = "classify"
@@ -69,18 +81,18 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
     def predict(self, X: Any, *, min_probability: float | None = None) -> Any:
         """An array of labels, with None wherever the best is less likely than `min_probability`.
 
-        A multi-label model gives a list of labels for each example, or a matrix of 0s and 1s if it was
-        trained on one; `min_probability` then replaces its thresholds.
+        A multi-label model gives a list of labels for each example; `min_probability` then replaces its
+        thresholds. A model that was trained on a matrix of 0s and 1s gives one, of examples × `classes_`.
         """
         model = self._model
-        if not model.inventory.multi_label and min_probability is None:
+        if not _answers_by_column(self) and min_probability is None:
             return self.classes_[class_scores(model, self._unlabelled(X)).argmax(axis=1)]
         chosen = chosen_labels(model, class_probabilities(model, self._unlabelled(X)), min_probability)
-        if model.record.indicator_columns:
+        if Coding.of(model).columns:
             return self._by_class(chosen.astype(np.int64), 0)
         labels = np.array(model.labels, object)
         if model.inventory.multi_label:
-            return [labels[row].tolist() for row in chosen]
+            return PerExample(labels[row].tolist() for row in chosen)
         return np.where(chosen.any(axis=1), labels[chosen.argmax(axis=1)], np.array(None))
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
@@ -91,6 +103,16 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
         scores = class_scores(self._model, self._unlabelled(X))
         logs = -np.logaddexp(0, -scores) if self._model.inventory.multi_label else log_softmax(scores)
         return self._by_class(logs, -np.inf)
+
+    @available_if(_answers_by_column)
+    def decision_function(self, X: Any) -> NDArray[np.float64]:
+        """Each label's log odds, examples × `classes_`, for a multi-label model or one trained on a matrix.
+
+        scikit-learn's ranking scorers ask for this first. Of two columns of probabilities they keep only one.
+        """
+        logs = self.predict_log_proba(X)
+        least = np.finfo(np.float64).tiny
+        return np.maximum(logs, np.log(least)) - np.log(np.maximum(-np.expm1(logs), least))
 
     def predict_top_k(self, X: Any, k: int = 3) -> list[list[tuple[Any, float]]]:
         """Each example's `k` likeliest labels, as (label, probability) pairs."""
@@ -105,8 +127,8 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
 
     def _by_class(self, by_label: NDArray[Any], absent: float) -> NDArray[Any]:
         """A column of the training matrix that held no 1 is a class, though the model has no such label."""
-        if not (width := self._model.record.indicator_columns):
+        if not (columns := Coding.of(self._model).columns):
             return by_label
-        matrix = np.full((len(by_label), width), absent, by_label.dtype)
-        matrix[:, np.array(self._model.labels)] = by_label
+        matrix = np.full((len(by_label), len(columns)), absent, by_label.dtype)
+        matrix[:, label_numbers(columns, self._model.labels)] = by_label
         return matrix

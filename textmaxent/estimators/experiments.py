@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from textmaxent.analysis import ablation, tuning
-from textmaxent.analysis.data_checks import warn_of_data_faults
+from textmaxent.analysis.data_checks import check_scorable, warn_of_data_faults
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.estimators.base import TemplateEstimator
@@ -48,11 +48,13 @@ def tune(
     Pass the result's "best" to `set_params`, or give `output` to have it written as a template file.
     """
     extractor, settings, examples, held = _experiment(estimator, X, y, sample_weight, dev)
+    source = extractor.template.name if estimator.template is None else estimator.template
+    assert source is not None
     if output is not None:
-        tuning.check_destination(output, estimator.template)
+        tuning.check_destination(output, source)
     found = tuning.tune(extractor, settings, examples, held, folds, tuning.Grid(variances, min_counts))
     if output is not None:
-        tuning.write_tuned(output, estimator.template, extractor.template, settings, found)
+        tuning.write_tuned(output, source, extractor.template, settings, found)
     return found
 
 
@@ -64,10 +66,11 @@ def _experiment(
             f"The first argument should be a TextClassifier or a SequenceTagger, not {estimator!r:.60}."
         )
     columns = estimator._columns()
-    extractor, examples = training_input(
-        estimator._task, estimator.template, estimator.language, columns, X, y, weights
-    )
+    data = training_input(estimator._task, estimator.template, estimator.language, columns, X, y, weights)
+    extractor, examples = data.extractor, data.read_all()
     if dev is not None:
-        dev = later_input(extractor, columns, *table_or_pair(dev), labelled=True, split="dev")
+        habits = data.habits(examples)
+        dev = later_input(habits, columns, *table_or_pair(dev), split="dev").read_all()
+        check_scorable(habits.coding.labels, dev)
     warn_of_data_faults(extractor, examples, {"dev": dev})
     return extractor, extractor.template.training.overridden(estimator._overrides()), examples, dev

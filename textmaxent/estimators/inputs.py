@@ -1,20 +1,64 @@
-"""Whatever a Python user passes as X and y → examples."""
+"""Whatever a Python user passes as X and y → batches of examples, each input being read once."""
 
-import os
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
-
-import numpy as np
 
 from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.examples import Examples, Layout, Task
-from textmaxent.data.source import ReadOptions
+from textmaxent.data.source import ReadOptions, grouped
+from textmaxent.estimators.shapes import as_records, check_sentences, peeked, size_of, text_width
+from textmaxent.estimators.targets import Targets, is_column, later_targets, training_targets
 from textmaxent.features.extractor import Extractor
+from textmaxent.model.bundle import Model
+from textmaxent.model.coding import Coding
+from textmaxent.model.labels import is_label_list, sorted_labels
 from textmaxent.model.preparing import DEFAULT_TEMPLATES, ColumnChoice, open_for, prepare
+from textmaxent.outofcore.intake import Named, batches_of
 from textmaxent.templates.loading import TemplateSource, load_template
-from textmaxent.text.annotations import is_doc
+
+
+@dataclass(frozen=True)
+class Habits:
+    """How a model's training data was given, by which later data is understood."""
+
+    extractor: Extractor
+    coding: Coding
+    given_tokens: bool = False
+
+    @staticmethod
+    def of(model: Model) -> "Habits":
+        return Habits(model.extractor, Coding.of(model), model.record.given_tokens)
+
+    def recorded_in(self, model: Model) -> Model:
+        return self.coding.recorded_in(model).recording(given_tokens=self.given_tokens)
+
+
+@dataclass(frozen=True)
+class Input:
+    extractor: Extractor
+    batches: Iterable[Examples]
+    """They can be read once."""
+    coding: Coding
+    origin: dict[str, Any] | None = None
+    """For a table, the split and the columns that are read."""
+    named: Named | None = None
+    """The data's name, if workers can read it all by that."""
+
+    def read_all(self) -> Examples:
+        whole = Examples.join(self.batches)
+        return replace(whole, inputs=whole.inputs or {name: [] for name in self.extractor.layout.inputs})
+
+    def habits(self, examples: Examples) -> Habits:
+        """What these training examples, which may be only the first, show."""
+        layout, cells = self.extractor.layout, examples.labels or ()
+        has_lists = any(map(is_label_list, cells[:1]))
+        labels = sorted_labels(set(chain.from_iterable(cells) if has_lists else cells))
+        multi_label = has_lists and layout.task == "classify"
+        firsts = (text for name in layout.texts for text in examples.inputs.get(name, ())[:1])
+        coding = replace(self.coding, labels=labels, multi_label=multi_label)
+        return Habits(self.extractor, coding, any(isinstance(text, list | tuple) for text in firsts))
 
 
 def training_input(
@@ -27,39 +71,72 @@ def training_input(
     weights: Any = None,
     *,
     labelled: bool = True,
-) -> tuple[Extractor, Examples]:
+    streaming: bool = False,
+) -> Input:
     """`y` and `weights` may be the names of columns of X; with no `y`, the labels are a column of X."""
-    X, is_table = _classify_input(X, may_be_path=y is None or isinstance(y, str))
+    X, first = peeked(X, may_be_path=is_column(y))
     columns = _with_names(columns, y, weights)
-    if is_table:
-        from_table = labelled and (y is None or isinstance(y, str))
-        prepared = prepare(X, ReadOptions(task=task), columns, template, language, labelled=from_table)
-        return prepared.extractor, _with_answers(prepared.reader.read_all(), y, weights)
-    loaded = load_template(DEFAULT_TEMPLATES[task] if template is None else template).in_language(language)
-    extractor = Extractor(
-        loaded, Layout(task, ("tokens" if task == "tag" else "text",), "tags" if task == "tag" else "label")
+    targets = training_targets(y, weights, takes_matrix=task == "classify")
+    if first is not None and task == "tag":
+        check_sentences(first)
+    elif first is not None and (width := text_width(first, len(columns.texts))):
+        _check_unnamed(replace(columns, texts=()), y, labelled)
+        names = columns.texts or (("text",) if width == 1 else tuple(f"text_{n + 1}" for n in range(width)))
+        if len(names) != width:
+            raise TextmaxentError(f"Each example has {width} texts, but text_column names {listing(names)}.")
+        X, first, columns = as_records(X, names), None, replace(columns, texts=names)
+    if first is not None:
+        loaded = load_template(DEFAULT_TEMPLATES[task] if template is None else template)
+        layout = Layout(task, ("tokens",), "tags") if task == "tag" else Layout(task, ("text",))
+        extractor = Extractor(loaded.in_language(language), layout)
+        batches = _plain_batches(extractor, X, streaming)
+        _check_unnamed(columns, y, labelled)
+        return Input(extractor, _joined(batches, targets, layout, streaming), targets.coding)
+    options = ReadOptions(task=task, streaming=streaming)
+    prepared = prepare(X, options, columns, template, language, labelled=labelled and is_column(y))
+    return Input(
+        prepared.extractor,
+        _joined(batches_of(prepared.reader), targets, prepared.extractor.layout, streaming),
+        targets.coding.meeting(prepared.reader.class_names),
+        prepared.reader.origin,
+        Named.of(X, options, columns) if is_column(y) and is_column(weights) else None,
     )
-    return extractor, _plain_examples(extractor, columns, X, y, weights, labelled)
 
 
 def later_input(
-    extractor: Extractor,
+    habits: Habits,
     columns: ColumnChoice,
     X: Any,
     y: Any = None,
     weights: Any = None,
     *,
-    labelled: bool,
+    labelled: bool = True,
     split: str = "test",
-) -> Examples:
+    streaming: bool = False,
+) -> Input:
     """More examples for a model that is already laid out."""
-    X, is_table = _classify_input(X, may_be_path=labelled and (y is None or isinstance(y, str)))
-    if not is_table:
-        return _plain_examples(extractor, _with_names(ColumnChoice(), y, weights), X, y, weights, labelled)
-    from_table = labelled and (y is None or isinstance(y, str))
+    extractor, layout = habits.extractor, habits.extractor.layout
+    X, first = peeked(X, may_be_path=labelled and is_column(y))
+    targets = later_targets(y, weights, habits.coding, takes_matrix=layout.task == "classify")
+    if first is not None:
+        _check_unnamed(_with_names(ColumnChoice(), y, weights), y, labelled)
+        width = 0
+        if layout.task == "tag":
+            check_sentences(first, habits.coding.labels)
+        else:
+            width = text_width(first, len(layout.texts), expects_tokens=habits.given_tokens)
+        if not width:
+            batches = _plain_batches(extractor, X, streaming) if first else ()
+            return Input(extractor, _joined(batches, targets, layout, streaming), targets.coding)
+        _check_width(width, layout, first[0])
+        X, columns = as_records(X, layout.texts), ColumnChoice()
+    from_table = labelled and is_column(y)
     columns = _with_names(columns if from_table else replace(columns, label=None), y, weights)
-    reader = open_for(extractor, X, ReadOptions(default_split=split), columns, labelled=from_table)
-    return _with_answers(reader.read_all(), y, weights)
+    options = ReadOptions(default_split=split, streaming=streaming)
+    reader = open_for(extractor, X, options, columns, labelled=from_table)
+    coding = targets.coding.meeting(reader.class_names)
+    batches = _joined(batches_of(coding.applied_to(reader)), targets, layout, streaming)
+    return Input(extractor, batches, coding, reader.origin if first is None else None)
 
 
 def table_or_pair(data: Any) -> tuple[Any, Any]:
@@ -74,76 +151,47 @@ def column_choice(text_column: Any, label_column: str | None = None) -> ColumnCh
     return ColumnChoice((texts,) if isinstance(texts, str) else tuple(texts), label_column)
 
 
-def _classify_input(X: Any, may_be_path: bool) -> tuple[Any, bool]:
-    """X, and whether it has named columns. If it has none, it is returned as a list."""
-    if isinstance(X, os.PathLike) or (isinstance(X, str) and may_be_path):
-        return X, True
-    if isinstance(X, str | bytes) or is_doc(X) or not isinstance(X, Iterable):
-        raise TextmaxentError(f"Expected a list of examples, but got {X!r:.60}. Put a single one in a list.")
-    if isinstance(X, Mapping) or hasattr(X, "column_names") or hasattr(X, "columns"):
-        return X, True
-    if hasattr(X, "nnz"):
-        raise TextmaxentError("This estimator reads text. For a matrix of ready-made features, use MaxEnt.")
-    if isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] == 1:
-        X = X[:, 0]  # One column of texts, as scikit-learn's transformers pass it on.
-    items = iter(X.tolist() if isinstance(X, np.ndarray) else X)
-    first = list(islice(items, 1))
-    if first and isinstance(first[0], Mapping):
-        return chain(first, items), True
-    return [item.tolist() if isinstance(item, np.ndarray) else item for item in chain(first, items)], False
-
-
 def _with_names(columns: ColumnChoice, y: Any, weights: Any) -> ColumnChoice:
     label = y if isinstance(y, str) else columns.label
     return replace(columns, label=label, weight=weights if isinstance(weights, str) else None)
 
 
-def _plain_examples(
-    extractor: Extractor, columns: ColumnChoice, texts: list[Any], y: Any, weights: Any, labelled: bool
-) -> Examples:
-    plan, names = extractor.plan, extractor.layout.texts
-    needed = [*names, *plan.subjects("field"), *plan.subjects("column")]
-    if len(needed) != 1 or not names:
-        raise TextmaxentError(
-            f"The template reads the columns {listing(needed)}. Pass a list of dicts, a dict of lists, a "
-            "DataFrame or a Dataset with those columns."
-        )
+def _check_unnamed(columns: ColumnChoice, y: Any, labelled: bool) -> None:
     if columns != ColumnChoice():
         raise TextmaxentError("Columns were named, but X is a plain list, which has none.")
     if labelled and y is None:
         raise TextmaxentError("The labels are missing: pass them as y or, for dev data, in a tuple (X, y).")
-    return _with_answers(Examples({names[0]: texts}), y, weights)
 
 
-def _with_answers(examples: Examples, y: Any, weights: Any) -> Examples:
-    if y is not None and not isinstance(y, str):
-        examples = replace(examples, labels=_label_list(y))
-    if weights is not None and not isinstance(weights, str):
-        examples = replace(examples, weights=_listed(weights, "The weights"))
-    return examples
+def _check_width(width: int, layout: Layout, row: Sequence[Any]) -> None:
+    if layout.inputs != layout.texts:
+        raise _needs_columns(layout.inputs)
+    if width != len(layout.texts):
+        raise TextmaxentError(
+            f"Each example has {width} text(s), such as {row!r:.80}, but the model reads {len(layout.texts)} "
+            f"({listing(layout.texts)}). Pass the same texts as in training, or train on rows like these."
+        )
 
 
-def indicator_width(y: Any) -> int:
-    """The number of columns if y is scikit-learn's multi-label matrix of 0s and 1s, else 0."""
-    if getattr(y, "ndim", 0) != 2 or y.shape[1] < 2:
-        return 0
-    matrix = _dense(y)
-    return matrix.shape[1] if matrix.dtype.kind in "biuf" and np.isin(matrix, (0, 1)).all() else 0
+def _needs_columns(names: Sequence[str]) -> TextmaxentError:
+    return TextmaxentError(
+        f"The template reads the columns {listing(names)}. Pass a list of dicts, a dict of lists, a "
+        "DataFrame or a Dataset with those columns."
+    )
 
 
-def _dense(y: Any) -> np.ndarray:
-    return y.toarray() if hasattr(y, "toarray") else np.asarray(y)
+def _plain_batches(extractor: Extractor, X: Iterable[Any], streaming: bool) -> Iterable[Examples]:
+    plan, names = extractor.plan, extractor.layout.texts
+    needed = [*names, *plan.subjects("field"), *plan.subjects("column")]
+    if len(needed) != 1 or not names:
+        raise _needs_columns(needed)
+    return (Examples({names[0]: texts}) for texts in (grouped(X, size_of) if streaming else [list(X)]))
 
 
-def _label_list(y: Any) -> list[Any]:
-    if indicator_width(y):
-        return [np.flatnonzero(row).tolist() for row in _dense(y)]
-    if getattr(y, "ndim", 0) == 2:
-        y = _dense(y)[:, 0] if y.shape[1] == 1 else _dense(y)
-    return _listed(y, "The labels")
-
-
-def _listed(values: Any, name: str) -> list[Any]:
-    if not isinstance(values, Iterable) or isinstance(values, Mapping):
-        raise TextmaxentError(f"{name} should be a list with one item an example, not {values!r:.60}.")
-    return values.tolist() if hasattr(values, "tolist") else list(values)
+def _joined(
+    batches: Iterable[Examples], targets: Targets, layout: Layout, streaming: bool
+) -> Iterator[Examples]:
+    if not streaming:
+        batches = [Examples.join(batches)]
+        targets.check_count(len(batches[0]))
+    yield from targets.joined_to(batches, layout)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from textmaxent.analysis.explanation import Explanation, explain
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
+from textmaxent.estimators.answers import PerExample
 from textmaxent.estimators.workbench import WorkbenchEstimator
 from textmaxent.model.raw_text import as_sentences
 from textmaxent.model.tagging import Fixed, Search, best_tags, n_best_tags, tag_marginals
@@ -25,16 +26,17 @@ class TaggedToken(NamedTuple):
 class SequenceTagger(WorkbenchEstimator):
     """A maximum-entropy Markov model.
 
-    `template` is a shipped name, a path or a dict. A setting left at None takes the template's value, or
-    else its default. An example is a list of tokens, a spaCy Doc or a row of a table; given tokens are never
-    tokenised again. `fixed` has an item for each sentence: None, or a mapping from positions to their labels.
+    `template` is a shipped name, a path or a dict; by default, the one that suits the tags. A setting left at
+    None takes the template's value, or else its default. An example is a list of tokens, a spaCy Doc or a row
+    of a table; given tokens are never tokenised again. `fixed` has an item for each sentence: None, or a
+    mapping from positions to their labels.
     """
 
     _task = "tag"
 
     def __init__(
         self,
-        template: TemplateSource = "pos",
+        template: TemplateSource | None = None,
         *,
         language: str | None = None,
         solver: str | None = None,
@@ -79,7 +81,7 @@ class SequenceTagger(WorkbenchEstimator):
 
     def predict(self, X: Any, *, fixed: Sequence[Fixed] | None = None) -> list[list[Any]]:
         """The best valid sequence of tags for each sentence."""
-        return best_tags(self._model, self._sentences(X), Search(fixed, self.beam))
+        return PerExample(best_tags(self._model, self._sentences(X), Search(fixed, self.beam)))
 
     def predict_n_best(
         self, X: Any, n: int = 5, *, fixed: Sequence[Fixed] | None = None
@@ -89,7 +91,7 @@ class SequenceTagger(WorkbenchEstimator):
 
     def predict_proba(self, X: Any, *, fixed: Sequence[Fixed] | None = None) -> list[NDArray[np.float64]]:
         """Each sentence's marginals: tokens × `classes_`."""
-        return tag_marginals(self._model, self._sentences(X), Search(fixed, self.beam))
+        return PerExample(tag_marginals(self._model, self._sentences(X), Search(fixed, self.beam)))
 
     def tag(self, text: str) -> list[list[TaggedToken]]:
         """Split raw text into sentences of tokens, each with its tag and its character offsets."""
@@ -127,6 +129,6 @@ class SequenceTagger(WorkbenchEstimator):
             if isinstance(sentence, str):
                 raise TextmaxentError(
                     f"A sentence should be a list of tokens, but one is the string {sentence!r:.60}. "
-                    "For raw text, use tag."
+                    "For raw text, use tag; for the tokens of one sentence, pass [tokens]."
                 )
         return examples

@@ -52,8 +52,8 @@ class TemplateVectorizer(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> csr_matrix:
         check_is_fitted(self)
-        examples = later_input(self._extractor, column_choice(self.text_column), X, labelled=False)
-        return self._matrix(_unlabelled_shards(self._extractor, examples))
+        data = later_input(self._habits, column_choice(self.text_column), X, labelled=False)
+        return self._matrix(_unlabelled_shards(data.extractor, data.read_all()))
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """Each column's name, such as `pair[lower@-1 & lower]=thank you`."""
@@ -71,9 +71,10 @@ class TemplateVectorizer(TransformerMixin, BaseEstimator):
 
     def _learn(self, X: Any) -> list[Shard]:
         task = load_template(self.template).task or "classify"
-        extractor, examples = training_input(
+        data = training_input(
             task, self.template, self.language, column_choice(self.text_column), X, None, labelled=False
         )
+        extractor, examples = data.extractor, data.read_all()
         plan = extractor.plan
         if history := dict.fromkeys(rule.entry for rule in plan.rules if rule.history):
             raise TextmaxentError(
@@ -92,13 +93,13 @@ class TemplateVectorizer(TransformerMixin, BaseEstimator):
         values = name_predicates(extractor, inventory, shards, np.ones(len(keys), np.bool_))
         columns = sorted(zip(rule_numbers(keys).tolist(), values, range(len(keys)), strict=True))
         heads = [f"{rule.entry}[{plan.expression(number)}]=" for number, rule in enumerate(plan.rules)]
-        self._extractor, self._inventory = extractor, inventory
+        self._habits, self._inventory = data.habits(examples), inventory
         self._column_of = np.argsort([predicate for _, _, predicate in columns]).astype(np.int32)
         self._names = np.array(_distinct([heads[rule] + value for rule, value, _ in columns]), object)
         return shards
 
     def _matrix(self, shards: list[Shard]) -> csr_matrix:
-        events = encode(self._extractor, self._inventory, shards).events
+        events = encode(self._habits.extractor, self._inventory, shards).events
         content = (np.ones(len(events.indices)), self._column_of[events.indices], events.indptr)
         matrix = csr_matrix(content, shape=(len(events), events.n_predicates))
         matrix.sort_indices()

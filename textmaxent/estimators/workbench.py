@@ -1,16 +1,16 @@
 """What can be asked of a trained classifier or tagger, besides its answers."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
 from textmaxent.analysis import evaluation, inspection
-from textmaxent.analysis.data_checks import warn_of_data_faults
+from textmaxent.analysis.data_checks import check_scorable, warn_of_data_faults
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.estimators.base import TemplateEstimator
-from textmaxent.estimators.inputs import later_input, table_or_pair
+from textmaxent.estimators.inputs import Habits, later_input, table_or_pair
 from textmaxent.model import updating
 
 
@@ -30,14 +30,16 @@ class WorkbenchEstimator(TemplateEstimator):
 
         `compare` is another trained model to test this one against, and `report` an HTML file to write.
         """
-        examples, other = self._labelled(X, y), None
+        data = self._input(X, y)
+        examples, other = data.read_all(), None
+        check_scorable(self._model.labels, examples)
         if compare is not None:
             if not isinstance(compare, WorkbenchEstimator):
                 raise TextmaxentError(
                     f"compare should be a trained model, not {compare!r:.60}. Open a file with load."
                 )
             evaluation.check_comparable(self._model, compare._model)
-            other = (compare._model, self._as_read_by(compare, examples, X))
+            other = (compare._model, self._as_read_by(compare, examples, X, y))
         return evaluation.evaluate(
             self._model,
             examples,
@@ -71,25 +73,28 @@ class WorkbenchEstimator(TemplateEstimator):
         `replay` is old training data, or a sample of it, which keeps the model from forgetting. With `dev`,
         the model is calibrated again. Each is a table or a pair (X, y).
         """
-        model, columns = self._model, self._columns()
+        model, columns, habits = self._model, self._columns(), Habits.of(self._model)
+        new = later_input(habits, columns, X, y, sample_weight, split="train")
+        habits = replace(habits, coding=new.coding)
 
         def beside(data: Any, split: str) -> Examples | None:
             if data is None:
                 return None
-            return later_input(model.extractor, columns, *table_or_pair(data), labelled=True, split=split)
+            return later_input(habits, columns, *table_or_pair(data), split=split).read_all()
 
-        examples = later_input(model.extractor, columns, X, y, sample_weight, labelled=True, split="train")
+        examples = new.read_all()
         revision = updating.Revision(examples, beside(replay, "train"), beside(dev, "dev"))
         warn_of_data_faults(model.extractor, examples, {"dev": revision.dev}, model.labels)
         limits = {name: self._overrides()[name] for name in ("max_iter", "tol")}
-        self._fitted = updating.update(model, revision, stiffness, model.record.settings.overridden(limits))
+        updated = updating.update(model, revision, stiffness, model.record.settings.overridden(limits))
+        self._fitted = updated.recording(class_names=new.coding.class_names)
         return self
 
-    def _as_read_by(self, other: "WorkbenchEstimator", examples: Examples, X: Any) -> Examples:
+    def _as_read_by(self, other: "WorkbenchEstimator", examples: Examples, X: Any, y: Any) -> Examples:
         """X may be an iterator that is now spent, so it is read again only if the other needs more of it."""
         ours, theirs = self._model.layout.inputs, other._model.layout.inputs
         if set(theirs) <= set(ours):
             return replace(examples, inputs={name: examples.inputs[name] for name in theirs})
         if len(ours) == len(theirs) == len(self._model.layout.texts) == len(other._model.layout.texts) == 1:
             return replace(examples, inputs={theirs[0]: examples.inputs[ours[0]]})
-        return other._labelled(X, examples.labels)
+        return other._labelled(X, examples.labels if isinstance(y, Iterator) else y)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, StrictStr
 
 from textmaxent.decoding.scores import MOST_LABELS
 from textmaxent.templates.schema import Training
@@ -44,6 +44,12 @@ class Record(_Strict):
     updates: int = 0
     indicator_columns: Annotated[int, Field(ge=0, le=MOST_LABELS)] = 0
     """If the labels were given as a matrix of 0s and 1s, its width: answers then take that form."""
+    indicator_names: tuple[StrictStr | StrictBool | StrictInt | StrictFloat, ...] = ()
+    """In place of that width, the matrix's column names, if it had any: they are then the labels."""
+    class_names: tuple[str, ...] = ()
+    """A `ClassLabel`'s names in the order of their ids. The labels are these names, or else those ids."""
+    given_tokens: bool = False
+    """Whether the texts were given as lists of tokens, and so a later list is likely to be one."""
     versions: dict[str, str] = {}
 
     @property
