@@ -44,23 +44,36 @@ def arrow_source(
     columns: tuple[str, ...],
     features: Mapping[str, Any],
 ) -> Source:
-    """`features` is what `datasets.Features.to_dict` gives."""
-    classes = {column: names for column, feature in features.items() if (names := _class_names(feature))}
-
     def read() -> Iterator[Rows]:
         done = 0
         for table in tables():
             step = max(1, table.num_rows * BATCH_CHARACTERS // max(table.nbytes, BATCH_CHARACTERS))
             for start in range(0, table.num_rows, step):
                 part = table.slice(start, step)
-                cells = part.to_pydict()
-                rows = Rows(cells, name, range(done + 1, done + part.num_rows + 1), "row")
-                for column in classes.keys() & cells.keys():
-                    cells[column] = _named(rows, column, classes[column])
+                yield Rows(part.to_pydict(), name, range(done + 1, done + part.num_rows + 1), "row")
                 done += part.num_rows
-                yield rows
 
-    source = replace(record_source(name, read, format, columns), class_names=classes)
+    return with_class_names(name, read, format, columns, features)
+
+
+def with_class_names(
+    name: str,
+    read: Callable[[], Iterator[Rows]],
+    format: str,
+    columns: tuple[str, ...],
+    features: Mapping[str, Any],
+) -> Source:
+    """`features` is what `datasets.Features.to_dict` gives."""
+    classes = {column: names for column, feature in features.items() if (names := _class_names(feature))}
+
+    def read_named() -> Iterator[Rows]:
+        for rows in read():
+            named = {
+                column: _named(rows, column, classes[column]) for column in classes if column in rows.columns
+            }
+            yield replace(rows, columns={**rows.columns, **named})
+
+    source = replace(record_source(name, read_named, format, columns), class_names=classes)
     candidates = [
         column
         for column in source.columns
@@ -83,7 +96,7 @@ def _named(rows: Rows, column: str, names: list[str]) -> list[Any]:
     def look_up(value: Any, row: int) -> Any:
         if isinstance(value, list):
             return [look_up(item, row) for item in value]
-        if not isinstance(value, int):
+        if type(value) is not int:
             return value
         if value >= len(names):
             raise TextmaxentError(

@@ -1,9 +1,15 @@
-"""One quick question to the Hugging Face hub before a download, so that each failure has its own message."""
+"""Whether the Hugging Face hub has a dataset, and what the cache has when the hub is out of reach."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
-from textmaxent.base.errors import TextmaxentError
+from textmaxent.base.errors import TextmaxentError, listing
+
+CSV_AS_TYPED = {"keep_default_na": False}
+"""A setting also gives the copy its own place in the cache, apart from that of a plain `load_dataset`."""
+_AS_TYPED_SUFFIX = "-keep_default_na=False"
 
 _SECONDS_TO_ANSWER = 10
 _SIGN_IN = "sign in with `hf auth login` or set HF_TOKEN"
@@ -48,6 +54,43 @@ def check_on_hub(repository: str, revision: str | None) -> bool:
             "Try --revision refs/convert/parquet, or a copy of the dataset in Parquet."
         )
     return True
+
+
+def load_cached(repository: str, subset: str | None) -> Any:
+    """The subset that the hub would give. Left to itself, `datasets` takes whichever it has."""
+    import datasets
+    from datasets.naming import camelcase_to_snakecase
+
+    *owner, name = repository.split("/")
+    folder = Path(datasets.config.HF_DATASETS_CACHE, "___".join([*owner, camelcase_to_snakecase(name)]))
+    copies = {}
+    for info in folder.expanduser().glob("*/*/*/dataset_info.json"):
+        known = datasets.DatasetInfo.from_directory(str(info.parent))
+        is_csv = known.builder_name == "csv"
+        if info.parts[-4] == known.config_name + _AS_TYPED_SUFFIX * is_csv:
+            copies[known.config_name] = CSV_AS_TYPED if is_csv else {}
+    subset = subset or _default_subset(repository)
+    if subset in copies:
+        return datasets.load_dataset(repository, subset, **copies[subset])
+    cached = f" The cache has only these, for --subset: {listing(sorted(copies))}." if copies else ""
+    raise TextmaxentError(f"{unreachable(repository)}{cached}")
+
+
+def _default_subset(repository: str) -> str | None:
+    """By the dataset's card, which is cached with any download."""
+    from datasets.info import DatasetInfosDict
+    from datasets.utils.metadata import MetadataConfigs
+    from huggingface_hub import DatasetCard, try_to_load_from_cache
+
+    path = try_to_load_from_cache(repository, "README.md", repo_type="dataset")
+    if not isinstance(path, str):
+        return "default"
+    card = DatasetCard.load(path).data
+    subsets = MetadataConfigs.from_dataset_card_data(card)
+    if subsets:
+        return subsets.get_default_config_name()
+    described = list(DatasetInfosDict.from_dataset_card_data(card))
+    return described[0] if len(described) == 1 else "default"
 
 
 def unreachable(repository: str) -> TextmaxentError:

@@ -8,14 +8,16 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from textmaxent.base.errors import TextmaxentError, listing, suggest
-from textmaxent.data.arrow import arrow_source
+from textmaxent.data.arrow import arrow_source, with_class_names
 from textmaxent.data.folders import open_split
-from textmaxent.data.hub import check_on_hub, hub_settings, unreachable
+from textmaxent.data.hub import CSV_AS_TYPED, check_on_hub, hub_settings, load_cached, unreachable
 from textmaxent.data.lines import reporting_faults
 from textmaxent.data.names import choose_split
+from textmaxent.data.records import record_batches
 from textmaxent.data.source import BATCH_ROWS, ReadOptions, Rows, Source
 
 
@@ -34,6 +36,14 @@ def open_dataset(data: Any, options: ReadOptions, name: str = "the dataset") -> 
     options.refuse(name, "a single split", "split")
 
     features = data.features.to_dict() if data.features else {}
+    shown = getattr(data, "format", None)
+    if shown and shown["type"] == "custom":
+        return with_class_names(name, partial(_transformed, data, name), "dataset", (), features)
+    # A format that shows no text is meant for another library, and hides nothing from us.
+    if shown and not shown["output_all_columns"]:
+        visible = {column: features[column] for column in features if column in shown["columns"]}
+        if visible != features and any("string" in str(data.features[column]) for column in visible):
+            data, features = data.select_columns(list(visible)), visible
 
     def opened(part: Any, title: str) -> Source:
         def tables() -> Iterator[Any]:
@@ -50,6 +60,21 @@ def open_dataset(data: Any, options: ReadOptions, name: str = "the dataset") -> 
     return replace(opened(data, name), parts=tuple(partial(read_part, number) for number in range(n_files)))
 
 
+def _transformed(data: Any, name: str) -> Iterator[Rows]:
+    """What `with_transform` makes of the rows. It may add columns, drop them or change their type."""
+
+    def plain(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else value
+
+    def records() -> Iterator[dict[str, Any]]:
+        with _reporting_faults(name):
+            for batch in data.iter(BATCH_ROWS):
+                for cells in zip(*(batch[column] for column in batch), strict=True):
+                    yield dict(zip(batch, map(plain, cells), strict=True))
+
+    return record_batches(name, enumerate(records(), 1), "row")
+
+
 def is_dataset_folder(folder: Path) -> bool:
     return _is_saved(folder) or _has_card(folder)
 
@@ -62,54 +87,54 @@ def open_dataset_folder(folder: Path, options: ReadOptions) -> Source:
     with hub_settings(offline=True), _reporting_faults(name):
         if _is_saved(folder):
             return open_dataset(datasets.load_from_disk(name), options, name)
-        return _load(name, os.path.abspath(folder), options)
+        # The library's cache knows a folder by its base name and card alone, so read the files themselves.
+        with TemporaryDirectory() as no_cache:
+            return _load(name, os.path.abspath(folder), replace(options, streaming=True), no_cache)
 
 
 def open_hub(repository: str, options: ReadOptions) -> Source:
+    from datasets import config
+
     name = f"hf:{repository}"
     if check_on_hub(repository, options.revision):
+        # The cache cannot tell which revision a copy is, so other revisions are kept apart.
+        cache = os.path.join(config.HF_DATASETS_CACHE, "revisions") if options.revision else None
         with hub_settings(offline=False), _reporting_faults(name):
-            return _load(name, repository, options)
-    # The cache cannot tell which revision a copy is.
+            return _load(name, repository, options, cache)
     if options.revision:
         raise unreachable(repository)
     with hub_settings(offline=True), _reporting_faults(name):
-        try:
-            return _load(name, repository, replace(options, streaming=False), cached=True)
-        except ConnectionError as error:
-            raise unreachable(repository) from error
+        return open_dataset(load_cached(repository, options.subset), replace(options, subset=None), name)
 
 
-def _load(name: str, path: str, options: ReadOptions, *, cached: bool = False) -> Source:
+def _load(name: str, path: str, options: ReadOptions, cache: str | None) -> Source:
     import datasets
 
     subset, revision = options.subset, options.revision
     options = replace(options, subset=None, revision=None)
+    build = partial(datasets.load_dataset_builder, path, revision=revision, cache_dir=cache)
     try:
-        builder = datasets.load_dataset_builder(path, subset, revision=revision)
-    except ValueError as error:
-        if cached:
-            raise ConnectionError from error
+        builder = build(subset)
+    except ValueError:
         _check_subset(name, subset, datasets.get_dataset_config_names(path, revision=revision))
         raise
-    if cached:
-        return open_dataset(datasets.load_dataset(path, subset), options, name)
     files = {str(split): list(paths) for split, paths in builder.config.data_files.items()}
     choose_split(name, list(files), options.split, options.default_split)
     # The library's own reader would turn the text NA into nothing and the label 007 into 7.
-    if builder.name == "csv" and not builder.info.features and not _names_columns(builder.config):
-        local = datasets.DownloadManager().download(files)
-        return open_split(name, {split: list(map(Path, paths)) for split, paths in local.items()}, options)
     if builder.name == "csv":
-        builder.config.keep_default_na, builder.config.na_values = False, [""]
+        builder = build(builder.config.name, **CSV_AS_TYPED)
+        features, header = builder.info.features, builder.config.column_names or builder.config.names
+        if not features and not header:
+            local = datasets.DownloadManager().download(files)
+            paths = {split: list(map(Path, found)) for split, found in local.items()}
+            return open_split(name, paths, options)
+        texts = [column for column in features or () if "string" in getattr(features[column], "dtype", "")]
+        builder.config.converters = dict.fromkeys(texts if features else header, str)
+        builder.config.na_values = [""]
     if options.streaming:
         return open_dataset(builder.as_streaming_dataset(), options, name)
     builder.download_and_prepare()
     return open_dataset(builder.as_dataset(), options, name)
-
-
-def _names_columns(config: Any) -> bool:
-    return bool(config.column_names or config.names)
 
 
 def _check_subset(name: str, subset: str | None, subsets: list[str]) -> None:
