@@ -61,7 +61,7 @@ def pairs(data, **options):
 
 
 def model_reader(data, layout=CLASSIFIER, *, labelled=False, text_columns=(), **options):
-    source = open_source(data, ReadOptions(layout=layout, wanted=text_columns, **options))
+    source = open_source(data, ReadOptions(layout=layout, wanted=text_columns, labelled=labelled, **options))
     return ExampleReader(source, layout, labelled=labelled, text_columns=text_columns)
 
 

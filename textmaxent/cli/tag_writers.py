@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 from typing import Any, TextIO
 
 from textmaxent.cli.terminal import aligned, visible
+from textmaxent.data.multiword import word_positions
 from textmaxent.data.source import Rows
 from textmaxent.data.writing import JsonLinesWriter
 from textmaxent.data.writing_conll import ConlluWriter, ConllWriter
@@ -13,18 +14,42 @@ from textmaxent.model.bundle import Model
 from textmaxent.model.raw_text import TaggedSentence
 
 _Batch = list[list[TaggedSentence]]
+_Writer = Callable[[Sequence[Any], _Batch, Rows], None]
 
 
-def tag_writer(
-    form: str, stream: TextIO, model: Model, *, marginals: bool, n_best: bool
-) -> Callable[[Sequence[Any], _Batch, Rows], None]:
+def tag_writer(form: str, stream: TextIO, model: Model, *, marginals: bool, n_best: bool) -> _Writer:
     if form == "conllu":
         return partial(_write_conll, ConlluWriter(stream, model.layout.label, list(map(str, model.labels))))
     if form == "conll":
-        return partial(_write_conll, ConllWriter(stream))
+        return partial(_lined_up, partial(_write_conll, ConllWriter(stream)))
     if form == "jsonl":
-        return partial(_write_jsonl, stream, marginals, n_best)
-    return partial(_write_table, stream)
+        return partial(_lined_up, partial(_write_jsonl, stream, marginals, n_best))
+    return partial(_lined_up, partial(_write_table, stream))
+
+
+def _lined_up(write: _Writer, inputs: Sequence[Any], batch: _Batch, rows: Rows) -> None:
+    """Put back the items of a treebank that are no words, with `_` for a tag."""
+    if rows.whole is not None:
+        column = next((name for name, cells in rows.columns.items() if cells == inputs), None)
+        if column is not None:
+            sentences = zip(batch, rows.whole.columns[column], word_positions(rows.whole), strict=True)
+            batch = [[_spread(one, items, words) if words else one] for (one,), items, words in sentences]
+            rows = rows.whole
+    write(inputs, batch, rows)
+
+
+def _spread(one: TaggedSentence, items: list[str], words: list[int]) -> TaggedSentence:
+    def spread(values: Sequence[Any], gap: Any) -> list[Any]:
+        placed = dict(zip(words, values, strict=True))
+        return [placed.get(at, gap) for at in range(len(items))]
+
+    return TaggedSentence(
+        items,
+        [],
+        spread(one.tags, "_"),
+        one.probabilities and spread(one.probabilities, 1.0),
+        one.alternatives and [(spread(tags, "_"), share) for tags, share in one.alternatives],
+    )
 
 
 def _write_conll(

@@ -44,14 +44,13 @@ def tune(
 ) -> None:
     """Choose the variance and the cutoff by cross-validation."""
     from textmaxent.analysis import tuning
-    from textmaxent.model.preparing import DEFAULT_TEMPLATES
 
     check_output(output, data, dev)
     prepared, examples, held = read_experiment(
         data, dev, template, language, weight_column, training, reading
     )
     extractor = prepared.extractor
-    source = template or prepared.reader.source.template or DEFAULT_TEMPLATES[extractor.layout.task]
+    source = template or str(extractor.template.name)
     if output is not None:
         tuning.check_destination(output, source)
     grid = tuning.Grid(*(None if given is None else given.split(",") for given in (variances, min_counts)))

@@ -23,7 +23,7 @@ _NAMES = {1: ("word",), 2: ("word", "label"), 3: ("word", "pos", "chunk")}
 
 def is_column_file(head: Sequence[Line], options: ReadOptions) -> bool:
     """Tell a column file from a table, or from raw text whose lines happen to be alike."""
-    rows = _token_rows(head)
+    rows = token_rows(head)
     if not rows:
         return False
     width, count = Counter(map(len, rows)).most_common(1)[0]
@@ -31,8 +31,7 @@ def is_column_file(head: Sequence[Line], options: ReadOptions) -> bool:
     if count < 0.8 * len(rows) or spaced > 0.1 * len(rows):
         return False
     sentences = sum(filled for filled, _ in groupby(bool(line.strip()) for _, line in head))
-    tags = [row[-1] for row in rows if len(row) > 1 and _TAG.fullmatch(row[-1])]
-    has_tags = len(tags) >= 0.8 * len(rows) and any(map(str.isupper, tags))
+    has_tags = are_tags([row[-1] if len(row) > 1 else "" for row in rows])
     tabbed = _is_tabbed(head)
     if len(rows) == sentences and not (tabbed or options.columns or (has_tags and width <= 3)):
         return False
@@ -46,13 +45,18 @@ def is_column_file(head: Sequence[Line], options: ReadOptions) -> bool:
     return width > 1 and ((divided and (has_tags or sentences > 2)) or (has_tags and not tabbed))
 
 
+def are_tags(cells: Sequence[str]) -> bool:
+    tags = list(filter(_TAG.fullmatch, cells))
+    return len(tags) >= 0.8 * len(cells) and any(map(str.isupper, tags))
+
+
 def open_conll(file: TextFile, options: ReadOptions) -> Source:
     head = file.head(enough=str.isspace)
-    rows = _token_rows(head)
+    rows = token_rows(head)
     if not rows and not file.live:
         raise TextmaxentError(f"{file.name} is empty.")
     tabbed = _is_tabbed(head)
-    header = rows[0] if rows and _is_header(rows[0], options) else None
+    header = rows[0] if rows and is_header(rows[0], options) else None
     width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
     numbered = _is_numbered(head)
     if header or options.columns:
@@ -79,7 +83,8 @@ def open_conll(file: TextFile, options: ReadOptions) -> Source:
         if len(cells) != width:
             raise TextmaxentError(
                 f"{file.name}, line {number} has {len(cells)} column(s), but other lines have {width} "
-                f"({listing(names)}): {line[:60]!r}. If a token holds a space, put tabs between the columns."
+                f"({listing(names)}): {line[:60]!r}. If a token holds a space, put tabs between the columns. "
+                "For raw text, give --input-format lines."
             )
         return None if cells == header else cells
 
@@ -92,6 +97,7 @@ def open_conll(file: TextFile, options: ReadOptions) -> Source:
         "tag",
         label_column=(usual(TAGS[:1], names) or names)[-1] if has_label else None,
         token_columns=names,
+        has_header=bool(header or options.columns),
     )
 
 
@@ -133,7 +139,7 @@ def _is_marker(line: str, cells: list[str], width: int) -> bool:
     return line.split(maxsplit=1)[0] == DOCUMENT_MARKER or (width > 1 and len(cells) == 1 and is_fence(line))
 
 
-def _token_rows(head: Sequence[Line]) -> list[list[str]]:
+def token_rows(head: Sequence[Line]) -> list[list[str]]:
     tabbed = _is_tabbed(head)
     lines = (line.rstrip("\r\n\t ") for _, line in head if line.strip())
     markers = ("#" if _is_numbered(head) else "# ", DOCUMENT_MARKER, "```")
@@ -158,7 +164,7 @@ def _is_unspaced_text(rows: Sequence[list[str]]) -> bool:
     return any(len(row[0]) > 2 and re.search(r"\w[。！？，、]|[\u3040-\u9fff][,.!?]", row[0]) for row in rows)
 
 
-def _is_header(cells: list[str], options: ReadOptions) -> bool:
+def is_header(cells: list[str], options: ReadOptions) -> bool:
     """A sentence may start with `Word`, but its tag is then no column's name."""
     known = known_names(options)
     named = [fold(cell) in known for cell in cells]

@@ -17,10 +17,11 @@ from textmaxent.data.fasttext import is_fasttext
 from textmaxent.data.header import filled, known_names, named_row
 from textmaxent.data.lines import Line, TextFile, is_fence
 from textmaxent.data.names import fold
+from textmaxent.data.plain_or_not import confirmed
 from textmaxent.data.slashed import tag_separator
 from textmaxent.data.source import ReadOptions
 
-_CONLLU_COMMENT = re.compile(r"# (sent_id|newdoc|newpar|text =)")
+_CONLLU_COMMENT = re.compile(r"# (sent_id\b|new(doc|par)( id\b|\s*$)|text =)")
 
 
 def detect_format(file: TextFile, by_extension: str | None, options: ReadOptions) -> str:
@@ -32,6 +33,11 @@ def detect_format(file: TextFile, by_extension: str | None, options: ReadOptions
         if options.layout is None:
             raise TextmaxentError(f"{file.name} is empty.")
         return by_extension or "lines"
+    format = _likeliest(file, head, by_extension, options)
+    return format if by_extension else confirmed(format, file, options)
+
+
+def _likeliest(file: TextFile, head: Sequence[Line], by_extension: str | None, options: ReadOptions) -> str:
     if by_extension is None and _is_json(head, options):
         return "jsonl"
     if by_extension is None and is_fasttext(head):

@@ -115,10 +115,10 @@ def _first_full_row(rows: Sequence[Cells]) -> int:
     index = next((at for at, row in enumerate(rows[:_MOST_TITLE_ROWS]) if filled(row) > 1), 0)
     if index and label_position(rows[index:]) == 0 and all(used_width(row) == 1 for row in rows[:index]):
         return next((at for at in range(index) if _repeats(rows, at, 0)), index)
-    return index if _are_names(rows[index:]) else 0
+    return index if are_names(rows[index:]) else 0
 
 
-def _are_names(rows: Sequence[Cells]) -> bool:
+def are_names(rows: Sequence[Cells]) -> bool:
     cells = [(at, cell.strip()) for at, cell in enumerate(rows[0]) if cell.strip()]
     return all(len(cell) <= 40 and _NAME.fullmatch(cell) and not _repeats(rows, 0, at) for at, cell in cells)
 
@@ -127,7 +127,7 @@ def _looks_like_header(rows: Sequence[Cells], options: ReadOptions) -> bool:
     """A first row that may be a header is taken for one, so that doubt ends in a message, not a guess."""
     if len(rows[0]) == 1 and (len(rows) == 1 or " " in rows[0][0].strip()):
         return False
-    return _are_names(rows)
+    return are_names(rows)
 
 
 def _given_names(name: str, given: tuple[str, ...], least: int, most: int) -> tuple[str, ...]:

@@ -95,7 +95,8 @@ def _parse(name: str, lines: list[Line]) -> Any:
     except json.JSONDecodeError as error:
         raise TextmaxentError(
             f"{name}, line {lines[error.lineno - 1][0]} is not valid JSON: {error.msg.removesuffix(' at')} "
-            f"at column {error.colno}. The file must hold one object a line, or one array of objects."
+            f"at column {error.colno}. The file must hold one object a line, or one array of objects. "
+            "For plain text, give --input-format lines."
         ) from error
     except (ValueError, RecursionError) as error:
         raise TextmaxentError(

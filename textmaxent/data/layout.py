@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from textmaxent.base.errors import TextmaxentError, listing, suggest
 from textmaxent.base.examples import Layout, Task
 from textmaxent.data import names
+from textmaxent.data.predictions import refuse_predictions
 from textmaxent.data.source import Source
+from textmaxent.data.tag_kinds import Kind, column_of_kind
 
 
 @dataclass(frozen=True)
@@ -30,12 +32,22 @@ def choose_layout(
     label_column: str | None = None,
     weight_column: str | None = None,
     labelled: bool = True,
+    kind: Kind | None = None,
 ) -> Layout:
-    """The layout for training on `source`. `sources`, `fields` and `token_columns` are the template's."""
+    """The layout for training on `source`.
+
+    `sources`, `fields` and `token_columns` are what the template reads, and `kind` is what it is made for.
+    """
     weight = _named(source, weight_column, "--weight-column") if weight_column else None
     texts = _given_texts(source, text_columns)
     named = {_named(source, column, "the template's `source`"): column for column in sources}
-    label = _label(source, task, label_column, None, [*texts, *named, weight]) if labelled else None
+    taken = [*texts, *named, weight]
+    if labelled and not label_column:
+        refuse_predictions(source, None, taken)
+        if kind:
+            read = [_token_column(source, Layout(task, ()), name) for name in token_columns]
+            label_column = column_of_kind(source, kind, [*taken, *read])
+    label = _label(source, task, label_column, None, taken) if labelled else None
     if not texts and (needs_text or task == "tag"):
         texts = _texts(source, task, [label, weight])
     if task == "tag" and len(texts) > 1:
@@ -70,6 +82,8 @@ def bind(
     label = None
     if labelled:
         taken = [*(inputs[text] for text in layout.texts), weight]
+        if not label_column:
+            refuse_predictions(source, layout, taken)
         label = _label(source, layout.task, label_column, layout.label, taken)
     for name, column in inputs.items():
         if column == label:
@@ -134,8 +148,8 @@ def _label(
             "Use a tagger: its template has `task: tag`, as pos, chunk and ner have."
         )
     if given:
-        return _find_tags(source, given) or _named(source, given, "--label-column")
-    if remembered and (found := _find_tags(source, remembered)) and found not in taken:
+        return find_tags(source, given) or _named(source, given, "--label-column")
+    if remembered and (found := find_tags(source, remembered)) and found not in taken:
         return found
     if source.label_column and source.label_column not in taken:
         return _named(source, source.label_column, "its card")
@@ -168,7 +182,7 @@ def _token_column(source: Source, layout: Layout, name: str) -> str:
         )
     if name.isdecimal() and source.token_columns:
         return _by_position(source, layout, int(name))
-    if found := _find_tags(source, name):
+    if found := find_tags(source, name):
         return found
     if names.is_usual(name, names.TOKENS) and (tokens := names.usual(names.TOKENS, source.token_columns)):
         return tokens[0]
@@ -179,7 +193,7 @@ def _by_position(source: Source, layout: Layout, position: int) -> str:
     """A position counts in the training data: a later file may lack the labels or have another order."""
     columns = source.token_columns
     is_later = layout.header != columns and position < len(layout.header)
-    if is_later and (found := _find_tags(source, layout.header[position])):
+    if is_later and (found := find_tags(source, layout.header[position])):
         return found
     tokens = names.usual(names.TOKENS, columns)
     if tokens and tokens[0] != columns[0] and source.format != "conll":
@@ -202,13 +216,14 @@ def _find(source: Source, name: str) -> str | None:
     return found[0] if found else None
 
 
-def _find_tags(source: Source, name: str) -> str | None:
+def find_tags(source: Source, name: str) -> str | None:
     if found := _find(source, name):
         return found
     stem = names.tag_stem(name)
-    alike = [column for column in source.token_columns if names.tag_stem(column) == stem]
+    pool = source.token_columns or (source.columns if names.usual(names.TOKENS[:1], source.columns) else ())
+    alike = [column for column in pool if names.tag_stem(column) == stem]
     if not alike and stem == "pos":
-        alike = names.usual((("xpos",), ("upos",)), source.token_columns)
+        alike = names.usual((("xpos",), ("upos",)), pool)
     return source.aliases.get(stem) or (alike[0] if len(alike) == 1 else None)
 
 
@@ -237,6 +252,8 @@ def _only(source: Source, found: Sequence[str], role: str, flag: str, remembered
     raise TextmaxentError(
         f"Cannot tell which column of {source.name} holds the {role}.{known} "
         f"Name it with {flag}. The columns are: {_quoted(source.columns)}.{_header_advice(source)}"
+        + " For plain text, give --input-format lines."
+        * (bool(remembered) and flag == "--text-column")
     )
 
 

@@ -9,6 +9,8 @@ from textmaxent.base.errors import TextmaxentError, warn
 from textmaxent.base.examples import Examples, Layout
 from textmaxent.data import names, values
 from textmaxent.data.layout import bind
+from textmaxent.data.multiword import is_treebank, only_words
+from textmaxent.data.predictions import doubts_of
 from textmaxent.data.source import Rows, Source
 from textmaxent.data.tally import Tally
 
@@ -39,6 +41,7 @@ class ExampleReader:
         )
         self.unlabelled = 0
         """How many rows the latest pass left out."""
+        self._doubts = [] if label_column else doubts_of(source, self.binding.label)
         self._warned = False
         self._multi_label: bool | None = None
         self._is_whole = True
@@ -71,7 +74,12 @@ class ExampleReader:
     def __iter__(self) -> Iterator[tuple[Examples, Rows]]:
         self.unlabelled = 0
         tally = Tally(self.source, self.layout, self.binding)
+        # A Python caller gets no rows back, so its answers must line up with the items that it gave.
+        keeps_all = self.source.in_memory and not self.labelled
+        drops_items = self.layout.task == "tag" and is_treebank(self.source) and not keeps_all
         for rows in self.source.batches():
+            if drops_items:
+                rows = only_words(rows, self.source.token_columns)
             labels = self._labels(rows) if self.labelled else None
             if labels is not None and None in labels:
                 chosen = [row for row, label in enumerate(labels) if label is not None]
@@ -86,7 +94,7 @@ class ExampleReader:
             tally.check(labelled=self.labelled)
         if not self._warned:
             self._warned = True
-            for doubt in tally.doubts():
+            for doubt in (*self._doubts, *tally.doubts()):
                 warn(doubt)
 
     def read_all(self) -> Examples:
@@ -170,7 +178,7 @@ class ExampleReader:
         """A sentence is unlabelled if a tag is missing. In CoNLL-U `_` may also be a value, as in FEATS."""
         sentences = _converted(rows, column, values.tags)
         tokens = _converted(rows, self.binding.inputs[self.layout.texts[0]], values.per_token)
-        blank = "_" if self.source.format == "conllu" else None
+        blank = "_" if self.source.format == "conllu" or is_treebank(self.source) else None
         for row, tags in enumerate(sentences):
             if (
                 (not tags and tokens[row])

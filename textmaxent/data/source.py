@@ -1,5 +1,6 @@
 """What every reader gives: a source with named columns, read in bounded batches of rows."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -31,6 +32,8 @@ class ReadOptions:
     wanted: tuple[str, ...] = ()
     """Column names from the user or the template, which help to find the header."""
     task: Task | None = None
+    labelled: bool = False
+    """Whether a model's data must have labels, and so cannot be plain lines."""
 
     @property
     def known_task(self) -> Task | None:
@@ -63,6 +66,8 @@ class Rows:
     raw: Sequence[RawSentence] | None = None
     format: str | None = None
     """That of the `raw` lines, which let a writer keep all that it does not change."""
+    whole: "Rows | None" = None
+    """These rows as they were read, if items that are no words have been taken out."""
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -73,7 +78,9 @@ class Rows:
     def take(self, rows: Sequence[int]) -> "Rows":
         columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
         raw = None if self.raw is None else [self.raw[row] for row in rows]
-        return replace(self, columns=columns, numbers=[self.numbers[row] for row in rows], raw=raw)
+        numbers = [self.numbers[row] for row in rows]
+        whole = None if self.whole is None else self.whole.take(rows)
+        return replace(self, columns=columns, numbers=numbers, raw=raw, whole=whole)
 
 
 @dataclass(frozen=True)
@@ -102,10 +109,22 @@ class Source:
     other_splits: tuple[str, ...] = ()
     parts: tuple[Callable[[], Iterator[Rows]], ...] = field(default=(), repr=False)
     """If the data is several files, a reader of each. `read` gives the same rows, part after part."""
+    sample: Sequence[Rows] = field(default=(), repr=False)
+    """The first batch, once `sampled` has read it."""
 
     def batches(self) -> Iterator[Rows]:
         """All rows, in order. Only standard input and generators cannot be read a second time."""
         return self.read()
+
+    def sampled(self, enough: Callable[[Rows], bool] = lambda rows: True) -> "Source":
+        """Read ahead until a batch is `enough`. The next pass starts with those batches: none is lost."""
+        rest, ahead = self.read(), deque[Rows]()
+        for rows in rest:
+            ahead.append(rows)
+            if enough(rows):
+                break
+        unread = [chain((ahead.popleft() for _ in range(len(ahead))), rest)]
+        return replace(self, read=lambda: unread.pop() if unread else self.read(), sample=list(ahead)[:1])
 
     def made_of(self, parts: Sequence[Callable[[], Iterator[Rows]]]) -> "Source":
         return replace(self, read=lambda: chain.from_iterable(part() for part in parts), parts=tuple(parts))

@@ -1,20 +1,27 @@
 """Data × template × options → the extractor, the settings and the reader that training needs."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from textmaxent.base.examples import Task
-from textmaxent.data.layout import choose_layout
+from textmaxent.data.layout import choose_layout, find_tags
 from textmaxent.data.opening import open_source
+from textmaxent.data.predictions import result_column
 from textmaxent.data.reading import ExampleReader
-from textmaxent.data.source import ReadOptions, Source
+from textmaxent.data.source import ReadOptions, Rows, Source
+from textmaxent.data.tag_kinds import Kind, column_kind, kind_of, tags_in
+from textmaxent.decoding.spans import OUTSIDE, scheme_of
 from textmaxent.features.extractor import Extractor
-from textmaxent.templates.loading import TemplateSource, load_template
+from textmaxent.templates.loading import TemplateSource, load_template, shipped_templates
 from textmaxent.templates.plan import compile_plan, named_sources
 from textmaxent.templates.schema import Template, Training
 
 DEFAULT_TEMPLATES: dict[Task, str] = {"classify": "text", "tag": "pos"}
+
+_KINDS: dict[str, Kind] = {"pos": "pos", "ratnaparkhi": "pos", "chunk": "chunk", "ner": "ner"}
+_MOST_TAGS_STREAMED = 500_000
 
 
 @dataclass(frozen=True)
@@ -52,14 +59,14 @@ def prepare(
     data: Any,
     options: ReadOptions,
     columns: ColumnChoice,
-    template: TemplateSource | None,
+    template: TemplateSource | Template | None,
     language: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     *,
     labelled: bool = True,
 ) -> Prepared:
-    """With no template, the data's card or its kind chooses one. Nothing is read beyond the first rows."""
-    loaded = None if template is None else load_template(template)
+    """With no template, the data's card or its tags choose one."""
+    loaded = template if isinstance(template, Template | None) else load_template(template)
     wanted: tuple[str, ...] = ()
     if loaded is not None:
         options = replace(options, task=options.task or loaded.task)
@@ -67,7 +74,14 @@ def prepare(
         wanted = (*named_sources(loaded), *needs.subjects("field"), *needs.subjects("column"))
     source = open_source(data, columns.added_to(options, *wanted))
     task = options.task or source.task
-    loaded = loaded or load_template(source.template or DEFAULT_TEMPLATES[task])
+    if labelled and not columns.label and (task == "tag" or result_column(source)):
+        source = source.sampled()
+    kind = _kind(loaded) if loaded and task == "tag" else None
+    if loaded is None and source.template:
+        loaded = load_template(source.template)
+    elif loaded is None and task == "tag" and labelled:
+        source, loaded = _template_for_tags(source, columns, options.streaming)
+    loaded = loaded or default_template(task)
     loaded = loaded.in_language(language or (None if _names_language(loaded) else source.language))
     needs = compile_plan(loaded, task)
     layout = choose_layout(
@@ -81,12 +95,64 @@ def prepare(
         label_column=columns.label,
         weight_column=columns.weight,
         labelled=labelled,
+        kind=kind,
     )
     extractor = Extractor(loaded, layout)
     settings = loaded.training.overridden(overrides or {})
     return Prepared(
         extractor, settings, replace(columns, texts=()).reader(source, extractor, labelled=labelled)
     )
+
+
+def default_template(task: Task, tags_sample: Iterable[Any] = (), *, has_pos: bool = False) -> Template:
+    """The template that suits these sentences' tags. `has_pos`: the data has parts of speech beside them."""
+    if task == "classify":
+        return load_template(DEFAULT_TEMPLATES[task])
+    # What is no list of tags is refused later, with its place.
+    sentences = (tags for tags in tags_sample if isinstance(tags, Iterable) and not isinstance(tags, str))
+    return _suiting(Counter(str(tag) for tags in sentences for tag in tags), has_pos)
+
+
+def _suiting(tags: Counter[str], has_pos: bool) -> Template:
+    kind = kind_of(tags)
+    template = load_template("ner" if kind == "chunk" and not has_pos else kind)
+    if template.training.recall_bias and not (scheme_of(tags) and OUTSIDE in tags):
+        return template.model_copy(update={"training": template.training.overridden({"recall_bias": 0.0})})
+    return template
+
+
+def _template_for_tags(source: Source, columns: ColumnChoice, streaming: bool) -> tuple[Source, Template]:
+    """Span tags are all looked at, since one stray tag rules out a recall bias. A stream's are sampled."""
+    label = choose_layout(
+        source,
+        "tag",
+        needs_text=True,
+        sources=(),
+        fields=(),
+        token_columns=(),
+        text_columns=columns.texts,
+        label_column=columns.label,
+        weight_column=columns.weight,
+    ).label
+    tags = Counter[str]()
+
+    def is_enough(rows: Rows) -> bool:
+        for sentence in tags_in([rows], label):
+            tags.update(sentence if "" not in sentence else ())
+        if streaming and (tags.keys() - {OUTSIDE} or tags.total() > _MOST_TAGS_STREAMED):
+            return True
+        return bool(tags) and kind_of(tags) == "pos"
+
+    source = source.sampled(is_enough)
+    pos = find_tags(source, "pos")
+    return source, _suiting(tags, pos not in (None, label) and column_kind(source, str(pos)) == "pos")
+
+
+def _kind(template: Template) -> Kind | None:
+    """That of the shipped template which it is or extends."""
+    shipped = {path.resolve(): name for name, path in shipped_templates().items()}
+    names = (shipped.get(file.resolve()) for file in template.files)
+    return next((_KINDS[name] for name in names if name in _KINDS), None)
 
 
 def _names_language(template: Template) -> bool:
@@ -97,5 +163,7 @@ def open_for(
     extractor: Extractor, data: Any, options: ReadOptions, columns: ColumnChoice, *, labelled: bool = True
 ) -> ExampleReader:
     """A reader of more data for a model that is already laid out."""
-    source = open_source(data, columns.added_to(replace(options, layout=extractor.layout)))
+    source = open_source(data, columns.added_to(replace(options, layout=extractor.layout, labelled=labelled)))
+    if labelled and result_column(source):
+        source = source.sampled()
     return columns.reader(source, extractor, labelled=labelled)

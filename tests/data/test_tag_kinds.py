@@ -1,0 +1,122 @@
+"""The template and the column of tags suit each other."""
+
+import pytest
+from datasets import ClassLabel, Dataset, List
+
+from tests.data.helpers import save
+from tests.support import run, run_json
+from textmaxent.base.errors import TextmaxentError
+from textmaxent.data.source import BATCH_ROWS, ReadOptions
+from textmaxent.model.preparing import ColumnChoice, default_template, prepare
+
+CELLS = {
+    "word": ["Ann", "saw", "the", "dog"],
+    "lemma": ["ann", "see", "the", "dog"],
+    "pos": ["NNP", "VBD", "DT", "NN"],
+    "chunk": ["B-NP", "B-VP", "B-NP", "I-NP"],
+    "ner": ["B-PER", "O", "O", "O"],
+    "role": ["agent", "verb", "theme", "theme"],
+}
+
+
+def column_file(folder, columns):
+    rows = zip(*(CELLS[name] for name in columns.split()), strict=True)
+    return save(folder, "a.conll", ("".join(" ".join(row) + "\n" for row in rows) + "\n") * 3)
+
+
+def chosen(data, template=None, label=None, streaming=False):
+    prepared = prepare(data, ReadOptions(streaming=streaming), ColumnChoice(label=label), template)
+    return prepared.extractor.template.name, prepared.reader.read_all().labels[-1]
+
+
+@pytest.mark.parametrize(
+    ("columns", "template", "expected"),
+    [
+        ("word pos chunk ner", "pos", "pos"),
+        ("word pos chunk ner", "ratnaparkhi", "pos"),
+        ("word pos chunk ner", "chunk", "chunk"),
+        ("word pos chunk ner", "ner", "ner"),
+        ("word pos chunk ner", {"extends": "pos"}, "pos"),
+        ("word pos chunk", "pos", "pos"),
+        ("word pos chunk", {"extends": "pos", "features": {"given": "column(pos)"}}, "chunk"),
+        ("word lemma pos chunk ner", "pos", "pos"),
+        ("word ner", "pos", "ner"),
+        ("word chunk ner", "pos", "ner"),
+        ("word pos role", "pos", "role"),
+    ],
+)
+def test_a_template_finds_its_column_in_a_file(tmp_path, columns, template, expected):
+    assert chosen(column_file(tmp_path, columns), template)[1] == CELLS[expected]
+
+
+def test_chunks_are_not_taken_for_parts_of_speech(tmp_path):
+    with pytest.raises(TextmaxentError, match=r"Column 2 .* phrase chunks"):
+        chosen(column_file(tmp_path, "word chunk ner"), "chunk")
+
+
+@pytest.mark.parametrize("kind", ["pos", "chunk", "ner"])
+def test_a_template_finds_its_column_in_a_dataset_or_table(tmp_path, kind):
+    cells = {"tokens": [CELLS["word"]]} | {f"{name}_tags": [CELLS[name]] for name in ("pos", "chunk", "ner")}
+    data = Dataset.from_dict(cells).cast_column("ner_tags", List(ClassLabel(names=["O", "B-PER"])))
+    joined = ",".join(" ".join(column[0]) for column in cells.values())
+    for form in (data, save(tmp_path, "a.csv", f"{','.join(cells)}\n{joined}\n")):
+        assert chosen(form, kind) == (kind, CELLS[kind])
+        assert chosen(form, label=f"{kind}_tags") == (kind, CELLS[kind])
+        assert chosen(form, "pos", f"{kind}_tags") == ("pos", CELLS[kind])
+
+
+@pytest.mark.parametrize(
+    ("columns", "template"),
+    [
+        ("word pos", "pos"),
+        ("word ner", "ner"),
+        ("word chunk", "ner"),
+        ("word pos chunk", "chunk"),
+        ("word lemma chunk", "ner"),
+        ("word pos chunk ner", "ner"),
+    ],
+)
+def test_the_tags_choose_the_default_template(tmp_path, columns, template):
+    path = column_file(tmp_path, columns)
+    assert chosen(path) == (template, CELLS[columns.split()[-1]])
+    run("train", path, "-o", tmp_path / "m.tmx")
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_the_first_sentences_may_have_no_spans(streaming):
+    rows = [{"tokens": ["a"], "tags": [tag]} for tag in ["O"] * (BATCH_ROWS + 1) + ["B-LOC"]]
+    prepared = prepare(iter(rows), ReadOptions(streaming=streaming), ColumnChoice(), None)
+    assert (prepared.extractor.template.name, prepared.settings.recall_bias) == ("ner", "auto")
+    assert prepared.reader.read_all().labels == [row["tags"] for row in rows]
+
+
+@pytest.mark.parametrize(
+    "tags", [["B", "M", "E", "S"], ["B-X", "M-X", "E-X", "O"], ["B-X", "I-X"], ["B-X", "O"] * 1500 + ["odd"]]
+)
+def test_the_default_trains_where_a_recall_bias_cannot_apply(tmp_path, tags):
+    path = save(tmp_path, "a.conll", "".join(f"w\t{tag}\n\n" for tag in tags * 2))
+    assert chosen(path)[0] == "ner"
+    run("train", path, "-o", tmp_path / "m.tmx")
+
+
+def test_plain_lists_get_the_same_choice():
+    assert [default_template("tag", [CELLS[kind]]).name for kind in ("pos", "chunk", "ner")] == [
+        "pos",
+        "ner",
+        "ner",
+    ]
+    assert default_template("tag", [CELLS["chunk"]], has_pos=True).name == "chunk"
+    assert default_template("classify", ["B-X"]).name == "text"
+
+
+def test_a_model_keeps_to_the_column_that_its_template_chose(tmp_path):
+    path = column_file(tmp_path, "word pos chunk ner")
+    run("train", path, "-t", "pos", "-o", tmp_path / "m.tmx")
+    assert run_json("evaluate", tmp_path / "m.tmx", path)["accuracy"] == 1
+    assert run("tag", tmp_path / "m.tmx", path, "--format", "conll").stdout.split("\n")[0].endswith("NNP")
+
+
+def test_tune_extends_the_template_that_it_used(tmp_path):
+    path = save(tmp_path, "a.conll", "".join(f"w{n} NN B-NP\nis VBZ B-VP\n\n" for n in range(6)))
+    run("tune", path, "--min-counts", 1, "-o", tmp_path / "t.yaml")
+    assert "extends: chunk" in (tmp_path / "t.yaml").read_text()
