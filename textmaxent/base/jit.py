@@ -2,14 +2,15 @@
 
 Kernels are serial and release the GIL; parallel work runs them on threads. Numba's own parallel mode
 does not survive a fork or two calling threads.
-
-Numba's cache misses an edit to a callee in another file: delete `__pycache__` after making one.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+
+from textmaxent.base.kernel_cache import KernelCache
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -19,9 +20,10 @@ def kernel(**options: Any) -> Callable[[_Function], _Function]:
     options = {"nogil": True, "error_model": "numpy", **options}
 
     def compile_lazily(function: _Function) -> _Function:
-        try:
-            return cast(_Function, numba.njit(cache=True, **options)(function))
-        except RuntimeError:  # No cache folder is writable, so each process compiles for itself.
-            return cast(_Function, numba.njit(**options)(function))
+        compiled = numba.njit(**options)(function)
+        # With no writable cache folder or no source to read, each process compiles for itself.
+        with suppress(RuntimeError, OSError):
+            compiled._cache = KernelCache(function)
+        return cast(_Function, compiled)
 
     return compile_lazily
