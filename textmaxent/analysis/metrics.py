@@ -132,6 +132,7 @@ def _span_scores(outcomes: Outcomes, strict: bool) -> dict[str, Any]:
         "span_recall": overall["recall"],
         "span_f1": overall["f1"],
         "span_mode": "strict" if strict else "conlleval",
+        **({"span_scheme": outcomes.scheme} if strict else {}),
         "per_type": {
             kind: precision_recall_f1(right[kind], given[kind], wanted[kind])
             for kind in sorted(wanted | given)

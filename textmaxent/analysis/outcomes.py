@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -14,7 +15,7 @@ from textmaxent.base.keys import running_total
 from textmaxent.base.threads import map_threads
 from textmaxent.decoding.marginals import marginals
 from textmaxent.decoding.scores import Floats, log_softmax
-from textmaxent.decoding.spans import Span, find_spans, scheme_of
+from textmaxent.decoding.spans import Span, find_spans, scheme_of, written_scheme
 from textmaxent.decoding.viterbi import best_paths
 from textmaxent.model.bundle import Model
 from textmaxent.model.classifying import as_probabilities, chosen_labels
@@ -56,6 +57,16 @@ class Outcomes:
         """The probability of each predicted label. Not for multi-label data."""
         return self.probabilities[np.arange(len(self.predicted)), self.predicted]
 
+    @cached_property
+    def scheme(self) -> str:
+        """That of the right span tags. No model has a say in it, so that two are scored alike."""
+        return written_scheme(self.sentences(self.gold))
+
+    def sentences(self, numbers: NDArray[Any]) -> list[list[str]]:
+        """`gold` or `predicted` as each sentence's tags."""
+        tags = np.array(list(map(str, self.labels)), object)[numbers].tolist()
+        return [tags[start:end] for start, end in pairwise(self.bounds.tolist())]
+
 
 def judge(model: Model, examples: Examples, beam: int | None = None) -> Outcomes:
     model.table_maker  # noqa: B018  It warns if the tokeniser has changed.
@@ -85,15 +96,12 @@ def judge_shards(model: Model, shards: Sequence[Shard], beam: int | None = None)
 
 def sentence_spans(outcomes: Outcomes, strict: bool = False) -> list[tuple[set[Span], set[Span]]] | None:
     """Each sentence's right and predicted spans; None unless the tags are chunk tags."""
-    scheme = scheme_of(outcomes.labels[: outcomes.probabilities.shape[1]]) if outcomes.is_tagged else None
-    if scheme is None:
+    if not (outcomes.is_tagged and scheme_of(outcomes.labels[: outcomes.probabilities.shape[1]])):
         return None
-    names = np.array(list(map(str, outcomes.labels)), object)
-    gold, predicted = names[outcomes.gold].tolist(), names[outcomes.predicted].tolist()
-    rules = scheme if strict else None
+    rules = outcomes.scheme if strict else None
     return [
-        (set(find_spans(gold[start:end], rules)), set(find_spans(predicted[start:end], rules)))
-        for start, end in pairwise(outcomes.bounds.tolist())
+        (set(find_spans(gold, rules)), set(find_spans(predicted, rules)))
+        for gold, predicted in zip(*map(outcomes.sentences, (outcomes.gold, outcomes.predicted)), strict=True)
     ]
 
 

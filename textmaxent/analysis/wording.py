@@ -14,6 +14,7 @@ _SCORES = {
     "span_recall": "span recall",
     "span_f1": "span F1",
     "span_mode": "span scoring",
+    "span_scheme": "span scheme",
     "micro_f1": "micro F1",
     "macro_f1": "macro F1",
     "log_loss": "log loss",
