@@ -92,6 +92,16 @@ def plain_objective(problem, weights):
     return total
 
 
+def recomputing(problem, reached):
+    """A watcher that adds J of each iteration's weights to `reached`."""
+    return lambda progress: reached.append(plain_objective(problem, progress.weights()))
+
+
+def check_descent(history, reached, rounding):
+    assert (np.diff(reached) <= rounding * reached[0]).all(), "J rose"
+    assert np.allclose(history, reached, rtol=0, atol=rounding * reached[0]), "The history is not J"
+
+
 def plain_update(problem, weights, constant_size=False):
     """One IIS update, feature by feature; with `constant_size`, one GIS update."""
     event_weights, scales, variance, mean, pairs = _parts(problem)

@@ -6,11 +6,20 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from tests.maxent.problems import OPTIONS, events_of, plain_objective, problems, random_problem
+from tests.maxent.problems import (
+    OPTIONS,
+    check_descent,
+    events_of,
+    plain_objective,
+    problems,
+    random_problem,
+    recomputing,
+)
 from textmaxent.maxent import tables
 from textmaxent.maxent.merged import Merged
 from textmaxent.maxent.problem import Events, Problem
 from textmaxent.maxent.solve import solve
+from textmaxent.maxent.solvers import iis
 from textmaxent.maxent.solvers.iis_many_labels import ManyLabels
 from textmaxent.maxent.solvers.iis_two_labels import TwoLabels
 
@@ -40,9 +49,24 @@ def test_a_bold_sweep_that_fails_is_taken_back(monkeypatch, kind, n_labels):
         return attempt(self, runs, np.nan if boldness else momentum, boldness)
 
     monkeypatch.setattr(kind, "attempt", spoiled)
-    solution = solve(problem, max_iter=1000)
-    assert (np.diff(solution.objective_history) <= 0).all()
+    reached = []
+    solution = solve(problem, max_iter=1000, watch=recomputing(problem, reached))
+    check_descent(solution.objective_history, reached, rounding=1e-6)
     assert plain_objective(problem, solution.weights) == pytest.approx(best, rel=1e-3)
+
+
+def test_without_the_fallback_j_rises_and_the_history_shows_it(monkeypatch):
+    def keeps_every_sweep(sweeper, *step):
+        sweeper.attempt(*step)
+        sweeper.accept()
+        return True
+
+    monkeypatch.setattr(iis, "_improves", keeps_every_sweep)
+    problem, reached = random_problem(0, OPTIONS), []
+    history = solve(problem, tol=0, max_iter=40, watch=recomputing(problem, reached)).objective_history
+    np.testing.assert_allclose(history, reached, rtol=1e-6)
+    with pytest.raises(AssertionError, match="J rose"):
+        check_descent(history, reached, rounding=1e-6)
 
 
 def overlapping(n_labels):

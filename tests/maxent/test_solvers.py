@@ -9,11 +9,13 @@ from sklearn.linear_model import LogisticRegression
 
 from tests.maxent.problems import (
     OPTIONS,
+    check_descent,
     events_of,
     plain_objective,
     plain_probabilities,
     problems,
     random_problem,
+    recomputing,
     rows_of,
 )
 from textmaxent.maxent.objective import EventSums, Prior, as_matrix, objective, objective_and_gradient
@@ -76,9 +78,12 @@ def test_the_optimum_is_scikit_learns(solver, seed):
 @settings(max_examples=30)
 @given(problems() | problems(("pairs", "weights", "scales"), prior=False))
 def test_the_objective_never_rises(solver, problem):
-    history = solve(problem, solver, tol=0, max_iter=40).objective_history
+    reached = []
+    history = solve(
+        problem, solver, tol=0, max_iter=40, watch=recomputing(problem, reached)
+    ).objective_history
     assert len(history) == 40
-    assert (np.diff(history) <= 1e-12 * history[0]).all()
+    check_descent(history, reached, rounding=1e-6 if solver == "iis" else 1e-12)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from tests.maxent.problems import check_descent, recomputing
 from textmaxent.base.keys import running_total
 from textmaxent.maxent.monitor import Monitor
 from textmaxent.maxent.objective import EventSums, Prior, first_weights, objective
@@ -42,8 +43,8 @@ def sums_of(problem):
     return PieceSums(LocalPieces(pieces))
 
 
-def descend(problem, max_iter=300, tol=1e-7):
-    prior, monitor = Prior.of(problem), Monitor(tol, max_iter)
+def descend(problem, max_iter=300, tol=1e-7, watch=None):
+    prior, monitor = Prior.of(problem), Monitor(tol, max_iter, watch)
     start = first_weights(prior, None, problem.n_labels)
     return iis_summed.descend(sums_of(problem), prior, start, monitor), monitor.history
 
@@ -64,14 +65,28 @@ def test_the_compiled_pass_equals_the_plain_sums(dtype, tolerance):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_j_never_rises_and_reaches_the_optimum(seed):
+def test_j_reaches_the_optimum(seed):
     problem = random_problem(seed, n_events=120 if seed < 10 else 900, prior=seed < 10)
     weights, history = descend(problem)
-    assert (np.diff(history) <= 0).all()
     assert history[-1] == pytest.approx(objective(problem, weights), rel=1e-5)
     best = solve(problem, "lbfgs", tol=1e-9, max_iter=1000).objective_history[-1]
     assert history[-1] == pytest.approx(best, rel=1e-4)
     assert problem.pairs is None or not weights[~problem.pairs].any()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_j_never_rises(seed):
+    problem, reached = random_problem(seed, prior=seed < 4), []
+    _, history = descend(problem, max_iter=30, tol=0, watch=recomputing(problem, reached))
+    check_descent(history, reached, rounding=1e-6)
+
+
+def test_a_bold_step_that_fails_is_taken_back(monkeypatch):
+    monkeypatch.setattr(iis_summed, "_bold_target", lambda here, *_, **__: here.weights + here.gradient)
+    problem, reached = random_problem(0), []
+    _, history = descend(problem, max_iter=10, tol=0, watch=recomputing(problem, reached))
+    check_descent(history, reached, rounding=1e-6)
+    assert (np.diff(reached) < 0).all()
 
 
 def test_the_plain_step_alone_lowers_j(monkeypatch):

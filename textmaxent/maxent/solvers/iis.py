@@ -55,7 +55,7 @@ def minimise(problem: Problem, start: Weights | None, monitor: Monitor) -> Weigh
     sweeper: Sweeper = kind(merged, merged.merge(start), np.float32)
     may_refine = monitor.tol < FLOAT32_LIMIT
     orders = _orders(merged.columns)
-    objective, streak, boldness = sweeper.objective, 0, 1.0
+    streak, boldness = 0, 1.0
     while True:
         before, runs = sweeper.objective, next(orders)
         # From nothing, the first predicates to be visited would take the weight that others should share.
@@ -66,9 +66,7 @@ def minimise(problem: Problem, start: Weights | None, monitor: Monitor) -> Weigh
             streak, boldness = 1, min(boldness * _RECOVERY, 1.0)
         else:
             streak, boldness = int(_improves(sweeper, runs, 0.0, 0.0)), max(boldness / 2, _LEAST_BOLDNESS)
-        # Another precision rounds J differently.
-        objective = min(objective, sweeper.objective)
-        if monitor.should_stop(objective, partial(merged.split, sweeper.weights())):
+        if monitor.should_stop(sweeper.objective, partial(merged.split, sweeper.weights())):
             break
         if may_refine and before - sweeper.objective <= FLOAT32_LIMIT * before:
             sweeper, may_refine, streak = kind(merged, sweeper.weights(), np.float64), False, 0
