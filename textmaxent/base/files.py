@@ -11,6 +11,10 @@ from typing import BinaryIO
 from textmaxent.base.errors import TextmaxentError
 
 
+class OutputLost(Exception):
+    """Standard output takes no more."""
+
+
 def shipped_folder(name: str) -> Path:
     """`feature_templates` or `corpora`: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).parent.parent
@@ -72,7 +76,7 @@ def _scratch_beside(target: Path) -> Path:
 def _reporting_faults(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
-    except BrokenPipeError:
-        raise
     except OSError as error:
+        if isinstance(error, BrokenPipeError) and os.path.samestat(os.stat(path), os.fstat(1)):
+            raise OutputLost from error
         raise TextmaxentError(f"Cannot write {path}: {error.strerror or error}.") from error

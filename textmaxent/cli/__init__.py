@@ -22,7 +22,7 @@ from textmaxent.cli import (
     tune,
     update,
 )
-from textmaxent.cli.running import command
+from textmaxent.cli.running import Command, command, run_program
 
 app = typer.Typer(
     help="Maximum-entropy text classification and tagging from YAML feature templates.",
@@ -44,7 +44,7 @@ for function in (
     update.update,
     corpora.corpora,
 ):
-    app.command()(command(function))
+    app.command(cls=Command)(command(function))
 app.add_typer(templates.app, name="templates")
 
 
@@ -65,4 +65,4 @@ def _root(
 
 
 def main() -> None:
-    app(prog_name="textmaxent")
+    run_program(app)

@@ -1,13 +1,14 @@
 """The options that put a command's work on Dask."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from textmaxent.base.errors import TextmaxentError
+from textmaxent.cli.streams import guard_streams
 
 if TYPE_CHECKING:
     from textmaxent.model.bundle import Model
@@ -49,13 +50,22 @@ class ClusterOptions:
 
             check_installed()
 
-    def client(self) -> AbstractContextManager[Any]:
+    @contextmanager
+    def client(self) -> Iterator[Any]:
         """None if no cluster was asked for."""
         if not self.is_used:
-            return nullcontext()
+            yield None
+            return
         from textmaxent.integrations.dask_cluster import local_client, remote_client
 
-        return local_client(self.workers) if self.workers else remote_client(str(self.scheduler).strip())
+        with (
+            local_client(self.workers)
+            if self.workers
+            else remote_client(str(self.scheduler).strip()) as client
+        ):
+            if self.workers:
+                client.run(guard_streams)  # They write to this process's streams.
+            yield client
 
     @contextmanager
     def applying(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from textmaxent.base.errors import TextmaxentError
-from textmaxent.cli.inputs import check_one_text, typed_examples
+from textmaxent.cli.inputs import one_text, typed_examples
 from textmaxent.cli.options import AsJson, Beam, Fields, ModelPath
 from textmaxent.cli.terminal import console, print_json, print_table, say, visible
 
@@ -20,9 +20,7 @@ _FAINT, _STRONG = 0.15, 0.5
 
 def explain(
     model_path: ModelPath,
-    texts: Annotated[
-        list[str] | None, Option("--text", help="The text whose label or tags to explain.")
-    ] = None,
+    text: Annotated[str | None, Option("--text", help="The text whose label or tags to explain.")] = None,
     fields: Fields = None,
     token: Annotated[
         int | None, Option(metavar="N", help="Tagging: the token, counted from 0. Default: the least sure.")
@@ -41,7 +39,7 @@ def explain(
     from textmaxent.analysis import explanation
     from textmaxent.model.storage import load_model
 
-    check_one_text(texts, fields, "explain")
+    texts = one_text(text, fields, "explain")
     if as_json and top is not None:
         raise TextmaxentError(
             "--json lists every contribution, so that they sum to the score. Leave out --top."

@@ -4,7 +4,7 @@ from typer import Argument, Option
 
 from textmaxent.base.errors import listing, warn
 from textmaxent.base.examples import Examples, Layout
-from textmaxent.cli.inputs import check_one_text, token_positions, typed_examples
+from textmaxent.cli.inputs import one_text, token_positions, typed_examples
 from textmaxent.cli.options import AsJson, Fields, Language, parse_fields
 from textmaxent.cli.terminal import print_json, print_table, say
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def features(
     template: Annotated[str, Argument(metavar="TEMPLATE", help="A shipped template or a path.")],
-    texts: Annotated[list[str] | None, Option("--text", help="The text to try it on.")] = None,
+    text: Annotated[str | None, Option("--text", help="The text to try it on.")] = None,
     fields: Fields = None,
     language: Language = None,
     as_json: AsJson = False,
@@ -26,7 +26,7 @@ def features(
     from textmaxent.features.counting import NO_COUNTS
     from textmaxent.features.listing import list_predicates
 
-    check_one_text(texts, fields, "try the template on")
+    texts = one_text(text, fields, "try the template on")
     extractor = _extractor(template, language)
     plan = extractor.plan
     table = extractor.tables.table(_example(extractor, texts, fields))

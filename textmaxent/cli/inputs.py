@@ -56,9 +56,10 @@ def token_positions(layout: Layout) -> list[str]:
     ]
 
 
-def check_one_text(texts: list[str] | None, fields: list[str] | None, purpose: str) -> None:
-    if len(texts or ()) > 1 or not (texts or fields):
+def one_text(text: str | None, fields: list[str] | None, purpose: str) -> list[str] | None:
+    if text is None and not fields:
         raise TextmaxentError(f"Give one text to {purpose}, with --text.")
+    return None if text is None else [text]
 
 
 def unlabelled_batches(

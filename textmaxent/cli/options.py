@@ -50,9 +50,7 @@ class DataOptions:
             help="The column of texts or tokens. Repeat it, or join names with commas, for several.",
         ),
     ] = None
-    label_column: Annotated[
-        list[str] | None, Option(metavar="NAME", help="The column of labels or tags.")
-    ] = None
+    label_column: Annotated[str | None, Option(metavar="NAME", help="The column of labels or tags.")] = None
     columns: Annotated[
         str | None, Option(metavar="A,B,C", help="Names for the columns of a file with no header.")
     ] = None
@@ -85,12 +83,7 @@ class DataOptions:
     def choice(self, weight_column: str | None = None) -> "ColumnChoice":
         from textmaxent.model.preparing import ColumnChoice
 
-        if len(self.label_column or ()) > 1:
-            raise TextmaxentError(
-                "Give --label-column once. For several labels an example, use one column of lists."
-            )
-        label = self.label_column[0] if self.label_column else None
-        return ColumnChoice(tuple(self.text_column or ()), label, weight_column)
+        return ColumnChoice(tuple(self.text_column or ()), self.label_column, weight_column)
 
 
 @dataclass(frozen=True)

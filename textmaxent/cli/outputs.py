@@ -11,6 +11,7 @@ from typing import TextIO, cast
 
 from textmaxent.base.errors import TextmaxentError, suggest
 from textmaxent.base.files import check_writable, replacing
+from textmaxent.cli.streams import ending_with_stdout
 from textmaxent.cli.terminal import visible
 
 
@@ -49,7 +50,8 @@ class _Screen(io.TextIOBase):
 @contextmanager
 def text_output(path: Path | None) -> Iterator[TextIO]:
     if path is None:
-        yield cast("TextIO", _Screen()) if sys.stdout.isatty() else sys.stdout
+        with ending_with_stdout():
+            yield cast("TextIO", _Screen()) if sys.stdout.isatty() else sys.stdout
         return
     with replacing(path) as file:
         stream = io.TextIOWrapper(file, encoding="utf-8", errors="backslashreplace", newline="")

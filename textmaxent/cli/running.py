@@ -4,20 +4,47 @@ import dataclasses
 import functools
 import inspect
 import io
-import os
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from textmaxent.base.errors import TextmaxentError, TextmaxentWarning
+from textmaxent.base.files import OutputLost
+from textmaxent.cli.streams import guard_streams, stdout_fault
 from textmaxent.cli.terminal import note
 
 USER_ERROR = 2
 INTERRUPTED = 130
+
+
+class Command(TyperCommand):
+    """Refuses a repeated option that holds one value, of which the parser would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        rest = super().parse_args(ctx, args)
+        for option, times in Counter(given).items():
+            if times > 1 and not option.multiple and not ctx.resilient_parsing:
+                names = " / ".join([*option.opts, *option.secondary_opts])
+                ctx.fail(f"{names} is given {times} times, but takes one value. Give it once.")
+        return rest
+
+
+def run_program(app: typer.Typer) -> None:
+    guard_streams()
+    try:
+        app(prog_name="textmaxent")
+    except SystemExit as ending:
+        if (fault := stdout_fault()) is None:
+            raise
+        note(f"Error: Cannot write to standard output: {fault.strerror or fault}.")
+        sys.exit(ending.code or USER_ERROR)
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
@@ -60,7 +87,6 @@ def _reporting() -> Iterator[None]:
             warnings.simplefilter("always", TextmaxentWarning)
             warnings.showwarning = show
             yield
-        sys.stdout.flush()
     except TextmaxentError as error:
         raise _failure(str(error)) from None
     except MemoryError:
@@ -70,21 +96,12 @@ def _reporting() -> Iterator[None]:
     except KeyboardInterrupt:
         note("Interrupted.")
         raise typer.Exit(INTERRUPTED) from None
-    except BrokenPipeError:
-        _abandon_stdout()
+    except OutputLost:
+        pass  # Whether that is an error is for `run_program` to say.
     except OSError as error:
-        _abandon_stdout()
         raise _failure(f"{error.filename or 'Cannot read or write'}: {error.strerror or error}.") from None
 
 
 def _failure(message: str) -> typer.Exit:
     note(f"Error: {message}")
     return typer.Exit(USER_ERROR)
-
-
-def _abandon_stdout() -> None:
-    """Python flushes stdout once more as it exits, and would report the same fault again."""
-    try:
-        sys.stdout.flush()
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -7,7 +7,7 @@ import typer
 from textmaxent.base.errors import TextmaxentError, listing, suggest, warn
 from textmaxent.cli.options import Output
 from textmaxent.cli.outputs import check_output, text_output
-from textmaxent.cli.running import command
+from textmaxent.cli.running import Command, command
 from textmaxent.cli.terminal import print_json, print_table
 
 app = typer.Typer(rich_markup_mode=None)
@@ -30,7 +30,7 @@ def _list() -> None:
     )
 
 
-@app.command()
+@app.command(cls=Command)
 @command
 def show(name: Annotated[str, typer.Argument(help="A shipped template.")]) -> None:
     """Print a shipped template, to read or to start your own from."""
@@ -42,7 +42,7 @@ def show(name: Annotated[str, typer.Argument(help="A shipped template.")]) -> No
     sys.stdout.write(shipped[name].read_text(encoding="utf-8"))
 
 
-@app.command()
+@app.command(cls=Command)
 @command
 def convert(
     file: Annotated[Path, typer.Argument(help="A CRF++ template.", readable=False)], output: Output = None
@@ -67,7 +67,7 @@ def convert(
         stream.write(conversion.yaml())
 
 
-@app.command()
+@app.command(cls=Command)
 @command
 def schema() -> None:
     """Print the JSON Schema of template files, with which editors complete and check them."""

@@ -34,12 +34,8 @@ def print_json(content: Any) -> None:
 def console() -> "Console":
     from rich.console import Console
 
-    class PipeAwareConsole(Console):
-        def on_broken_pipe(self) -> None:
-            raise BrokenPipeError  # Rich would exit with 1; every command ends quietly instead.
-
     width = None if sys.stdout.isatty() else _UNWRAPPED
-    return PipeAwareConsole(markup=False, highlight=False, emoji=False, width=width)
+    return Console(markup=False, highlight=False, emoji=False, width=width)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

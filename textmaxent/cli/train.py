@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,8 +18,7 @@ from textmaxent.cli.options import (
     WeightColumn,
 )
 from textmaxent.cli.outputs import check_output
-from textmaxent.cli.progress import watching
-from textmaxent.cli.saving import save_trained
+from textmaxent.cli.saving import train_and_save
 from textmaxent.cli.scale import ScaleOptions, print_forecast
 from textmaxent.cli.scoreboard import print_training, warn_of_unseen_labels
 from textmaxent.cli.steps import watching_steps
@@ -52,7 +52,9 @@ def train(
     from textmaxent.analysis.outcomes import judge
     from textmaxent.analysis.summary import training_summary
     from textmaxent.data.reading import ExampleReader
+    from textmaxent.model.bundle import Model
     from textmaxent.model.preparing import ColumnChoice, open_for, prepare
+    from textmaxent.model.training import Observer
     from textmaxent.outofcore.intake import Named, batches_of
     from textmaxent.outofcore.training import Run
 
@@ -80,33 +82,35 @@ def train(
     run = Run(extractor, prepared.settings, resources, has_dev=dev is not None)
     test_examples = None if test_reader is None else test_reader.read_all()
 
-    summary: dict[str, Any] = {}
-    model = None
     if resources.streams:
         named = Named.of(data, options, columns)
         dev_batches = None if dev_reader is None else batches_of(dev_reader)
-        with cluster.client() as client, watching(saves_on_interrupt=True) as observe:
-            model = run.in_pieces(batches_of(prepared.reader), named, dev_batches, client, observe)
     else:
         examples = prepared.reader.read_all()
         dev_examples = None if dev_reader is None else dev_reader.read_all()
         warn_of_data_faults(extractor, examples, {"dev": dev_examples, "test": test_examples})
-        if folds is not None:
-            with watching_steps() as observe:
-                summary["cross_validation"] = cross_validate(
-                    extractor, prepared.settings, examples, folds, dev_examples, observe
-                )
+
+    def fit(client: Any, observe: Observer) -> Model:
+        if resources.streams:
+            return run.in_pieces(batches_of(prepared.reader), named, dev_batches, client, observe)
+        return run.in_memory(examples, dev_examples, observe)
+
+    summary: dict[str, Any] = {}
+    if folds is not None:
+        with watching_steps() as observe:
+            summary["cross_validation"] = cross_validate(
+                extractor, prepared.settings, examples, folds, dev_examples, observe
+            )
+    show = print_json if as_json else partial(print_training, test_name=test)
+    try:
         if output is not None or test_examples is not None:
-            with watching(saves_on_interrupt=output is not None) as observe:
-                model = run.in_memory(examples, dev_examples, observe)
-    if model is not None:
-        if output is not None:
-            save_trained(model, output)
-        summary = training_summary(model) | summary
-        if test_examples is not None:
-            summary["test"] = summarise(judge(model, test_examples))
-            warn_of_unseen_labels(summary["test"])
-    if as_json:
-        print_json(summary)
-    else:
-        print_training(summary, test)
+            model = train_and_save(fit, output, cluster.client())
+            summary = training_summary(model) | summary
+            if test_examples is not None:
+                summary["test"] = summarise(judge(model, test_examples))
+                warn_of_unseen_labels(summary["test"])
+    except KeyboardInterrupt:
+        if folds is not None:  # Their scores are finished work too.
+            show(summary)
+        raise
+    show(summary)

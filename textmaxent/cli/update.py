@@ -6,8 +6,7 @@ from typer import Option
 from textmaxent.base.examples import Examples
 from textmaxent.cli.options import AsJson, Data, DataOptions, ModelPath, WeightColumn
 from textmaxent.cli.outputs import check_output
-from textmaxent.cli.progress import watching
-from textmaxent.cli.saving import save_trained
+from textmaxent.cli.saving import train_and_save
 from textmaxent.cli.scoreboard import print_training, warn_of_unseen_labels
 from textmaxent.cli.terminal import note, print_json
 
@@ -64,9 +63,9 @@ def update(
     revision = updating.Revision(examples, read_beside(replay, "train"), read_beside(dev, "dev"))
     test_examples = read_beside(test, "test")
     warn_of_data_faults(old.extractor, examples, {"dev": revision.dev, "test": test_examples}, old.labels)
-    with watching(saves_on_interrupt=True) as observe:
-        model = updating.update(old, revision, stiffness, settings, observe)
-    save_trained(model, output)
+    model = train_and_save(
+        lambda _, observe: updating.update(old, revision, stiffness, settings, observe), output
+    )
 
     added = [label for label in model.labels if label not in old.labels]
     summary: dict[str, Any] = training_summary(model) | {"new_labels": added}

@@ -53,10 +53,10 @@ class Monitor:
         )
         if self.tol > 0 and self._has_converged(gap, promised):
             self.stop_reason = "converged"
-        elif interrupted:
-            self.stop_reason = "stopped"
         elif len(self.history) >= self.max_iter:
             self.stop_reason = "max_iter"
+        elif interrupted:  # Last, since a run that has ended anyway was not cut short.
+            self.stop_reason = "stopped"
         return self.stop_reason is not None
 
     def solution(self, solver: str, weights: Weights) -> Solution:
