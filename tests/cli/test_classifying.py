@@ -158,4 +158,4 @@ def test_column_names_with_commas_and_in_another_case(tmp_path):
 def test_a_second_label_column_is_refused(tmp_path):
     (tmp_path / "d.csv").write_text("text,a,b\nhi,0,1\nbye,1,0\n")
     options = ["--label-column", "a", "--label-column", "b", "-o", tmp_path / "m.tmx"]
-    assert "--label-column is given 2 times" in refusal("train", tmp_path / "d.csv", *options)
+    assert "--label-column once" in refusal("train", tmp_path / "d.csv", *options)

@@ -37,7 +37,7 @@ def test_an_option_of_one_value_is_refused_a_second(path, capsys):
             for second in names:
                 with pytest.raises(SystemExit, match="2"):
                     command.main([*required(command, option), *typed(option, first), *typed(option, second)])
-                assert f"Error: {' / '.join(names)} is given 2 times" in capsys.readouterr().err
+                assert f"Error: Give {' / '.join(names)} once" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("path", COMMANDS, ids=" ".join)
@@ -48,6 +48,6 @@ def test_what_is_required_cannot_be_left_out(path):
 
 
 def test_a_repeat_is_told_by_the_parser_and_not_by_the_words(classifier_path):
-    assert "given 2 times" in refusal("train", "demo", "-oa", "--output=b")
+    assert "-o once" in refusal("train", "demo", "-oa", "--output=b")
     rows = run_jsonl("predict", classifier_path, "--text", "--format", "--text", "--format")
     assert [row["text"] for row in rows] == ["--format"] * 2

@@ -54,7 +54,7 @@ def test_escape_codes_are_kept_in_a_pipe_and_shown_on_a_terminal(tagger_path, fo
 
 def test_a_second_text_is_refused_where_only_one_is_shown(tagger_path):
     for command in (["explain", tagger_path], ["features", "pos"]):
-        assert "one text" in refusal(*command, "--text", "a", "--text", "b")
+        assert "--text once" in refusal(*command, "--text", "a", "--text", "b")
 
 
 def test_conllu_comes_back_with_only_its_tags_changed(tagger, tagger_path, tmp_path):

@@ -1,12 +1,14 @@
 """All that `evaluate` does, for the command line and for Python."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from textmaxent.analysis.metrics import summarise
 from textmaxent.analysis.outcomes import Outcomes, judge
 from textmaxent.analysis.significance import LEVEL, Headline, difference, headline
+from textmaxent.analysis.summary import setup_summary
 from textmaxent.base.errors import TextmaxentError, warn
 from textmaxent.base.examples import Examples
 from textmaxent.base.files import check_writable
@@ -26,6 +28,7 @@ def evaluate(
     model: Model,
     examples: Examples,
     *,
+    origin: Mapping[str, Any] | None = None,
     other: tuple[Model, Examples] | None = None,
     page: Page | None = None,
     beam: int | None = None,
@@ -33,17 +36,22 @@ def evaluate(
     top_k: int | None = None,
     min_probability: float | None = None,
 ) -> dict[str, Any]:
-    """`other` is a model to compare with, and the same examples under its own columns."""
+    """`origin` is that of the examples' reader, if they had one.
+
+    `other` is a model to compare with, and the same examples under its own columns.
+    """
     if page is not None:
         check_writable(page.path)
     outcomes = judge(model, examples, beam)
-    scores = summarise(outcomes, top_k=top_k, min_probability=min_probability, strict=strict)
+    scores = setup_summary(model.record.template, origin)
+    scores |= summarise(outcomes, top_k=top_k, min_probability=min_probability, strict=strict)
     if strict:
         _warn_of_another_scheme(outcomes, "The model")
     if other is not None:
         theirs = judge(*other, beam)
         _check_same_answers(outcomes, theirs)
         scores["comparison"] = _comparison(headline(outcomes, strict), headline(theirs, strict))
+        scores["comparison"]["other_template"] = other[0].record.template
         if strict:
             _warn_of_another_scheme(theirs, "The other model")
     if page is not None:

@@ -18,7 +18,7 @@ from textmaxent.analysis.metrics import confusion_counts, label_tallies
 from textmaxent.analysis.outcomes import Outcomes
 from textmaxent.analysis.rendering import render
 from textmaxent.analysis.summary import training_summary
-from textmaxent.analysis.wording import comparison_rows, score_rows, summary_rows
+from textmaxent.analysis.wording import comparison_rows, score_rows, setup_rows, summary_rows
 from textmaxent.base.examples import Examples
 from textmaxent.base.files import replacing
 from textmaxent.model.bundle import Model
@@ -57,7 +57,7 @@ def write_report(
         numbers={label: number for number, label in enumerate(labels)},
         multi_label=outcomes.multi_label,
         scores=scores,
-        score_rows=score_rows(scores),
+        score_rows=setup_rows(scores) + score_rows(scores),
         comparison_rows=comparison_rows(scores["comparison"]) if "comparison" in scores else [],
         training_rows=summary_rows(training_summary(model)),
         matrix=_matrix(outcomes),

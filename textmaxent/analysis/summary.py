@@ -1,14 +1,28 @@
-"""A model's training record as plain data."""
+"""A model's training record, and what a run read, as plain data."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from textmaxent.model.bundle import Model
+
+
+def setup_summary(template: str | None, origin: Mapping[str, Any] | None) -> dict[str, Any]:
+    """`origin` is the reader's. Plain lists have none."""
+    no_table: dict[str, Any] = {
+        "split": None,
+        "text_columns": [],
+        "other_columns": [],
+        "label_column": None,
+        "weight_column": None,
+    }
+    return {"template": template, **(origin or no_table)}
 
 
 def training_summary(model: Model) -> dict[str, Any]:
     """The object that `train --json` prints."""
     record = model.record
     return {
+        "template": record.template,
         "task": model.layout.task,
         "examples": record.examples,
         "events": record.events,

@@ -23,6 +23,13 @@ _SCORES = {
     "coverage": "coverage at {min_probability:g}",
     "covered_accuracy": "accuracy where covered",
 }
+_COLUMNS = {
+    "text_columns": "text column",
+    "other_columns": "other column",
+    "label_column": "label column",
+    "weight_column": "weight column",
+}
+_UNNAMED = "unnamed, kept in the model"
 _ENDINGS = {
     "converged": "converged",
     "max_iter": "ran out of iterations",
@@ -41,6 +48,19 @@ def with_shares(tokens: Sequence[Any]) -> list[tuple[Any, float]]:
     return [(token, token.lead / strongest) for token in tokens]
 
 
+def setup_rows(summary: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """The template and, for data that came from a table, its columns and split."""
+    rows = [("template", summary["template"] or _UNNAMED)]
+    for key, name in _COLUMNS.items():
+        if given := summary.get(key):
+            names = [given] if isinstance(given, str) else given
+            rows.append((name + "s" * (len(names) > 1), ", ".join(names)))
+    if len(rows) > 1:
+        rows.append(("split", summary["split"] or "none, so all the data"))
+    splits = ((f"{role} split", summary.get(f"{role}_split")) for role in ("dev", "replay"))
+    return rows + [(name, split) for name, split in splits if split]
+
+
 def score_rows(scores: Mapping[str, Any]) -> list[tuple[str, Any]]:
     reach = scores["interval"]
     bounds = f"{reach['level']:.0%} interval {reach['low']:.4f} to {reach['high']:.4f}"
@@ -54,6 +74,7 @@ def comparison_rows(comparison: Mapping[str, Any]) -> list[tuple[str, Any]]:
     is_clear = comparison["p_value"] < 1 - comparison["level"]
     better = f"{'this' if comparison['difference'] > 0 else 'the other'} model is better"
     return [
+        ("template of the other", comparison["other_template"] or _UNNAMED),
         (f"{name} of this model", comparison["score"]),
         (f"{name} of the other", comparison["other_score"]),
         ("difference", f"{comparison['difference']:+.4f} ({bounds})"),

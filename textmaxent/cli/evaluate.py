@@ -56,6 +56,7 @@ def evaluate(
     scores = evaluation.evaluate(
         model,
         reader.read_all(),
+        origin=reader.origin,
         other=other,
         page=None if report is None else evaluation.Page(report, f"{model_path.name} on {Path(data).name}"),
         beam=beam,

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from textmaxent.analysis.wording import summary_rows
+from textmaxent.analysis.wording import setup_rows, summary_rows
 from textmaxent.cli.options import AsJson, ModelPath
 from textmaxent.cli.outputs import check_output
 from textmaxent.cli.terminal import note, print_json, print_table, say
@@ -41,6 +41,7 @@ def _print(found: Mapping[str, Any]) -> None:
     kind = "tagger" if found["task"] == "tag" else "multi-label " * found["multi_label"] + "classifier"
     rows = [
         ("model", kind),
+        *setup_rows({"template": found["template"]}),
         ("reads", ", ".join(found["columns"])),
         ("predicts", found["label_column"]),
         *summary_rows(found),

@@ -32,7 +32,7 @@ class Command(TyperCommand):
         for option, times in Counter(given).items():
             if times > 1 and not option.multiple and not ctx.resilient_parsing:
                 names = " / ".join([*option.opts, *option.secondary_opts])
-                ctx.fail(f"{names} is given {times} times, but takes one value. Give it once.")
+                ctx.fail(f"Give {names} once, not {times} times.")
         return rest
 
 

@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from textmaxent.analysis.wording import setup_rows
 from textmaxent.base.errors import TextmaxentError, warn
 from textmaxent.base.memory import readable_size
 from textmaxent.cli.cluster import ClusterOptions
@@ -66,7 +67,13 @@ class ScaleOptions:
 
 
 def print_forecast(
-    prepared: "Prepared", resources: "Resources", cluster: ClusterOptions, *, has_dev: bool, as_json: bool
+    setup: dict[str, Any],
+    prepared: "Prepared",
+    resources: "Resources",
+    cluster: ClusterOptions,
+    *,
+    has_dev: bool,
+    as_json: bool,
 ) -> None:
     from textmaxent.outofcore.forecast import forecast
     from textmaxent.outofcore.intake import batches_of
@@ -82,7 +89,7 @@ def print_forecast(
     if found["shortfall"]:
         warn(found["shortfall"])
     if as_json:
-        print_json(found)
+        print_json(setup | found)
         return
     say(
         f"A forecast from {found['sampled_examples']:,} of {found['examples']:,} examples. Nothing was saved."
@@ -92,4 +99,4 @@ def print_forecast(
     say()
     counts = [(name, found[name]) for name in ("tokens", "events", "labels", "predicates", "firings")]
     sizes = [(title, readable_size(found[key])) for key, title in _SIZES.items() if found[key] is not None]
-    print_table((), counts + sizes)
+    print_table((), setup_rows(setup) + counts + sizes)

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from textmaxent.analysis.wording import comparison_rows, score_name, score_rows, summary_rows
+from textmaxent.analysis.wording import comparison_rows, score_name, score_rows, setup_rows, summary_rows
 from textmaxent.base.errors import listing, warn
 from textmaxent.cli.terminal import print_table, say
 
 
 def print_scores(scores: Mapping[str, Any], *, in_full: bool = True) -> None:
-    print_table((), score_rows(scores))
+    print_table((), setup_rows(scores) + score_rows(scores))
     if "comparison" in scores:
         say()
         print_table((), comparison_rows(scores["comparison"]))
@@ -32,18 +32,11 @@ def warn_of_unseen_labels(scores: Mapping[str, Any]) -> None:
         warn(f"Training never saw these labels, so they count as errors: {counts}.")
 
 
-def print_summary(summary: Mapping[str, Any]) -> None:
-    print_table((), summary_rows(summary))
-
-
 def print_training(summary: Mapping[str, Any], test_name: str | None) -> None:
     """Whichever of these the summary holds: a trained model, cross-validation, a test."""
-    is_trained = "objective" in summary
-    if is_trained:
-        print_summary(summary)
+    print_table((), setup_rows(summary) + (summary_rows(summary) if "objective" in summary else []))
     if folded := summary.get("cross_validation"):
-        if is_trained:
-            say()
+        say()
         say(f"Cross-validation in {folded['folds']} folds")
         by_fold = " ".join(f"{score:.4f}" for score in folded["fold_scores"])
         print_table(

@@ -47,10 +47,9 @@ def train(
 ) -> None:
     """Train a classifier or a tagger, and save it."""
     from textmaxent.analysis.data_checks import warn_of_data_faults
+    from textmaxent.analysis.evaluation import evaluate
     from textmaxent.analysis.folds import cross_validate
-    from textmaxent.analysis.metrics import summarise
-    from textmaxent.analysis.outcomes import judge
-    from textmaxent.analysis.summary import training_summary
+    from textmaxent.analysis.summary import setup_summary, training_summary
     from textmaxent.data.reading import ExampleReader
     from textmaxent.model.bundle import Model
     from textmaxent.model.preparing import ColumnChoice, open_for, prepare
@@ -76,8 +75,11 @@ def train(
         return open_for(extractor, other, beside, ColumnChoice())
 
     dev_reader, test_reader = open_beside(dev, "dev"), open_beside(test, "test")
+    summary = setup_summary(extractor.template.name, prepared.reader.origin)
+    if dev_reader is not None:
+        summary["dev_split"] = dev_reader.origin["split"]
     if scale.dry_run:
-        print_forecast(prepared, resources, cluster, has_dev=dev is not None, as_json=as_json)
+        print_forecast(summary, prepared, resources, cluster, has_dev=dev is not None, as_json=as_json)
         return
     run = Run(extractor, prepared.settings, resources, has_dev=dev is not None)
     test_examples = None if test_reader is None else test_reader.read_all()
@@ -95,7 +97,6 @@ def train(
             return run.in_pieces(batches_of(prepared.reader), named, dev_batches, client, observe)
         return run.in_memory(examples, dev_examples, observe)
 
-    summary: dict[str, Any] = {}
     if folds is not None:
         with watching_steps() as observe:
             summary["cross_validation"] = cross_validate(
@@ -105,9 +106,10 @@ def train(
     try:
         if output is not None or test_examples is not None:
             model = train_and_save(fit, output, cluster.client())
-            summary = training_summary(model) | summary
-            if test_examples is not None:
-                summary["test"] = summarise(judge(model, test_examples))
+            summary |= training_summary(model)
+            if test_reader is not None and test_examples is not None:
+                summary["test"] = evaluate(model, test_examples, origin=test_reader.origin)
+                summary["test"]["unlabelled"] = test_reader.unlabelled
                 warn_of_unseen_labels(summary["test"])
     except KeyboardInterrupt:
         if folds is not None:  # Their scores are finished work too.

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -39,8 +39,9 @@ def update(
     """Teach a saved model new examples, words and labels."""
     from textmaxent.analysis.data_checks import warn_of_data_faults
     from textmaxent.analysis.evaluation import evaluate
-    from textmaxent.analysis.summary import training_summary
+    from textmaxent.analysis.summary import setup_summary, training_summary
     from textmaxent.base.errors import listing
+    from textmaxent.data.reading import ExampleReader
     from textmaxent.model import updating
     from textmaxent.model.preparing import open_for
     from textmaxent.model.storage import load_model
@@ -49,30 +50,40 @@ def update(
     old = load_model(model_path)
     settings = old.record.settings.overridden({"max_iter": max_iter, "tol": tol})
 
-    def read_beside(other: str | None, split: str) -> Examples | None:
+    def open_beside(other: str | None, split: str) -> ExampleReader | None:
         if other is None:
             return None
         options = reading.beside(data, other)
         # The update's own column names are not remembered, so a file of the same kind may need them too.
         columns = reading.choice() if Path(data).suffix == Path(other).suffix else options.choice()
-        return open_for(old.extractor, other, options.reading(split), columns).read_all()
+        return open_for(old.extractor, other, options.reading(split), columns)
 
-    examples = open_for(
-        old.extractor, data, reading.reading("train"), reading.choice(weight_column)
-    ).read_all()
-    revision = updating.Revision(examples, read_beside(replay, "train"), read_beside(dev, "dev"))
-    test_examples = read_beside(test, "test")
+    reader = open_for(old.extractor, data, reading.reading("train"), reading.choice(weight_column))
+    examples, summary = reader.read_all(), setup_summary(old.record.template, reader.origin)
+
+    def read_beside(other: str | None, split: str, role: str) -> Examples | None:
+        if (beside := open_beside(other, split)) is None:
+            return None
+        summary[f"{role}_split"] = beside.origin["split"]
+        return beside.read_all()
+
+    revision = updating.Revision(
+        examples, read_beside(replay, "train", "replay"), read_beside(dev, "dev", "dev")
+    )
+    test_reader = open_beside(test, "test")
+    test_examples = None if test_reader is None else test_reader.read_all()
     warn_of_data_faults(old.extractor, examples, {"dev": revision.dev, "test": test_examples}, old.labels)
     model = train_and_save(
         lambda _, observe: updating.update(old, revision, stiffness, settings, observe), output
     )
 
     added = [label for label in model.labels if label not in old.labels]
-    summary: dict[str, Any] = training_summary(model) | {"new_labels": added}
+    summary |= training_summary(model) | {"new_labels": added}
     if added:
         note(f"New labels: {listing(added)}.")
-    if test_examples is not None:
-        summary["test"] = evaluate(model, test_examples)
+    if test_reader is not None and test_examples is not None:
+        summary["test"] = evaluate(model, test_examples, origin=test_reader.origin)
+        summary["test"]["unlabelled"] = test_reader.unlabelled
         warn_of_unseen_labels(summary["test"])
     if as_json:
         print_json(summary)
