@@ -7,7 +7,7 @@ import spacy
 from datasets import ClassLabel, Dataset, List
 
 from tests.support import demo_pos
-from textmaxent import SequenceTagger, TextmaxentError, load
+from textmaxent import SequenceTagger, TextmaxentError, load, tune
 
 SENTENCES, TAGS = demo_pos("train")
 TEST_SENTENCES, TEST_TAGS = demo_pos("test")
@@ -139,6 +139,22 @@ def test_a_long_history_falls_back_to_a_beam():
 def test_mistakes_are_named(settings, X, y, words):
     with pytest.raises(TextmaxentError, match=words):
         SequenceTagger(**settings).fit(X, y)
+
+
+def test_the_default_template_suits_the_tags(tmp_path):
+    words, spans = [["Ann", "Lee", "sings"], ["Bo", "hums"]] * 5, [["B-P", "I-P", "O"], ["B-P ", "O"]] * 5
+    rows = {"tokens": words, "tags": spans}
+    fits = [
+        SequenceTagger().fit(words, iter(spans)),
+        SequenceTagger().fit(iter(words), iter(spans), memory_limit="8GB"),
+        SequenceTagger().fit(rows),
+        SequenceTagger().fit({"tokens": words}, spans),
+    ]
+    assert [fitted.evaluate(words, spans)["template"] for fitted in fits] == ["ner"] * 4
+    assert fits[0].evaluate(rows)["label_column"] == "tags"
+    assert SequenceTagger().fit([["a", "dog"]], [["DT", "NN"]])._model.record.template == "pos"
+    tune(SequenceTagger(), words, spans, variances=[1], min_counts=[1], folds=2, output=tmp_path / "t.yaml")
+    assert "extends: ner" in (tmp_path / "t.yaml").read_text()
 
 
 def test_predict_does_not_take_a_string_for_its_characters(tagger):

@@ -14,9 +14,12 @@ from textmaxent.features.extractor import Extractor
 from textmaxent.model.bundle import Model
 from textmaxent.model.coding import Coding
 from textmaxent.model.labels import is_label_list, sorted_labels
-from textmaxent.model.preparing import DEFAULT_TEMPLATES, ColumnChoice, open_for, prepare
+from textmaxent.model.preparing import ColumnChoice, default_template, open_for, prepare
 from textmaxent.outofcore.intake import Named, batches_of
 from textmaxent.templates.loading import TemplateSource, load_template
+
+# How many are looked at to choose a template.
+_MOST_SENTENCES_STREAMED = 10_000
 
 
 @dataclass(frozen=True)
@@ -85,15 +88,19 @@ def training_input(
         if len(names) != width:
             raise TextmaxentError(f"Each example has {width} texts, but text_column names {listing(names)}.")
         X, first, columns = as_records(X, names), None, replace(columns, texts=names)
+    loaded = None if template is None else load_template(template)
+    if loaded is None and task == "tag" and targets.labels is not None:
+        targets, tags = targets.with_tags_seen(_MOST_SENTENCES_STREAMED if streaming else None)
+        loaded = default_template(task, tags)
     if first is not None:
-        loaded = load_template(DEFAULT_TEMPLATES[task] if template is None else template)
+        loaded = loaded or default_template(task)
         layout = Layout(task, ("tokens",), "tags") if task == "tag" else Layout(task, ("text",))
         extractor = Extractor(loaded.in_language(language), layout)
         batches = _plain_batches(extractor, X, streaming)
         _check_unnamed(columns, y, labelled)
         return Input(extractor, _joined(batches, targets, layout, streaming), targets.coding)
     options = ReadOptions(task=task, streaming=streaming)
-    prepared = prepare(X, options, columns, template, language, labelled=labelled and is_column(y))
+    prepared = prepare(X, options, columns, loaded, language, labelled=labelled and is_column(y))
     return Input(
         prepared.extractor,
         _joined(batches_of(prepared.reader), targets, prepared.extractor.layout, streaming),

@@ -1,7 +1,8 @@
 """A Python user's y and weights, read by the reader of tables as if they were two more columns."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
@@ -90,6 +91,16 @@ class Targets:
         for name, stream in streams.items():
             if next(stream, _NOTHING) is not _NOTHING:
                 raise TextmaxentError(f"There are more {name} than examples, which end after {seen:,}.")
+
+    def with_tags_seen(self, most: int | None) -> tuple["Targets", list[list[str]]]:
+        """The same, still unread, and the tags of its first labelled sentences."""
+        rest = iter(self.labels if self.labels is not None else ())
+        first, tags = list(islice(rest, most)), []
+        for cell in first:
+            with suppress(values.BadCell):  # The reader refuses it, with its place.
+                tags.append(values.tags(or_none(cell)))
+        labels = self.labels if isinstance(self.labels, Sized) else chain(first, rest)
+        return replace(self, labels=labels), [sentence for sentence in tags if "" not in sentence]
 
     def check_count(self, n_examples: int) -> None:
         for name, given in (("labels", self.labels), ("weights", self.weights)):

@@ -43,6 +43,7 @@ class WorkbenchEstimator(TemplateEstimator):
         return evaluation.evaluate(
             self._model,
             examples,
+            origin=data.origin,
             other=other,
             page=None if report is None else evaluation.Page(report, f"{type(self).__name__} evaluation"),
             strict=strict,
