@@ -192,8 +192,8 @@ def test_a_weight_of_two_is_a_second_copy():
     ("settings", "weights", "words"),
     [
         ({}, [1, -1], "0 or more"),
-        ({}, [1], "2 numbers"),
-        ({}, [0, 0], "nothing to train"),
+        ({}, [1], "2 examples but 1 weights"),
+        ({}, [0, 0], "Every weight"),
         ({"class_weight": {"c": 2}}, None, "not a label"),
     ],
 )

@@ -170,7 +170,7 @@ def test_memory_does_not_follow_the_corpus_or_its_rare_predicates(tight):
     [
         (["a", "b"] * 60, "more examples than labels, which end after 120"),
         (["a", "b"] * 101, "more labels than examples, which end after 200"),
-        (["a", "b"] * 45 + [["a"]] * 110, "Some labels are lists"),
+        (["a", "b"] * 45 + [["a"]] * 110, "holds a list"),
         (["a"] * 200, "at least two"),
         (None, "labels are missing"),
     ],

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from textmaxent.analysis.data_checks import check_scorable
 from textmaxent.analysis.metrics import summarise
 from textmaxent.analysis.outcomes import Outcomes, judge
 from textmaxent.analysis.significance import LEVEL, Headline, difference, headline
@@ -42,6 +43,7 @@ def evaluate(
     """
     if page is not None:
         check_writable(page.path)
+    check_scorable(model.labels, examples)
     outcomes = judge(model, examples, beam)
     scores = setup_summary(model.record.template, origin)
     scores |= summarise(outcomes, top_k=top_k, min_probability=min_probability, strict=strict)

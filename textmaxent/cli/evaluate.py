@@ -37,6 +37,7 @@ def evaluate(
 ) -> None:
     """Score a model on labelled data."""
     from textmaxent.analysis import evaluation
+    from textmaxent.model.coding import Coding
     from textmaxent.model.preparing import open_for
     from textmaxent.model.storage import load_model
 
@@ -52,7 +53,11 @@ def evaluate(
         batches = list(reader.source.batches())
         source = replace(reader.source, read=lambda: iter(batches))
         reader = reading.choice().reader(source, model.extractor)
-        other = (rival, reading.choice().reader(source, rival.extractor).read_all())
+        other = (
+            rival,
+            Coding.of(rival).applied_to(reading.choice().reader(source, rival.extractor)).read_all(),
+        )
+    reader = Coding.of(model).applied_to(reader)
     scores = evaluation.evaluate(
         model,
         reader.read_all(),

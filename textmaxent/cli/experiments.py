@@ -20,6 +20,7 @@ def read_experiment(
     reading: DataOptions,
 ) -> tuple["Prepared", Examples, Examples | None]:
     from textmaxent.analysis.data_checks import warn_of_data_faults
+    from textmaxent.model.coding import Coding
     from textmaxent.model.preparing import open_for, prepare
 
     columns = reading.choice(weight_column)
@@ -27,7 +28,8 @@ def read_experiment(
     examples, held = prepared.reader.read_all(), None
     if dev is not None:
         options = reading.beside(data, dev)
-        held = open_for(prepared.extractor, dev, options.reading("dev"), options.choice()).read_all()
+        reader = open_for(prepared.extractor, dev, options.reading("dev"), options.choice())
+        held = Coding().meeting(prepared.reader.class_names).applied_to(reader).read_all()
     warn_of_data_faults(prepared.extractor, examples, {"dev": held})
     return prepared, examples, held
 

@@ -52,6 +52,7 @@ def train(
     from textmaxent.analysis.summary import setup_summary, training_summary
     from textmaxent.data.reading import ExampleReader
     from textmaxent.model.bundle import Model
+    from textmaxent.model.coding import Coding
     from textmaxent.model.preparing import ColumnChoice, open_for, prepare
     from textmaxent.model.training import Observer
     from textmaxent.outofcore.intake import Named, batches_of
@@ -65,14 +66,14 @@ def train(
     options = replace(reading.reading("train"), streaming=resources.streams or scale.dry_run)
     columns = reading.choice(weight_column)
     prepared = prepare(data, options, columns, template, language, training.overrides())
-    extractor = prepared.extractor
+    extractor, coding = prepared.extractor, Coding().meeting(prepared.reader.class_names)
     check_output(output, *extractor.template.files)
 
     def open_beside(other: str | None, split: str) -> ExampleReader | None:
         if other is None:
             return None
         beside = replace(reading.beside(data, other).reading(split), streaming=options.streaming)
-        return open_for(extractor, other, beside, ColumnChoice())
+        return coding.applied_to(open_for(extractor, other, beside, ColumnChoice()))
 
     dev_reader, test_reader = open_beside(dev, "dev"), open_beside(test, "test")
     summary = setup_summary(extractor.template.name, prepared.reader.origin)
@@ -94,8 +95,10 @@ def train(
 
     def fit(client: Any, observe: Observer) -> Model:
         if resources.streams:
-            return run.in_pieces(batches_of(prepared.reader), named, dev_batches, client, observe)
-        return run.in_memory(examples, dev_examples, observe)
+            model = run.in_pieces(batches_of(prepared.reader), named, dev_batches, client, observe)
+        else:
+            model = run.in_memory(examples, dev_examples, observe)
+        return coding.recorded_in(model)
 
     if folds is not None:
         with watching_steps() as observe:

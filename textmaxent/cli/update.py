@@ -43,6 +43,7 @@ def update(
     from textmaxent.base.errors import listing
     from textmaxent.data.reading import ExampleReader
     from textmaxent.model import updating
+    from textmaxent.model.coding import Coding
     from textmaxent.model.preparing import open_for
     from textmaxent.model.storage import load_model
 
@@ -56,9 +57,11 @@ def update(
         options = reading.beside(data, other)
         # The update's own column names are not remembered, so a file of the same kind may need them too.
         columns = reading.choice() if Path(data).suffix == Path(other).suffix else options.choice()
-        return open_for(old.extractor, other, options.reading(split), columns)
+        return coding.applied_to(open_for(old.extractor, other, options.reading(split), columns))
 
     reader = open_for(old.extractor, data, reading.reading("train"), reading.choice(weight_column))
+    coding = Coding.of(old).meeting(reader.class_names)
+    reader = coding.applied_to(reader)
     examples, summary = reader.read_all(), setup_summary(old.record.template, reader.origin)
 
     def read_beside(other: str | None, split: str, role: str) -> Examples | None:
@@ -74,7 +77,8 @@ def update(
     test_examples = None if test_reader is None else test_reader.read_all()
     warn_of_data_faults(old.extractor, examples, {"dev": revision.dev, "test": test_examples}, old.labels)
     model = train_and_save(
-        lambda _, observe: updating.update(old, revision, stiffness, settings, observe), output
+        lambda _, observe: coding.recorded_in(updating.update(old, revision, stiffness, settings, observe)),
+        output,
     )
 
     added = [label for label in model.labels if label not in old.labels]

@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from textmaxent.analysis.data_checks import check_scorable, warn_of_data_faults
 from textmaxent.analysis.outcomes import judge
 from textmaxent.base.examples import Examples, Task
+from textmaxent.estimators.dataset_rows import allow_row_selection
 from textmaxent.estimators.inputs import (
     Habits,
     Input,
@@ -122,6 +123,7 @@ class TemplateEstimator(BaseEstimator):
         return hasattr(self, "_fitted")
 
     def __sklearn_tags__(self) -> Any:
+        allow_row_selection()  # scikit-learn asks for the tags just before it cuts a fold, in every process.
         tags = super().__sklearn_tags__()
         tags.input_tags.string = True
         tags.input_tags.two_d_array = False

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from textmaxent.analysis import evaluation, inspection
-from textmaxent.analysis.data_checks import check_scorable, warn_of_data_faults
+from textmaxent.analysis.data_checks import warn_of_data_faults
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.estimators.base import TemplateEstimator
@@ -32,7 +32,6 @@ class WorkbenchEstimator(TemplateEstimator):
         """
         data = self._input(X, y)
         examples, other = data.read_all(), None
-        check_scorable(self._model.labels, examples)
         if compare is not None:
             if not isinstance(compare, WorkbenchEstimator):
                 raise TextmaxentError(

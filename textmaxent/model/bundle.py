@@ -14,6 +14,7 @@ from textmaxent.base.keys import Keys, rule_numbers
 from textmaxent.decoding.scores import DenseRows, Floats, SparseWeights, score_events
 from textmaxent.features.extractor import Extractor
 from textmaxent.features.firing import NO_LABELS, Firings
+from textmaxent.model.column_values import check_columns
 from textmaxent.model.decision import Decision, Evidence
 from textmaxent.model.inventory import Inventory
 from textmaxent.model.labels import Label, label_numbers
@@ -85,7 +86,9 @@ class Model:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     def tables(self, examples: Examples) -> Iterator[TokenTable]:
-        return map(self.table_maker.table, self.table_maker.batches(examples, shared=True))
+        for table in map(self.table_maker.table, self.table_maker.batches(examples, shared=True)):
+            check_columns(self.plan, self.inventory.column_values, table)
+            yield table
 
     def evidence(self, firings: Firings) -> Evidence:
         variances = _NO_VARIANCES if self.decision.reference_mass is None else self.variances

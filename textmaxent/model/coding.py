@@ -69,10 +69,11 @@ class Coding:
 
     def applied_to(self, reader: ExampleReader) -> ExampleReader:
         """A reader that gives the model's own labels."""
+        coding = self.meeting(reader.class_names)
         source, column = reader.source, reader.binding.label
-        if column is None or not (self.class_names or reader.class_names):
+        if column is None or (not coding.class_names and not reader.class_names):
             return reader
-        recode = self._recoder(reader.class_names, is_typed=source.in_memory)
+        recode = coding._recoder(reader.class_names, is_typed=source.in_memory)
         items_of = values.per_token if reader.layout.task == "tag" else values.as_list
 
         def read() -> Iterator[Rows]:

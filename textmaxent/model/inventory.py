@@ -1,7 +1,7 @@
 """What training learns by counting alone: the labels, the words and the predicates."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from textmaxent.base.threads import stream_threads
 from textmaxent.decoding.spans import Scheme, scheme_of, valid_transitions
 from textmaxent.features.counting import NO_COUNTS, Counts, count_words, frequent_keys
 from textmaxent.features.extractor import Extractor
+from textmaxent.model.column_values import closed_sets, tally_columns
 from textmaxent.model.labels import Label, sorted_labels
 from textmaxent.model.shards import Shard
 from textmaxent.templates.plan import Plan
@@ -29,6 +30,8 @@ class Inventory:
     index: Index
     scheme: Scheme | None = None
     """For a tagger of spans, the rules that its output keeps."""
+    column_values: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each given column of few values, those that training saw."""
 
 
 def take_inventory(
@@ -37,7 +40,8 @@ def take_inventory(
     vocabulary = count_vocabulary(extractor, shards)
     keys = frequent_keys(extractor.plan, count_predicates(extractor, shards, vocabulary), min_count)
     scheme = choose_scheme(labels, count_transitions(shards, labels)) if shards[0].is_tagged else None
-    return Inventory(labels, shards[0].label_bounds is not None, vocabulary, Index.of(keys), scheme)
+    values = closed_sets(tally_columns(extractor.plan, (shard.table for shard in shards)))
+    return Inventory(labels, shards[0].label_bounds is not None, vocabulary, Index.of(keys), scheme, values)
 
 
 def training_labels(found: Iterable[Label], multi_label: bool) -> tuple[Label, ...]:

@@ -27,6 +27,7 @@ from textmaxent.decoding.scores import Floats, SparseWeights
 from textmaxent.decoding.spans import scheme_of
 from textmaxent.features.counting import Counts, frequent_keys
 from textmaxent.model.bundle import Model
+from textmaxent.model.column_values import check_columns, tally_columns
 from textmaxent.model.decision import Decision
 from textmaxent.model.finishing import name_predicates, pack_names, stamped, word_tags
 from textmaxent.model.fitting import Anchor, Fit, fit
@@ -131,6 +132,11 @@ def _shards(model: Model, examples: Examples, name: str) -> list[Shard]:
     shards = list(make_shards(model.extractor, examples))
     if not sum(len(shard.weights) for shard in shards):
         raise TextmaxentError(f"The {name} data has no example with both a label and a weight above 0.")
+    # An update may well teach a field's new values, but not another tag set in the place of the old one.
+    sets = {
+        name: values for name, values in model.inventory.column_values.items() if name.startswith("column")
+    }
+    check_columns(model.plan, sets, shards[0].table)
     return shards
 
 
@@ -160,9 +166,14 @@ def _active_inventory(
         frequent_keys(extractor.plan, counts, settings.min_count),
         counts.keys[known.index.find(counts.keys) >= 0],
     )
-    return Inventory(
-        labels, known.multi_label, vocabulary, Index.of(keys), known.scheme and scheme_of(labels)
-    )
+    tallies = tally_columns(extractor.plan, (shard.table for shard in fresh + replayed))
+    values = {
+        name: tuple(dict.fromkeys([*before, *sorted(tally)]))
+        for name, before in known.column_values.items()
+        if (tally := tallies[name]) is not None
+    }
+    scheme = known.scheme and scheme_of(labels)
+    return Inventory(labels, known.multi_label, vocabulary, Index.of(keys), scheme, values)
 
 
 def _all_totals(model: Model, data: TrainingSet, fresh: Sequence[Shard]) -> tuple[Floats, float]:

@@ -15,6 +15,7 @@ from textmaxent.features.counting import Counts
 from textmaxent.features.extractor import Extractor
 from textmaxent.maxent.problem import Events, Solution, Watcher, Weights
 from textmaxent.model.bundle import Model
+from textmaxent.model.column_values import add_tallies, closed_sets
 from textmaxent.model.finishing import completed, pack_names, pruned
 from textmaxent.model.fitting import Fit
 from textmaxent.model.inventory import Inventory, choose_scheme, predicates_per_entry
@@ -63,7 +64,8 @@ class CorpusInPieces:
             if self.extractor.layout.task == "tag"
             else None
         )
-        inventory = Inventory(labels, True in self.contents.kinds, vocabulary, Index.of(keys), scheme)
+        values = closed_sets(add_tallies(self.tokens.ask(Tokens.tally_columns)))
+        inventory = Inventory(labels, True in self.contents.kinds, vocabulary, Index.of(keys), scheme, values)
         self._check_memory(inventory)
         return self.encode_with(inventory)
 

@@ -12,6 +12,7 @@ from textmaxent.base.errors import TextmaxentWarning
 from textmaxent.base.examples import Examples
 from textmaxent.features.counting import Counts
 from textmaxent.features.extractor import Extractor
+from textmaxent.model.column_values import Tallies, tally_columns
 from textmaxent.model.finishing import name_predicates, word_tags
 from textmaxent.model.inventory import Inventory, count_transitions, count_vocabulary
 from textmaxent.model.labels import Label, sorted_labels
@@ -72,6 +73,9 @@ class Tokens:
     def count_words_and_transitions(self, labels: Sequence[Label]) -> tuple[Counts, NDArray[np.int64]]:
         tags = labels if self.extractor.layout.task == "tag" else ()
         return count_vocabulary(self.extractor, self), count_transitions(self, tags)
+
+    def tally_columns(self) -> Tallies:
+        return tally_columns(self.extractor.plan, (shard.table for shard in self))
 
     def word_tags(self, inventory: Inventory) -> NDArray[np.uint8]:
         return word_tags(inventory, self)
