@@ -34,16 +34,34 @@ def test_safetensors_reads_the_file(classifier, classifier_path):
     )
 
 
-def test_a_large_model_is_mapped(classifier, classifier_path, monkeypatch):
-    monkeypatch.setattr(container, "_SMALLEST_MAPPED", 0)
-    loaded = load(classifier_path)
-    owner = loaded._model.weights.values
-    while not isinstance(owner, np.memmap):
-        owner = owner.base
-    np.testing.assert_array_equal(loaded.predict_proba(TEXTS), classifier.predict_proba(TEXTS))
+@pytest.fixture
+def large_file(tmp_path):
+    container.write_arrays(tmp_path / "large.tmx", {"ones": np.ones(17_000_000, np.uint8)})
+    return tmp_path / "large.tmx"
+
+
+def test_what_was_loaded_does_not_change_with_its_file(large_file):
+    ones = container.read_arrays(large_file)["ones"]
+    with open(large_file, "r+b") as file:
+        file.write(bytes(17_000_000))
+    assert ones.all()
+
+
+@pytest.mark.parametrize("size", [0, 17_000_000, 18_000_000])
+def test_a_file_that_is_overwritten_while_it_is_read_is_refused(large_file, monkeypatch, size):
+    def overwrite():
+        large_file.write_bytes(bytes(size))
+        return 10**10
+
+    monkeypatch.setattr(container, "free_bytes", overwrite)
+    with pytest.raises(TextmaxentError, match="checksum"):
+        container.read_arrays(large_file)
+
+
+def test_a_model_larger_than_the_free_memory_is_refused(large_file, monkeypatch):
     monkeypatch.setattr(container, "free_bytes", lambda: 1000)
     with pytest.raises(TextmaxentError, match="of memory is free"):
-        load(classifier_path)
+        load(large_file)
 
 
 def test_the_model_needs_no_template_or_lexicon_file(tmp_path):
@@ -72,7 +90,7 @@ class Trap:
         (lambda good, _: b"", "truncated"),
         (lambda good, _: good[:-9] + bytes([good[-9] ^ 1]) + good[-8:], "checksum"),
         (lambda good, _: good + b"\n", "checksum"),
-        (lambda good, _: good.replace(b'"textmaxent":"1:', b'"textmaxent":"2:'), "format 2, which is newer"),
+        (lambda good, _: good.replace(b'"textmaxent":"2:', b'"textmaxent":"3:'), "format 3, which is newer"),
         (lambda good, _: b"text,label\n", "not a textmaxent model"),
         (lambda good, trap: pickle.dumps(Trap(trap)), "pickle"),
         (lambda good, trap: pickle.dumps(Trap(trap), 0), "pickle"),

@@ -18,12 +18,12 @@ from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.files import replacing
 from textmaxent.base.memory import free_bytes, readable_size
 
-FORMAT = 1
+FORMAT = 2
 _STAMP = re.compile(rb'"textmaxent":"([0-9]{1,9}):([0-9a-f]{64})"')
 _BLANK = b"0" * 64
 _LONGEST_HEADER = 1_000_000
-# A smaller file is read whole: that is quicker, and leaves the file free to be overwritten.
-_SMALLEST_MAPPED = 16_000_000
+# A smaller file is not worth asking the system about its free memory.
+_SMALLEST_CHECKED = 16_000_000
 _DTYPES = {"U8": "u1", "U16": "<u2", "U32": "<u4", "U64": "<u8", "F32": "<f4"}
 
 
@@ -46,18 +46,17 @@ def read_arrays(path: str | os.PathLike[str]) -> dict[str, NDArray[Any]]:
             opening = file.read(min(size, _LONGEST_HEADER))
             start, stamp, entries = _read_header(opening, size, path)
             _check_size(size, path)
-            file.seek(0)
-            # Copy-on-write, because kernels are compiled for writable arrays.
-            content = (
-                np.memmap(file, np.uint8, "c") if size >= _SMALLEST_MAPPED else np.fromfile(file, np.uint8)
-            )
+            # Each byte is read once, so the checksum covers what is used, even if the file changes meanwhile.
+            content = np.zeros(size, np.uint8)
+            content[: len(opening)] = np.frombuffer(opening, np.uint8)
+            file.readinto(content[len(opening) :].data)
     except OSError as error:
         raise TextmaxentError(f"Cannot read the model {path}: {error.strerror or error}.") from None
     checksum = hashlib.sha256(opening[: stamp.start(2)] + _BLANK)
     checksum.update(content[stamp.end(2) :].data)
     if checksum.hexdigest().encode() != stamp[2]:
         raise damaged(path, "its checksum does not match its content")
-    data = np.asarray(content[start:])
+    data = content[start:]
     try:
         return {
             name: np.require(
@@ -109,7 +108,7 @@ def _read_header(
 
 
 def _check_size(size: int, path: str | os.PathLike[str]) -> None:
-    if size >= _SMALLEST_MAPPED and size > (free := free_bytes()):
+    if size >= _SMALLEST_CHECKED and size > (free := free_bytes()):
         raise TextmaxentError(
             f"The model {path} takes {readable_size(size)}, and {readable_size(free)} of memory is free. "
             "Train a smaller one with --max-features."
