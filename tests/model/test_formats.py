@@ -1,9 +1,12 @@
 import json
+import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
-from tests.support import FIXTURES
+from tests.support import FIXTURES, demo
 from textmaxent import load
 from textmaxent.model.container import FORMAT
 from textmaxent.templates.loading import load_template
@@ -23,3 +26,41 @@ def test_a_saved_model_opens_whole_and_answers_as_it_did(path):
     np.testing.assert_allclose(model.predict_proba(recorded["inputs"]), recorded["probabilities"], atol=1e-6)
     assert len(model._model.weights.values) == recorded["features"]
     assert model.template == load_template(path.with_suffix(".yaml")).content()
+
+
+# What version 1 of the format answered, before text was folded.
+TYPOGRAPHIC = json.loads(Path(__file__).with_name("format_1_typography.json").read_text())
+
+
+def saved_again(model, folder):
+    model.save(folder / "again.tmx")
+    return load(folder / "again.tmx")
+
+
+@pytest.mark.parametrize(
+    "carry",
+    [lambda model, _: model, saved_again, lambda model, _: pickle.loads(pickle.dumps(model))],
+    ids=["loaded", "saved", "pickled"],
+)
+def test_format_1_reads_typographic_text_as_it_did(carry, tmp_path):
+    texts, tokens = TYPOGRAPHIC["texts"], TYPOGRAPHIC["tokens"]
+    classifier, tagger = (
+        carry(load(FIXTURES / "format-1" / f"{name}.tmx"), tmp_path) for name in ("classifier", "tagger")
+    )
+    np.testing.assert_allclose(
+        classifier.predict_proba(texts + tokens), TYPOGRAPHIC["probabilities"], atol=2e-6
+    )
+    assert [[list(map(list, one)) for one in tagger.tag(text)] for text in texts] == TYPOGRAPHIC["tagged"]
+    for marginals, recorded in zip(tagger.predict_proba(tokens), TYPOGRAPHIC["confidences"], strict=True):
+        np.testing.assert_allclose(marginals.max(axis=1), recorded, atol=2e-6)
+
+
+@pytest.mark.filterwarnings("ignore::textmaxent.TextmaxentWarning")
+def test_an_update_keeps_format_1s_reading_and_training_again_does_not(tmp_path):
+    def tokens(model):
+        return model._model.table_maker.tokens("ｉｔ isn’t CAN'T")
+
+    old = load(FIXTURES / "format-1" / "classifier.tmx")
+    texts, labels = (column[:40] for column in demo("train"))
+    assert tokens(clone(old).fit(texts, labels)) == ["it", "is", "n't", "CA", "N'T"]
+    assert tokens(saved_again(old.update(texts, labels), tmp_path)) == ["ｉｔ", "is", "n’t", "CAN'T"]

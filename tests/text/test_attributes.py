@@ -6,7 +6,7 @@ from tests.support import yielded
 from textmaxent import TextmaxentError
 from textmaxent.templates.attributes import SPACY_TESTS
 
-WORDS = ["Über", "dd-42b", "3,000", "ten", "THE", "(", "”", "$", "a@b.org", "www.a.org", "Aaaaaaa", "x" * 120]
+WORDS = ["Über", "dd-42b", "3,000", "ten", "THE", "(", ")", "$", "a@b.org", "www.a.org", "Aaaaaaa", "x" * 120]
 
 
 def each(feature, tokens, **template):

@@ -5,7 +5,7 @@ spaCy imports this module whenever it makes any pipeline, so the rest of the pac
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Self
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _TARGETS = ("cats", "tag", "pos", "ents")
 _FILE_NAME = "model.tmx"
+_ANNOTATIONS: list[int | str] = ["HEAD", "DEP", "NORM", "LEMMA", "POS", "TAG", "MORPH", "ENT_IOB", "ENT_TYPE"]
 
 
 @Language.factory("textmaxent", default_config={"model": None, "target": None, "columns": {}})
@@ -115,19 +116,41 @@ class Component:
     def _classify(self, docs: list[Doc]) -> None:
         from textmaxent.model.classifying import class_probabilities
 
-        examples = self._examples(docs, list(map(_words, docs)) if self._columns else [])
+        texts = list(map(self._text, docs)) if self._may_read_text() else docs
+        examples = self._examples(texts, list(map(_words, docs)) if self._columns else [])
         labels = self.labels
         for doc, row in zip(docs, class_probabilities(self._model, examples).tolist(), strict=True):
             doc.cats.update(zip(labels, row, strict=True))
 
+    def _may_read_text(self) -> bool:
+        """Whether the classifier needs nothing of a Doc that it could not make from the Doc's text."""
+        from textmaxent.text.annotations import needs_doc
+
+        plan = self._model.plan
+        if not plan.template.folds_text or self._columns or plan.subjects("ext"):
+            return False
+        return plan.template.pipeline is not None or not any(map(needs_doc, plan.attributes))
+
+    def _text(self, doc: Doc) -> Doc | str:
+        """The Doc's text where spaCy splits it otherwise than `predict` does. A user's own tokens stay."""
+        tokeniser = self._model.table_maker.tokeniser
+        text, words = doc.text, [token.text for token in _words(doc)]
+        if tokeniser.split(text) == words:
+            return doc
+        with tokeniser.spacy() as nlp:
+            return text if [token.text for token in _words(nlp.tokenizer(text))] == words else doc
+
     def _tag(self, docs: list[Doc]) -> None:
+        from textmaxent.model.raw_text import segmenter_of
         from textmaxent.model.tagging import best_tags
         from textmaxent.text.annotations import needs_doc
 
         sentences = [words for doc in docs for words in self._sentences(doc)]
+        if segmenter := segmenter_of(self._model):
+            segmenter.check_tokens(token.text for words in sentences for token in words)
         texts: list[Any]
         if any(map(needs_doc, self._model.plan.attributes)):
-            texts = [_span(words).as_doc(copy_user_data=True) for words in sentences]
+            texts = list(map(_sentence_doc, sentences))
         else:
             texts = [[token.text for token in words] for words in sentences]
         tagged = zip(sentences, best_tags(self._model, self._examples(texts, sentences)), strict=True)
@@ -140,16 +163,22 @@ class Component:
 
     def _sentences(self, doc: Doc) -> list[list[Token]]:
         """The document's own sentences, or else those that `textmaxent tag` would find in its text."""
+        from textmaxent.model.raw_text import segmenter_of
         from textmaxent.text.sentences import split_sentences
 
         if doc.has_annotation("SENT_START"):
             return list(filter(None, map(_words, doc.sents)))
-        starts = [
-            found.offsets[0][0] for found in split_sentences(doc.text, self._model.table_maker.tokeniser)
-        ]
-        return [
-            list(words) for _, words in groupby(_words(doc), lambda token: bisect_right(starts, token.idx))
-        ]
+        tokeniser, words = self._model.table_maker.tokeniser, _words(doc)
+        segmenter = segmenter_of(self._model)
+        split = segmenter.split if segmenter and segmenter.by_character else None
+        # An invisible token can come before the first sentence, and belongs to it.
+        starts = [found.offsets[0][0] for found in split_sentences(doc.text, tokeniser, split)][1:]
+
+        def sentence_of(token: Token) -> int:
+            visible = (at for at, character in enumerate(token.text) if tokeniser.form(character))
+            return bisect_right(starts, token.idx + next(visible, 0))
+
+        return [list(part) for _, part in groupby(words, sentence_of)]
 
 
 def _words(tokens: Doc | Span) -> list[Token]:
@@ -158,6 +187,30 @@ def _words(tokens: Doc | Span) -> list[Token]:
 
 def _span(words: list[Token], label: str = "") -> Span:
     return Span(words[0].doc, words[0].i, words[-1].i + 1, label)
+
+
+def _sentence_doc(words: list[Token]) -> Doc:
+    """A copy of the sentence with its annotations and extensions, and without whitespace tokens."""
+    from textmaxent.text.annotations import copy_extensions
+
+    whole = _span(words).as_doc(copy_user_data=True)
+    if len(whole) == len(words):
+        return whole
+    kept = _words(whole)
+    spaces = [bool(token.whitespace_) or after.i > token.i + 1 for token, after in pairwise(kept)]
+    doc = Doc(whole.vocab, [token.text for token in kept], [*spaces, bool(kept[-1].whitespace_)])
+    places = {token.i: at for at, token in enumerate(kept)}
+    values: Any = whole.to_array(_ANNOTATIONS)[list(places)]
+    values[:, 0] = [(places.get(token.head.i, at) - at) % 2**64 for at, token in enumerate(kept)]
+    doc.from_array(_ANNOTATIONS, values)
+    # Extensions of the whole Doc have no position.
+    doc.user_data = {
+        key: value
+        for key, value in whole.user_data.items()
+        if not isinstance(key, tuple) or key[2:] == (None, None)
+    }
+    copy_extensions(kept, doc)
+    return doc
 
 
 def _set_entities(docs: list[Doc], tagged: Iterable[tuple[list[Token], list[Any]]]) -> None:

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.base.errors import TextmaxentError
+from textmaxent.base.typography import normalise
 from textmaxent.data.values import plain
 from textmaxent.decoding.scores import MOST_LABELS
-from textmaxent.text.tokeniser import normalise
 
 Label = str | bool | int | float
 

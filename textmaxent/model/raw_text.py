@@ -4,13 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.examples import Examples
 from textmaxent.model.bundle import Model
 from textmaxent.model.labels import Label, label_numbers
+from textmaxent.model.segmenting import Segmenter
 from textmaxent.model.tagging import Search, best_tags, n_best_tags, tag_marginals
 from textmaxent.text.sentences import Sentence, split_sentences
+
+_segmenters: WeakKeyDictionary[Model, Segmenter] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -68,4 +72,13 @@ def _sentences(model: Model, text: Any) -> list[Sentence]:
             f"This model reads the token column {listing(map(repr, model.layout.token_columns))}, which "
             "plain text lacks. Give it data with that column, such as another tagger's output."
         )
-    return split_sentences(text, model.table_maker.tokeniser)
+    segmenter = segmenter_of(model)
+    return split_sentences(text, model.table_maker.tokeniser, segmenter.split if segmenter else None)
+
+
+def segmenter_of(model: Model) -> Segmenter | None:
+    """None for a model of format 1, which leaves all text to its tokeniser."""
+    template = model.plan.template
+    if template.folds_text and model not in _segmenters:
+        _segmenters[model] = Segmenter(model.inventory.vocabulary, model.table_maker.tokeniser, template)
+    return _segmenters.get(model)

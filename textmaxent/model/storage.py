@@ -44,6 +44,8 @@ class _Description(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     template: dict[str, Any]
+    folds_text: StrictBool = False
+    """Format 1 has no such entry, and its models go on reading text as they were trained to."""
     layout: Layout
     labels: tuple[StrictStr | StrictBool | StrictInt | StrictFloat, ...]
     multi_label: bool
@@ -72,6 +74,7 @@ def to_arrays(model: Model) -> dict[str, NDArray[Any]]:
     inventory = model.inventory
     description = _Description(
         template=model.extractor.template.content(),
+        folds_text=model.extractor.template.folds_text,
         layout=model.layout,
         labels=model.labels,
         multi_label=inventory.multi_label,
@@ -101,9 +104,8 @@ def from_arrays(arrays: Mapping[str, NDArray[Any]]) -> Model:
             arrays[name].dtype == dtype and arrays[name].ndim == 1, f"the array {name} has the wrong type"
         )
     described = _Description.model_validate(json.loads(arrays["description"].tobytes()))
-    extractor = Extractor(
-        Template.checked(described.template, {(): "the model's template"}), described.layout
-    )
+    template = Template.checked(described.template, {(): "the model's template"})
+    extractor = Extractor(template if described.folds_text else template.unfolded(), described.layout)
     _check_description(described, extractor)
     _check_arrays(arrays, described, len(extractor.plan.rules))
     index = Index.of(arrays["keys"])
@@ -111,7 +113,7 @@ def from_arrays(arrays: Mapping[str, NDArray[Any]]) -> Model:
     vocabulary = Counts(arrays["words"], arrays["word_counts"].astype(np.int64))
     word_tags = arrays["word_tags"].reshape(-1, _bytes_a_word(described))
     return Model(
-        extractor,
+        extractor.knowing(vocabulary, index),
         Inventory(described.labels, described.multi_label, vocabulary, index, described.scheme),
         SparseWeights(running_total(arrays["row_sizes"]), arrays["weight_labels"], arrays["weight_values"]),
         arrays["variances"],

@@ -216,7 +216,7 @@ def _patterns(template: Template) -> dict[str, Callable[[str], bool]]:
     compiled = {}
     for name, pattern in template.patterns.items():
         try:
-            compiled[name] = compile_pattern(pattern)
+            compiled[name] = compile_pattern(pattern, folded=template.folds_text)
         except TextmaxentError as error:
             raise template.fault(("patterns", name), str(error)) from None
     return compiled

@@ -120,6 +120,7 @@ class Template(_Closed):
     _places: dict[KeyPath, str] = PrivateAttr({})
     _files: tuple[Path, ...] = PrivateAttr(())
     _name: str | None = PrivateAttr(None)
+    _folds_text: bool = PrivateAttr(True)
 
     @staticmethod
     def checked(
@@ -143,6 +144,17 @@ class Template(_Closed):
     def name(self) -> str | None:
         """Its shipped name, or its file's name without the folder."""
         return self._name
+
+    @property
+    def folds_text(self) -> bool:
+        """False only in a model of format 1. It is no part of the content, so a new model always folds."""
+        return self._folds_text
+
+    def unfolded(self) -> "Template":
+        """This template, reading text by the rules of format 1."""
+        template = self.model_copy()
+        template._folds_text = False
+        return template
 
     def fault(self, path: KeyPath, message: str) -> TextmaxentError:
         return TextmaxentError(f"{nearest_place(self._places, path)}: {message}")

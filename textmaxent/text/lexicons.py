@@ -1,10 +1,11 @@
 """Finding a lexicon's words and phrases among tokens."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
-from textmaxent.text.tokeniser import normalise
+from textmaxent.text.scripts import UNSPACED
+from textmaxent.text.tokeniser import Tokeniser
 
 _LONGEST_PHRASE = 20
 _CLAUSE_END = re.compile(r"[.,;:!?…()。，；：！？、]+")
@@ -13,16 +14,19 @@ _CLAUSE_END = re.compile(r"[.,;:!?…()。，；：！？、]+")
 class Lexicon:
     """A token matches an entry as written or, failing that, in lower case. The longest phrase wins."""
 
-    def __init__(self, entries: list[str] | dict[str, str], split: Callable[[str], list[str]]) -> None:
+    def __init__(self, entries: list[str] | dict[str, str], tokeniser: Tokeniser) -> None:
         classes = entries if isinstance(entries, dict) else dict.fromkeys(entries, "")
         self._words: dict[str, str] = {}
         self._phrases: dict[tuple[str, ...], str] = {}
         self._longest: dict[str, int] = {}
-        for entry, name in classes.items():
-            entry = normalise(entry.strip())
+        for typed, name in classes.items():
+            entry = tokeniser.form(typed).strip()
             self._words[entry] = name
             # Given tokens may keep "vice-president" whole where the tokeniser splits it: both should match.
-            for phrase in (tuple(entry.split()), tuple(split(entry))):
+            phrases = [entry.split(), tokeniser.split(typed)]
+            if tokeniser.folds and not entry.isascii() and UNSPACED.search(entry):
+                phrases.append(list("".join(entry.split())))
+            for phrase in map(tuple, phrases):
                 if 1 < len(phrase) <= _LONGEST_PHRASE:
                     self._phrases[phrase] = name
                     opening = phrase[0].lower()

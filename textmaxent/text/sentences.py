@@ -1,9 +1,15 @@
 """Raw text → sentences of tokens with character offsets."""
 
+import re
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
-from textmaxent.text.tokeniser import Tokeniser, locate
+from textmaxent.base.typography import spans_as_given
+from textmaxent.text.tokeniser import Tokeniser, find_tokens
+
+# Where each character is a token, the point of 3.5 or of a.com is one too.
+_INNER_POINT = re.compile(r"(?<=[A-Za-z0-9]\.)[a-z0-9]")
 
 
 class Sentence(NamedTuple):
@@ -11,30 +17,36 @@ class Sentence(NamedTuple):
     offsets: list[tuple[int, int]]
 
 
-def split_sentences(text: str, tokeniser: Tokeniser) -> list[Sentence]:
+def split_sentences(
+    text: str, tokeniser: Tokeniser, split: Callable[[str], list[str]] | None = None
+) -> list[Sentence]:
     """spaCy's sentencizer ends a sentence at its punctuation, and a blank line ends one too."""
     from spacy.pipeline import Sentencizer
     from spacy.tokens import Doc
 
-    words = tokeniser.split(text)
+    words = (split or tokeniser.split)(text)
     if not words:
         return []
-    offsets = locate(text, words)
+    spaced = tokeniser.respaced(text)
+    plain = tokeniser.form(spaced)
+    spans = find_tokens(plain, words)
     with tokeniser.spacy() as nlp:
         opens = Sentencizer().predict([Doc(nlp.vocab, words=words)])[0]
     starts = [
         at
         for at in range(1, len(words))
-        if opens[at] or text.count("\n", offsets[at - 1][1], offsets[at][0]) > 1
+        if (opens[at] and not (tokeniser.folds and _INNER_POINT.match(plain, spans[at][0])))
+        or plain.count("\n", spans[at - 1][1], spans[at][0]) > 1
     ]
     # The sentencizer leaves an opening quote or bracket with the sentence before it.
     for number, at in enumerate(starts):
-        while at > 1 and not words[at - 1].isalnum() and offsets[at - 1][1] == offsets[at][0]:
+        while at > 1 and not words[at - 1].isalnum() and spans[at - 1][1] == spans[at][0]:
             at -= 1
-            if offsets[at - 1][1] < offsets[at][0]:
+            if spans[at - 1][1] < spans[at][0]:
                 if words[at] in "\"'“‘«([{¿¡":
                     starts[number] = at
                 break
+    offsets = spans_as_given(spaced, spans, tokeniser.form)
     tokens = [text[start:end] or word for word, (start, end) in zip(words, offsets, strict=True)]
     bounds = sorted({0, *starts, len(words)})
     return [Sentence(tokens[start:end], offsets[start:end]) for start, end in pairwise(bounds)]

@@ -6,6 +6,7 @@ or every example, by its level; slot i of attribute a holds the values `slots[ba
 """
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from itertools import chain, count
 from typing import Any
@@ -17,13 +18,15 @@ from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples, Layout
 from textmaxent.base.keys import Keys, running_total
 from textmaxent.base.threads import thread_count
+from textmaxent.base.typography import Normaliser, fold
 from textmaxent.templates.attributes import Attribute, Level
 from textmaxent.templates.plan import Plan
 from textmaxent.text.annotations import doc_columns, is_doc, needs_doc
 from textmaxent.text.lexicons import Lexicon
-from textmaxent.text.tokeniser import Tokeniser, normalise
+from textmaxent.text.tokeniser import Tokeniser
 from textmaxent.text.values import SLICE_KINDS, Values, lay_out
 from textmaxent.text.words import Column, WordAttributes, sliced_form
+from textmaxent.text.zero_width import KnownWords
 
 # Large enough that words repeat within a batch, small enough that its predicates stay in the CPU's cache.
 _BATCH_CHARACTERS = 400_000
@@ -70,7 +73,14 @@ class TableMaker:
         ]
         self._sliced_forms = list(dict.fromkeys(form for *_, form in self._sliced))
         used = plan.subjects("in") + plan.subjects("after")
-        self._lexicons = {name: Lexicon(plan.template.lexicons[name], self.tokeniser.split) for name in used}
+        self._lexicons = {name: Lexicon(plan.template.lexicons[name], self.tokeniser) for name in used}
+        # Tags and token columns must line up with the tokens as they were given.
+        self._drops_invisible = self.tokeniser.folds and plan.task == "classify" and not layout.token_columns
+
+    def knowing(self, known: KnownWords | None) -> "TableMaker":
+        maker = copy(self)
+        maker.tokeniser = self.tokeniser.knowing(known)
+        return maker
 
     def batches(self, examples: Examples, *, shared: bool = False) -> Iterator[Examples]:
         """Cut examples into runs of bounded size; if `shared`, into enough to give each thread one."""
@@ -89,6 +99,10 @@ class TableMaker:
         yield examples.take(range(start, len(sizes))) if start else examples
 
     def tokens(self, text: Any) -> Sequence[str]:
+        tokens = self._with_invisible(text)
+        return [token for token in tokens if not _is_invisible(token)] if self._drops_invisible else tokens
+
+    def _with_invisible(self, text: Any) -> Sequence[str]:
         if isinstance(text, str):
             return self.tokeniser.split(text)
         if isinstance(text, list | tuple):
@@ -101,14 +115,36 @@ class TableMaker:
             f"of type {type(text).__name__}."
         )
 
+    def tokens_as_given(self, text: Any) -> Sequence[str]:
+        """The same tokens, spelt as the text spells them."""
+        tokens = self.tokens(text)
+        if not isinstance(text, str):
+            return tokens
+        spans = self.tokeniser.locate(text, tokens)
+        return [text[start:end] or token for token, (start, end) in zip(tokens, spans, strict=True)]
+
+    def _doc_tokens(self, doc: Any) -> list[Any]:
+        if self.plan.task == "tag":
+            return list(doc)
+        drops = self._drops_invisible
+        return [token for token in doc if not (token.is_space or (drops and _is_invisible(token.text)))]
+
     def table(self, examples: Examples) -> TokenTable:
         columns = [examples.inputs[name] for name in self.layout.texts] or [[""] * len(examples)]
         texts = columns[0] if len(columns) == 1 else list(chain.from_iterable(zip(*columns, strict=True)))
-        segments = list(map(self.tokens, texts))
-        words, word_ids = _number_words(list(chain.from_iterable(segments)))
+        segments = list(map(self._with_invisible, texts))
+        form = self.tokeniser.form
+        words, word_ids = _number_words(list(chain.from_iterable(segments)), form)
+        if self._drops_invisible and "" in words:
+            segments = [[token for token in tokens if not _is_invisible(token)] for tokens in segments]
+            words, word_ids = _number_words(list(chain.from_iterable(segments)), form)
         starts = running_total(list(map(len, segments)))
         forms = self._words.forms(words)
-        from_docs = doc_columns(self.plan, self.tokeniser, texts, segments) if self._needs_docs else {}
+        from_docs = (
+            doc_columns(self.plan, self.tokeniser, texts, segments, self._doc_tokens)
+            if self._needs_docs
+            else {}
+        )
 
         strings, counts = list(words), [1] * len(words)
         base = np.empty(len(self.plan.attributes), np.int64)
@@ -116,9 +152,9 @@ class TableMaker:
             if attribute.level == Level.WORD:
                 column = self._words.column(attribute, forms)
             elif attribute.name == "field":
-                column = _given(examples.inputs[attribute.subject])
+                column = _given(examples.inputs[attribute.subject], form)
             elif attribute.name == "column":
-                column = _token_column(attribute.subject, examples, segments)
+                column = _given(_token_cells(attribute.subject, examples, segments), form)
             elif attribute.name in ("in", "after"):
                 column = self._lexicon_column(attribute, words, word_ids, starts.tolist())
             else:
@@ -129,13 +165,13 @@ class TableMaker:
 
         firsts: dict[str, int] = {}
         slicings: list[tuple[int, int, int]] = []
-        for form in self._sliced_forms:
-            firsts[form] = len(strings)
-            strings += forms(form)
+        for name in self._sliced_forms:
+            firsts[name] = len(strings)
+            strings += forms(name)
             counts += [1] * len(words)
-        for number, kind, size, form in self._sliced:
+        for number, kind, size, name in self._sliced:
             base[number] = len(counts) + len(slicings) * len(words)
-            slicings.append((kind, size, firsts[form]))
+            slicings.append((kind, size, firsts[name]))
         values, slots, is_multi_valued = lay_out(strings, counts, slicings, len(words))
         word_numbers = np.fromiter(word_ids, np.int32, len(word_ids))
         return TokenTable(
@@ -161,27 +197,32 @@ def _size(text: Any) -> int:
     return len(text) * _CHARACTERS_A_TOKEN if hasattr(text, "__len__") else 0
 
 
-def _number_words(tokens: list[str]) -> tuple[list[str], list[int]]:
+def _is_invisible(token: Any) -> bool:
+    return isinstance(token, str) and not token.isascii() and not fold(token)
+
+
+def _number_words(tokens: list[str], form: Normaliser) -> tuple[list[str], list[int]]:
     try:
         numbers = dict(zip(dict.fromkeys(tokens), count()))
         is_ascii = "".join(numbers).isascii()
     except TypeError:
         wrong = next(token for token in tokens if not isinstance(token, str))
         raise TextmaxentError(f"A token should be a string, but one is {wrong!r:.60}.") from None
-    return list(numbers if is_ascii else map(normalise, numbers)), list(map(numbers.__getitem__, tokens))
+    return list(numbers if is_ascii else map(form, numbers)), list(map(numbers.__getitem__, tokens))
 
 
-def _given(cells: Sequence[Any]) -> Column:
+def _given(cells: Sequence[Any], form: Normaliser) -> Column:
     """A cell holds one value, several or, if it is empty, none."""
     if all(type(cell) is str and cell.isascii() and cell for cell in cells):
         return Column.single(cells)
     slots = (cell if isinstance(cell, list | tuple) else [cell] for cell in cells)
-    return Column.several(
-        [[normalise(str(value)) for value in slot if value not in (None, "")] for slot in slots]
-    )
+    texts = ([str(value) for value in slot if value is not None] for slot in slots)
+    # An invisible character can have kept the reader from stripping a space.
+    spelt = ([form(text).strip() if form is fold else form(text) for text in slot] for slot in texts)
+    return Column.several([list(filter(None, slot)) for slot in spelt])
 
 
-def _token_column(name: str, examples: Examples, segments: list[Sequence[str]]) -> Column:
+def _token_cells(name: str, examples: Examples, segments: list[Sequence[str]]) -> list[Any]:
     cells = examples.inputs[name]
     if len(segments) != len(cells):
         raise TextmaxentError(f"column({name}) needs the data to have exactly one column of tokens.")
@@ -191,4 +232,4 @@ def _token_column(name: str, examples: Examples, segments: list[Sequence[str]]) 
                 f"column({name}) needs a list with one value a token, but the sentence "
                 f"{' '.join(tokens[:12])!r} has {len(tokens)} tokens and {cell!r:.60}."
             )
-    return _given(list(chain.from_iterable(cells)))
+    return list(chain.from_iterable(cells))

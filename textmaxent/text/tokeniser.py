@@ -6,15 +6,18 @@ spaCy's rules work inside whitespace-separated chunks, so each distinct chunk is
 import os
 import re
 import threading
-import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from copy import copy
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 from textmaxent.base.errors import TextmaxentError
+from textmaxent.base.typography import fold, normalise, spans_as_given
 from textmaxent.templates.schema import Template
 from textmaxent.text.languages import load_spacy
+from textmaxent.text.special_cases import Rules, SpecialCases
+from textmaxent.text.zero_width import ZERO_WIDTH_SPACE, KnownWords, respaced
 
 MOST_CHARACTERS = 10_000_000
 _MOST_CACHED_CHUNKS = 100_000
@@ -25,7 +28,6 @@ _LONGEST_CHUNK = 500
 _SYMBOL_RUN = re.compile(r"([\W_]{32})")
 # Some segmenters refuse long input.
 _LONGEST_SEGMENTED = 10_000
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _PLAIN_ENGLISH = re.compile(r"([A-Za-z]+)|([A-Za-z]*[a-z]{2})([,.?!])")
 
 _spacy_lock = threading.RLock()
@@ -36,9 +38,11 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def normalise(text: str) -> str:
-    """Composed and decomposed accents become the same text, and lone surrogates become U+FFFD."""
-    return text if text.isascii() else unicodedata.normalize("NFC", _SURROGATE.sub("\ufffd", text))
+def check_length(text: str) -> None:
+    if len(text) > MOST_CHARACTERS:
+        raise TextmaxentError(
+            f"A text has {len(text):,} characters, and the limit is {MOST_CHARACTERS:,}. Split it up."
+        )
 
 
 class _ChunkCache(dict[str, tuple[str, ...]]):
@@ -64,21 +68,46 @@ class Tokeniser:
         self.nlp = load_spacy(template)
         self._strings_at_load = len(self.nlp.vocab.strings)
         self._is_rule_based = type(self.nlp.tokenizer) is Tokenizer
-        self._by_character = getattr(self.nlp.tokenizer, "segmenter", None) == "char"
+        self.by_character = getattr(self.nlp.tokenizer, "segmenter", None) == "char"
+        self.segments_words = not self._is_rule_based and not self.by_character
+        self.folds = template.folds_text
+        self.form = fold if self.folds else normalise
         self._is_stock_english = self.nlp.lang == "en" and template.pipeline is None
-        self._special_cases = self.nlp.tokenizer.rules if self._is_rule_based else {}
+        self._rules: Rules = (self.nlp.tokenizer.rules or {}) if self._is_rule_based else {}
+        self._cases = SpecialCases(self._rules, self.nlp.lang) if self.folds else None
+        self._chunks = str.split if self._cases is None else self._cases.chunks
+        self._is_chunked_at_whitespace = self._is_rule_based and not (self._cases and self._cases.joints)
+        self._contractions = {} if self._cases is None else self._cases.contractions
+        self._known: KnownWords | None = None
         self._bare: Any = None
         self._cache = _ChunkCache(self._split_chunk)
 
+    def knowing(self, known: KnownWords | None) -> "Tokeniser":
+        """A tokeniser with the same cache, which asks a model's words what a zero-width space means."""
+        tokeniser = copy(self)
+        tokeniser._known = known
+        return tokeniser
+
     def split(self, text: str) -> list[str]:
-        if len(text) > MOST_CHARACTERS:
-            raise TextmaxentError(
-                f"A text has {len(text):,} characters, and the limit is {MOST_CHARACTERS:,}. Split it up."
-            )
-        if self._is_rule_based:
+        """The tokens, each in its `form`."""
+        if self._is_chunked_at_whitespace and len(text) <= MOST_CHARACTERS and ZERO_WIDTH_SPACE not in text:
             return list(chain.from_iterable(map(self._cache.__getitem__, text.split())))
-        text = normalise(text)
-        if self._by_character:
+        check_length(text)
+        return self._split(self.respaced(text))
+
+    def respaced(self, text: str) -> str:
+        return respaced(text, self._split, self._known) if self.folds and ZERO_WIDTH_SPACE in text else text
+
+    def locate(self, text: str, tokens: Sequence[str]) -> list[tuple[int, int]]:
+        """Where each token of `split(text)` lies in the text as it was given."""
+        text = self.respaced(text)
+        return spans_as_given(text, find_tokens(self.form(text), tokens), self.form)
+
+    def _split(self, text: str) -> list[str]:
+        if self._is_rule_based:
+            return list(chain.from_iterable(map(self._cache.__getitem__, self._chunks(text))))
+        text = self.form(text)
+        if self.by_character:
             return list("".join(text.split()))
         with self.spacy() as nlp:
             parts = (nlp.tokenizer(part) for part in _cut(text, _LONGEST_SEGMENTED))
@@ -94,9 +123,10 @@ class Tokeniser:
 
     def _split_chunk(self, chunk: str) -> tuple[str, ...]:
         plain = self._is_stock_english and len(chunk) <= _LONGEST_CHUNK and _PLAIN_ENGLISH.fullmatch(chunk)
-        if plain and chunk not in self._special_cases and plain[2] not in self._special_cases:
-            return (chunk,) if plain[1] else (plain[2], plain[3])
-        chunk = normalise(chunk)
+        word = plain and (plain[1] or plain[2])
+        if word and not (chunk in self._rules or word in self._rules or word.lower() in self._contractions):
+            return (word,) if word == chunk else (word, chunk[-1])
+        chunk = self.form(chunk)
         if len(chunk) <= _LONGEST_CACHED_CHUNK:
             return self._ask_spacy(chunk)
         pieces = [piece for part in _SYMBOL_RUN.split(chunk) for piece in _cut(part, _LONGEST_CHUNK)]
@@ -105,20 +135,25 @@ class Tokeniser:
         return tuple(chain.from_iterable(map(self._cache.__getitem__, pieces)))
 
     def _ask_spacy(self, chunk: str) -> tuple[str, ...]:
+        asked = chunk if self._cases is None else self._cases.recased(chunk)
         with _spacy_lock:
             if self._bare is None or len(self._bare.vocab.strings) > _MOST_SPACY_STRINGS:
-                self._bare = _without_lexical_attributes(self.nlp.tokenizer)
-            return tuple([token.text for token in self._bare(chunk)])
+                rules = self._rules if self._cases is None else self._cases.rules
+                self._bare = _without_lexical_attributes(self.nlp.tokenizer, rules)
+            tokens = [token.text for token in self._bare(asked)]
+        if asked != chunk:
+            tokens = [chunk[start:end] for start, end in pairwise(accumulate(map(len, tokens), initial=0))]
+        return tuple(filter(str.strip, tokens) if " " in chunk else tokens)
 
 
-def _without_lexical_attributes(tokenizer: Any) -> Any:
+def _without_lexical_attributes(tokenizer: Any, rules: Rules) -> Any:
     """The same rules over an empty vocabulary, which spends nothing on describing each new word."""
     from spacy.tokenizer import Tokenizer
     from spacy.vocab import Vocab
 
     return Tokenizer(
         Vocab(),
-        rules=tokenizer.rules,
+        rules=rules,
         prefix_search=tokenizer.prefix_search,
         suffix_search=tokenizer.suffix_search,
         infix_finditer=tokenizer.infix_finditer,
@@ -131,30 +166,12 @@ def _cut(text: str, size: int) -> list[str]:
     return [text[start : start + size] for start in range(0, len(text), size)]
 
 
-def locate(text: str, tokens: Sequence[str]) -> list[tuple[int, int]]:
-    """Where each token of `split(text)` lies in the text as it was given, before normalising."""
-    composed, origins = _compose(text)
+def find_tokens(text: str, tokens: Sequence[str]) -> list[tuple[int, int]]:
+    """Where each token lies in a text that is in the tokens' own form."""
     spans = []
     end = 0
     for token in tokens:
-        start = composed.find(token, end)
+        start = text.find(token, end)
         start, end = (start, start + len(token)) if start >= 0 else (end, end)
-        spans.append((origins[start], origins[end]))
+        spans.append((start, end))
     return spans
-
-
-def _compose(text: str) -> tuple[str, Sequence[int]]:
-    """The normalised text, and for each of its positions the matching one in the original."""
-    composed = normalise(text)
-    if composed == text:
-        return text, range(len(text) + 1)
-    origins: list[int] = []
-    start = 0
-    for end in range(1, len(text) + 1):
-        if end < len(text) and unicodedata.combining(text[end]):
-            continue
-        cluster = normalise(text[start:end])
-        if end == len(text) or normalise(text[start : end + 1]) == cluster + normalise(text[end]):
-            origins += [min(start + step, end) for step in range(len(cluster))]
-            start = end
-    return composed, origins + [len(text)] * (len(composed) + 1 - len(origins))
