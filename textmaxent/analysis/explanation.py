@@ -128,8 +128,8 @@ def explain(
     starts = table.starts.tolist()
     tokens = [
         Token(text, column)
-        for at, column in enumerate(model.layout.texts)
-        for text in table.tokens(starts[at], starts[at + 1])
+        for column in model.layout.texts
+        for text in model.table_maker.tokens_as_given(example.inputs[column][0])
     ]
     (fired,) = list_predicates(model.extractor, table, model.inventory.vocabulary)
     return _account(model, fired, tokens, starts, wanted, rival)
@@ -180,10 +180,12 @@ def _account(
 ) -> Explanation:
     """`starts` says where each text column begins among the `tokens`."""
     keys = np.array([predicate.key for predicate in fired], np.uint64)
-    evidence = model.evidence(Firings(np.array([0, len(keys)]), keys, np.empty((0, 3), np.int32)))
+    counts = np.array([predicate.count for predicate in fired], np.int32)
+    firings = Firings(np.array([0, len(keys)]), keys, np.empty((0, 3), np.int32), counts)
+    evidence, (predicates, chances) = model.evidence(firings), model.look_up(firings)
     decision = model.decision
     (scores,), (trust,) = decision.scores(evidence), decision.trust(evidence).tolist()
-    factors = decision.factors(evidence) * trust
+    factors = decision.factors(evidence) * trust * (chances if len(chances) else 1)
     probabilities = as_probabilities(model, scores[None])[0]
     # A tagger's real rival is found by marginals: the search may not be allowed the second-best score.
     ranked = np.lexsort((-scores,) if marginals is None else (-scores, -marginals)).tolist()
@@ -195,9 +197,9 @@ def _account(
     if rival is None and not model.inventory.multi_label:
         rival = next(number for number in ranked if number != wanted)
 
-    weights = model.weights.dense(model.inventory.index.find(keys), len(model.labels))
-    own = weights[:, wanted].astype(np.float64) * factors[0]
-    other = np.zeros_like(own) if rival is None else weights[:, rival].astype(np.float64) * factors[0]
+    weights = model.weights.dense(predicates, len(model.labels))
+    own = weights[:, wanted].astype(np.float64) * factors
+    other = np.zeros_like(own) if rival is None else weights[:, rival].astype(np.float64) * factors
     parts = []
     for at in np.flatnonzero((own != 0) | (other != 0)).tolist():
         predicate, rule = fired[at], model.plan.rules[fired[at].rule]

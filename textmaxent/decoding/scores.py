@@ -79,60 +79,80 @@ class DenseRows(NamedTuple):
 def score_events(
     indptr: NDArray[np.int64],
     predicates: NDArray[np.int32],
+    chances: NDArray[np.float32],
     weights: SparseWeights,
     dense: DenseRows,
     variances: NDArray[np.float32],
     seen_pairs: NDArray[np.uint8],
-) -> tuple[Floats, Floats, NDArray[np.int64], NDArray[np.int64]]:
-    """Scores, masses, and how many predicates are known and familiar.
+) -> tuple[Floats, Floats]:
+    """The scores, and 4 × N: the masses, and how many predicates fired, are known and are familiar.
 
-    With no `variances` the masses and the known counts stay 0, as the familiar ones do with no `seen_pairs`.
+    Each predicate counts by its chance, or as 1 if there are none. The counts need `variances`.
     """
     scores = np.zeros((len(indptr) - 1, dense.rows.shape[1]))
-    masses, (known, familiar) = np.zeros(len(scores)), np.zeros((2, len(scores)), np.int64)
-    _add_rows(indptr, predicates, *weights, *dense, variances, seen_pairs, scores, masses, known, familiar)
-    return scores, masses, known, familiar
+    tallies = np.zeros((4, len(scores)))
+    _add_rows(indptr, predicates, chances, *weights, *dense, scores)
+    if len(variances):
+        _tally(indptr, predicates, chances, variances, seen_pairs, scores, tallies)
+    return scores, tallies
 
 
 @kernel()
 def _add_rows(
     events: NDArray[np.int64],
     predicates: NDArray[np.int32],
+    chances: NDArray[np.float32],
     indptr: NDArray[np.int64],
     labels: NDArray[np.uint16],
     values: NDArray[np.float32],
     dense_numbers: NDArray[np.int32],
     dense_rows: NDArray[np.float32],
-    variances: NDArray[np.float32],
-    seen_pairs: NDArray[np.uint8],
     scores: Floats,
-    masses: Floats,
-    known: NDArray[np.int64],
-    familiar: NDArray[np.int64],
 ) -> None:
     for event in range(len(scores)):
         for position in range(events[event], events[event + 1]):
             predicate = predicates[position]
             if predicate < 0:
                 continue
-            row = dense_numbers[predicate]
+            row, chance = dense_numbers[predicate], np.float64(chances[position] if len(chances) else 1)
             if row >= 0:
                 for label in range(scores.shape[1]):
-                    scores[event, label] += dense_rows[row, label]
+                    scores[event, label] += chance * dense_rows[row, label]
             else:
                 # Unsigned positions spare the loop a test for negative indices.
                 for at in range(np.uint64(indptr[predicate]), np.uint64(indptr[predicate + 1])):
-                    scores[event, labels[at]] += values[at]
-            if len(variances):
-                masses[event] += variances[predicate]
-                known[event] += 1
-        if len(seen_pairs):
-            best = 0
-            for label in range(scores.shape[1]):
-                best = label if scores[event, label] > scores[event, best] else best
-            for position in range(events[event], events[event + 1]):
-                if predicates[position] >= 0:
-                    familiar[event] += seen_pairs[predicates[position], best >> 3] >> (7 - (best & 7)) & 1
+                    scores[event, labels[at]] += chance * values[at]
+
+
+@kernel()
+def _tally(
+    events: NDArray[np.int64],
+    predicates: NDArray[np.int32],
+    chances: NDArray[np.float32],
+    variances: NDArray[np.float32],
+    seen_pairs: NDArray[np.uint8],
+    scores: Floats,
+    tallies: Floats,
+) -> None:
+    for event in range(len(scores)):
+        best = 0
+        for label in range(scores.shape[1]):
+            best = label if scores[event, label] > scores[event, best] else best
+        mass = fired = known = familiar = 0.0
+        for position in range(events[event], events[event + 1]):
+            predicate, chance = predicates[position], np.float64(chances[position] if len(chances) else 1)
+            fired += chance
+            if predicate >= 0:
+                mass += chance * variances[predicate]
+                known += chance
+                if len(seen_pairs):
+                    familiar += chance * (seen_pairs[predicate, best >> 3] >> (7 - (best & 7)) & 1)
+        tallies[0, event], tallies[1, event], tallies[2, event], tallies[3, event] = (
+            mass,
+            fired,
+            known,
+            familiar,
+        )
 
 
 def log_softmax(scores: Floats) -> Floats:

@@ -73,10 +73,11 @@ class Extractor:
         *,
         trace: bool = False,
         repeats: bool = False,
+        count: bool = False,
     ) -> Firings:
         """Every rule. A tagger gives the hash of each token's label."""
-        counts = self.word_counts(table, vocabulary)
-        return fire(self._all, table, counts, label_hashes, trace=trace, repeats=repeats)
+        words = self.word_counts(table, vocabulary)
+        return fire(self._all, table, words, label_hashes, trace=trace, repeats=repeats, count=count)
 
     def fire_for_decoding(self, table: TokenTable, word_counts: NDArray[np.int64]) -> tuple[Firings, Firings]:
         """The keys of the rules that read no label, and the stems of those that do."""

@@ -78,6 +78,8 @@ class Firings:
     keys: Keys
     sites: NDArray[np.int32]
     """If traced, for each key: its example, its token, and which combination of values it is."""
+    counts: NDArray[np.int32]
+    """If counted, how often each key fired in its event."""
 
 
 def fire(
@@ -88,6 +90,7 @@ def fire(
     *,
     trace: bool = False,
     repeats: bool = False,
+    count: bool = False,
 ) -> Firings:
     """Without `label_hashes`, a rule that reads labels gives the stem that the decoder extends with them.
 
@@ -120,10 +123,11 @@ def fire(
                 f"The template fires more than {MOST_FIRINGS:,} times on one batch of text. Split very long "
                 "texts, or use fewer templates and fewer conjunctions of chars()."
             )
+    counts = np.ones(indptr[-1] if count else 0, np.int32)
     # Keys can repeat within an event only if a rule slides over tokens or an atom has several values.
     if not repeats and (not program.per_token or table.is_multi_valued):
-        _drop_repeats(indptr, keys, sites)
-    return Firings(indptr, keys[: indptr[-1]], sites[: indptr[-1]])
+        _drop_repeats(indptr, keys, sites, counts)
+    return Firings(indptr, keys[: indptr[-1]], sites[: indptr[-1]], counts[: indptr[-1]])
 
 
 @kernel()
@@ -230,7 +234,9 @@ def _with_history(key: np.uint64, bits: int, label_hashes: Keys, start: int, tok
 
 
 @kernel()
-def _drop_repeats(indptr: NDArray[np.int64], keys: Keys, sites: NDArray[np.int32]) -> None:
+def _drop_repeats(
+    indptr: NDArray[np.int64], keys: Keys, sites: NDArray[np.int32], counts: NDArray[np.int32]
+) -> None:
     """Keeps each event's first firing of a key, in place."""
     longest = 0
     for event in range(len(indptr) - 1):
@@ -255,6 +261,8 @@ def _drop_repeats(indptr: NDArray[np.int64], keys: Keys, sites: NDArray[np.int32
                     for column in range(3):
                         sites[kept, column] = sites[position, column]
                 kept += 1
+            elif len(counts):
+                counts[seen[entry]] += 1
         start = end
         indptr[event + 1] = kept
 

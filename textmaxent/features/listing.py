@@ -1,5 +1,6 @@
 """The predicates of one example, with their templates and words, for showing to a person."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -19,6 +20,7 @@ class Fired:
     value: str
     tokens: list[int] = field(default_factory=list)
     """Every token that it read, wherever it fired, counted from the start of its rule's text column."""
+    count: int = 1
 
 
 def list_predicates(
@@ -31,6 +33,7 @@ def list_predicates(
     owners = np.repeat(np.arange(len(firings.indptr) - 1), np.diff(firings.indptr))
     starts = table.starts.tolist()
     events: list[dict[int, Fired]] = [{} for _ in firings.indptr[1:]]
+    repeats: Counter[tuple[int, int]] = Counter()
     columns = (owners, firings.keys, rule_numbers(firings.keys), firings.sites)
     for value, event, key, number, (example, token, _) in zip(
         values, *(column.tolist() for column in columns), strict=True
@@ -38,7 +41,9 @@ def list_predicates(
         rule = plan.rules[number]
         segment = example * max(len(plan.sources), 1) + rule.source
         fired = events[event].setdefault(key, Fired(key, number, value))
+        repeats[event, key] += 1
         fired.tokens.extend(tokens_read(rule, token, starts[segment], starts[segment + 1]))
     return [
-        [Fired(f.key, f.rule, f.value, sorted(set(f.tokens))) for f in event.values()] for event in events
+        [Fired(f.key, f.rule, f.value, sorted(set(f.tokens)), repeats[at, f.key]) for f in event.values()]
+        for at, event in enumerate(events)
     ]

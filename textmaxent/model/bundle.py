@@ -16,6 +16,7 @@ from textmaxent.features.extractor import Extractor
 from textmaxent.features.firing import NO_LABELS, Firings
 from textmaxent.model.column_values import check_columns
 from textmaxent.model.decision import Decision, Evidence
+from textmaxent.model.excerpts import excerpt_chances
 from textmaxent.model.inventory import Inventory
 from textmaxent.model.labels import Label, label_numbers
 from textmaxent.model.record import Record
@@ -24,7 +25,7 @@ from textmaxent.text.languages import describe_spacy
 from textmaxent.text.table import TableMaker, TokenTable
 
 NO_BITS = np.empty((0, 0), np.uint8)
-_NO_VARIANCES = np.empty(0, np.float32)
+_NO_FLOATS = np.empty(0, np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,24 +91,28 @@ class Model:
             check_columns(self.plan, self.inventory.column_values, table)
             yield table
 
-    def evidence(self, firings: Firings) -> Evidence:
-        variances = _NO_VARIANCES if self.decision.reference_mass is None else self.variances
-        predicates = self.inventory.index.find(firings.keys)
-        sums, masses, known, familiar = score_events(
-            firings.indptr, predicates, self.weights, self._dense_rows, variances, self.seen_pairs
-        )
-        fired = firings.indptr[1:] - firings.indptr[:-1]
-        return Evidence(
-            sums, masses, masses - self._bias_mass if len(variances) else masses, fired, known, familiar
-        )
-
-    def evidence_in(self, table: TokenTable, history: Keys = NO_LABELS) -> Evidence:
+    def fire(self, table: TokenTable, history: Keys = NO_LABELS) -> Firings:
         """A tagger gives the hash of each token's label as the `history`."""
-        return self.evidence(self.extractor.fire(table, self.inventory.vocabulary, history))
+        count = self.decision.most_predicates is not None
+        return self.extractor.fire(table, self.inventory.vocabulary, history, count=count)
+
+    def look_up(self, firings: Firings) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+        """Each key's predicate and, if any text is so long that it is scored by excerpts, its chance."""
+        predicates, most = self.inventory.index.find(firings.keys), self.decision.most_predicates
+        if most is None or not len(long := np.flatnonzero(firings.indptr[1:] - firings.indptr[:-1] > most)):
+            return predicates, _NO_FLOATS
+        return predicates, excerpt_chances(self.plan, firings, predicates >= 0, long, most)
+
+    def evidence(self, firings: Firings) -> Evidence:
+        variances = _NO_FLOATS if self.decision.reference_mass is None else self.variances
+        sums, (masses, *counts) = score_events(
+            firings.indptr, *self.look_up(firings), self.weights, self._dense_rows, variances, self.seen_pairs
+        )
+        return Evidence(sums, masses, masses - self._bias_mass if len(variances) else masses, *counts)
 
     def scores(self, table: TokenTable, history: Keys = NO_LABELS) -> Floats:
         """N × L."""
-        return self.decision.scores(self.evidence_in(table, history))
+        return self.decision.scores(self.evidence(self.fire(table, history)))
 
     def names(self) -> list[str]:
         """Each predicate's values. One that has no weight left has no name."""

@@ -9,8 +9,8 @@ unlike the training data, on which a linear model would extrapolate:
        usual share, squared. A text of another subject has known words, but no one label has seen them all.
     f  flattening: max(lead / typical lead, ½)^−γ. Evidence that is counted many times over, as overlapping
        words are, drives scores too far apart. With γ below 1, a larger lead is still a larger probability.
-    λ  trust: 1 unless the text has far less evidence than training texts, has more predicates than they, or
-       is mostly unknown. The scores then fade to r, those of the labels' frequencies.
+    λ  trust: 1 unless the text has far less evidence than training texts, or has little and is mostly
+       unknown. The scores then fade to r, those of the labels' frequencies.
 
 Sums and scores are N × L. φ and f are the same for all of an event's labels, so they change no answer.
 """
@@ -45,9 +45,9 @@ class Evidence(NamedTuple):
     """The summed variances of the known predicates."""
     net_masses: Floats
     """The same without the bias."""
-    fired: NDArray[np.int64]
-    known: NDArray[np.int64]
-    familiar: NDArray[np.int64]
+    fired: Floats
+    known: Floats
+    familiar: Floats
     """How many predicates training saw with the label that has the highest sum."""
 
     @staticmethod
@@ -70,7 +70,7 @@ class Decision(BaseModel):
     base_scores: tuple[Annotated[float, Field(ge=-100, le=100)], ...] = ()
     """r: the log of each label's frequency or, for multi-label data, its log odds."""
     least_mass: _Size = 0.0
-    most_predicates: Annotated[float, Field(ge=1, le=1e30)] = 1e30
+    most_predicates: Annotated[float, Field(ge=1, le=1e30)] | None = None
     """With `least_mass`, the range of all but the most extreme training events."""
     least_coverage: _Share = 0.0
     usual_familiarity: tuple[Annotated[float, Field(ge=1e-9, le=1)], ...] = ()
@@ -103,10 +103,7 @@ class Decision(BaseModel):
             factors = length_scales(evidence.masses, self.reference_mass)
         if self.usual_familiarity:
             usual = np.take(self.usual_familiarity, evidence.sums.argmax(axis=1))
-            # The longer a text, the more of its distinct predicates are rare, whatever its subject.
-            factors *= np.minimum(evidence.familiar / evidence.fired / usual, 1) ** (
-                2 * self._brevity(evidence)
-            )
+            factors *= np.minimum(evidence.familiar / evidence.fired / usual, 1) ** 2
             # A few common words are all familiar, and length scaling has just enlarged them.
             factors *= _ramp(evidence.net_masses, self.least_mass)
         if self.flattening:
@@ -127,16 +124,12 @@ class Decision(BaseModel):
         if not self.base_scores or self.reference_mass is None:
             return np.ones(len(evidence.sums))
         masses = evidence.net_masses
-        trust = _ramp(masses, self.least_mass * _TRUSTED_SHARE_OF_LEAST_MASS) * self._brevity(evidence)
+        trust = _ramp(masses, self.least_mass * _TRUSTED_SHARE_OF_LEAST_MASS)
         if self.least_coverage:
             # Gibberish holds a few known pieces by chance. Solid evidence counts whatever stands beside it.
             is_known = _ramp(2 * evidence.coverage() - self.least_coverage, self.least_coverage)
             trust *= np.maximum(is_known, _ramp(masses, self.reference_mass * _SOLID_SHARE_OF_MASS) ** 2)
         return trust
-
-    def _brevity(self, evidence: Evidence) -> Floats:
-        """Chance evidence grows as the length does, and length scaling takes away only the square root."""
-        return np.sqrt(self.most_predicates / np.maximum(evidence.known, self.most_predicates))
 
     def intercepts(self, trust: Floats) -> Floats:
         """λ · b + (1 − λ) · r."""

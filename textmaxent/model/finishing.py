@@ -44,6 +44,9 @@ def pruned(fit: Fit, events: Events) -> Model:
 
 
 def stamped(model: Model) -> Model:
+    model = replace(
+        model, extractor=model.extractor.knowing(model.inventory.vocabulary, model.inventory.index)
+    )
     spacy = describe_spacy(model.extractor.tables.tokeniser.nlp, bool(model.plan.template.pipeline))
     return model.recording(versions={"textmaxent": __version__, **spacy})
 

@@ -35,7 +35,8 @@ def _held_out_evidence(model: Model, shards: Sequence[Shard]) -> tuple[Evidence,
     if not known.any():
         raise TextmaxentError("The dev data has none of the training data's labels.")
     evidence = Evidence.join(
-        map_threads(lambda shard: model.evidence_in(shard.table, shard.history_hashes()), shards), known
+        map_threads(lambda shard: model.evidence(model.fire(shard.table, shard.history_hashes())), shards),
+        known,
     )
     weights = np.concatenate([shard.weights for shard in shards])[known]
     return evidence, Scored(model.decision.scores(evidence), targets[known], weights / weights.mean())

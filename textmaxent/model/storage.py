@@ -35,6 +35,7 @@ _ARRAYS = {
     "words": np.uint64,
     "word_counts": np.uint32,
     "word_tags": np.uint8,
+    "seen_pairs": np.uint8,
 }
 # A look-up reads through one bucket. Real keys are spread evenly, a few to a bucket.
 _FULLEST_BUCKET = 64
@@ -50,6 +51,7 @@ class _Description(BaseModel):
     labels: tuple[StrictStr | StrictBool | StrictInt | StrictFloat, ...]
     multi_label: bool
     scheme: Literal["bio", "bilou"] | None
+    column_values: dict[str, tuple[str, ...]] = {}
     decision: Decision
     record: Record
 
@@ -79,6 +81,7 @@ def to_arrays(model: Model) -> dict[str, NDArray[Any]]:
         labels=model.labels,
         multi_label=inventory.multi_label,
         scheme=inventory.scheme,
+        column_values=inventory.column_values,
         decision=model.decision,
         record=model.record,
     )
@@ -93,11 +96,13 @@ def to_arrays(model: Model) -> dict[str, NDArray[Any]]:
         "words": inventory.vocabulary.keys,
         "word_counts": np.minimum(inventory.vocabulary.counts, np.iinfo(np.uint32).max),
         "word_tags": model.word_tags.ravel(),
+        "seen_pairs": model.seen_pairs.ravel(),
     }
     return {name: array.astype(_ARRAYS[name], copy=False) for name, array in arrays.items()}
 
 
 def from_arrays(arrays: Mapping[str, NDArray[Any]]) -> Model:
+    arrays = {"seen_pairs": np.empty(0, np.uint8), **arrays}  # Format 1 has none.
     _require(set(arrays) == set(_ARRAYS), "it has the wrong set of arrays")
     for name, dtype in _ARRAYS.items():
         _require(
@@ -111,16 +116,24 @@ def from_arrays(arrays: Mapping[str, NDArray[Any]]) -> Model:
     index = Index.of(arrays["keys"])
     _require(np.diff(index.directory).max() <= _FULLEST_BUCKET, "its keys are not hashes")
     vocabulary = Counts(arrays["words"], arrays["word_counts"].astype(np.int64))
-    word_tags = arrays["word_tags"].reshape(-1, _bytes_a_word(described))
+    word_tags = arrays["word_tags"].reshape(-1, _bytes_a_row(described))
     return Model(
         extractor.knowing(vocabulary, index),
-        Inventory(described.labels, described.multi_label, vocabulary, index, described.scheme),
+        Inventory(
+            described.labels,
+            described.multi_label,
+            vocabulary,
+            index,
+            described.scheme,
+            described.column_values,
+        ),
         SparseWeights(running_total(arrays["row_sizes"]), arrays["weight_labels"], arrays["weight_values"]),
         arrays["variances"],
         described.decision,
         described.record,
         arrays["names"],
         word_tags,
+        arrays["seen_pairs"].reshape(-1, _bytes_a_row(described)),
     )
 
 
@@ -133,6 +146,16 @@ def _check_description(described: _Description, extractor: Extractor) -> None:
     )
     _require(
         len(record.label_counts) == len(labels) and bool(record.objective_history), "its record is incomplete"
+    )
+    decision = described.decision
+    _require(
+        {len(decision.base_scores), len(decision.usual_familiarity)} <= {0, len(labels)}
+        and not (described.multi_label and (decision.usual_familiarity or decision.flattening)),
+        "its calibration does not fit its labels",
+    )
+    _require(
+        decision.reference_mass is not None or not (decision.usual_familiarity or decision.most_predicates),
+        "its calibration needs length scaling",
     )
     _require(list(record.predicates) == plan.entries, "its record does not fit its template")
     if record.indicator_columns:
@@ -172,13 +195,13 @@ def _check_arrays(arrays: Mapping[str, NDArray[Any]], described: _Description, n
     _require(
         len(words) == len(arrays["word_counts"]) and (words[1:] > words[:-1]).all(), "its vocabulary is wrong"
     )
+    sizes = {len(keys) * _bytes_a_row(described)} | (set() if described.decision.usual_familiarity else {0})
+    _require(len(arrays["seen_pairs"]) in sizes, "its seen pairs are incomplete")
     listed = len(words) if described.record.settings.tag_dictionary else 0
-    _require(
-        len(arrays["word_tags"]) == listed * _bytes_a_word(described), "its tag dictionary is incomplete"
-    )
+    _require(len(arrays["word_tags"]) == listed * _bytes_a_row(described), "its tag dictionary is incomplete")
 
 
-def _bytes_a_word(described: _Description) -> int:
+def _bytes_a_row(described: _Description) -> int:
     return (len(described.labels) + 7) // 8
 
 

@@ -286,7 +286,7 @@ def _merged_decision(model: Model, result: Fit, learnt: tuple[Floats, float]) ->
     if old.base_scores:
         changes["base_scores"] = base_scores(result.record.settings, result.inventory, *learnt)
         changes["least_mass"] = min(old.least_mass, new.least_mass)
-        changes["most_predicates"] = max(old.most_predicates, new.most_predicates)
+        changes["most_predicates"] = max(old.most_predicates or 1, new.most_predicates or 1)
     return old.model_copy(update=changes)
 
 

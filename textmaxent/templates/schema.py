@@ -20,7 +20,7 @@ def _no_truth_value(value: Any) -> Any:
 _Numeric = BeforeValidator(_no_truth_value)
 _Count = Annotated[int, Field(ge=1, le=10**9), _Numeric]
 _Amount = Annotated[float, Field(ge=0, le=1e9), _Numeric]
-_Variance = Annotated[float, Field(ge=1e-9, le=1e9), _Numeric]
+_Variance = Annotated[float, Field(ge=1e-9, le=1e20), _Numeric]
 
 
 class _Closed(BaseModel):
