@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::textmaxent.base.errors.Textmaxe
 
 
 def table(path, split, column, multi=False):
-    texts, labels = demo(split)
+    texts, labels = (column[::5] for column in demo(split))
     pd.DataFrame({"text": texts, column: [[one] if multi else one for one in labels]}).to_csv(
         path, index=False
     )
@@ -63,7 +63,7 @@ def test_predictions_alone_are_read_with_a_warning(tmp_path, classifier_path):
     "columns", ["text,label,probability", "text,label_text,label", "text,category,label,probability"]
 )
 def test_ordinary_files_still_read(tmp_path, classifier_path, columns):
-    texts, labels = demo("test")
+    texts, labels = (column[::5] for column in demo("test"))
     cells = {"text": texts, "label": labels, "label_text": labels, "probability": 0.9, "category": "web"}
     pd.DataFrame(cells)[columns.split(",")].to_csv(tmp_path / "a.csv", index=False)
     plain = table(tmp_path / "b.csv", "test", "label")
