@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-for name in ("accuracy", "solvers", "pipeline", "workbench", "scale"):
+for name in ("accuracy", "confidence", "solvers", "pipeline", "workbench", "scale"):
     print(f"## {name}\n", flush=True)
     # A process each, so that none inherits another's memory.
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

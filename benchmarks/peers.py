@@ -34,6 +34,14 @@ def svm(corpus: str, train: Examples) -> Any:
     )
 
 
+def logistic_regression(corpus: str, train: Examples, strength: float) -> Any:
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+
+    model = make_pipeline(tfidf(corpus), LogisticRegression(C=strength, solver="newton-cg"))
+    return model.fit(train.inputs["text"], train.labels)
+
+
 def multi_label_svm_f1(train: Examples, dev: Examples, test: Examples) -> float:
     """One SVM a label, and one threshold chosen on the dev data."""
     from sklearn.metrics import f1_score

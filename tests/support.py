@@ -39,6 +39,13 @@ def demo_pos(split):
     return [[row[1] for row in block] for block in rows], [[row[3] for row in block] for block in rows]
 
 
+def sms(corpora):
+    """The ham and the spam."""
+    lines = (corpora / "sms_spam/SMSSpamCollection").read_text(encoding="utf-8").rstrip("\n").split("\n")
+    rows = [line.split("\t", 1) for line in lines]
+    return [[text for label, text in rows if label == wanted] for wanted in ("ham", "spam")]
+
+
 def run(*arguments, stdin=None, code=0):
     """The command line, in this process."""
     result = CliRunner().invoke(app, list(map(str, arguments)), input=stdin, catch_exceptions=False)

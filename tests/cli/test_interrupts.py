@@ -6,11 +6,13 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.support import run, run_json
-from textmaxent import load
+from tests.support import demo, run, run_json
+from textmaxent import TextClassifier, load
+from textmaxent.base.examples import Examples
 from textmaxent.cli.cluster import ClusterOptions
 from textmaxent.cli.progress import _Watch
 from textmaxent.model import container, storage
+from textmaxent.model.splitting import held_out_part
 
 TRAIN = ["train", "demo", "-t", "words"]
 
@@ -72,13 +74,15 @@ def test_a_finished_model_is_saved_under_its_own_name(command, moment, output, c
 
 @pytest.mark.parametrize("solver", ["iis", "lbfgs"])
 def test_between_the_two_fits_the_first_ones_work_is_kept_but_replaces_nothing(output, monkeypatch, solver):
-    summary = run_json(*TRAIN, "--solver", solver, "-o", output.with_name("whole.tmx"), "--test", "demo")
+    examples = Examples({"text": demo("train")[0]}, demo("train")[1])
+    kept, _ = examples.parted(~held_out_part(examples, 5))
+    first = TextClassifier("words", solver=solver, calibrate=False).fit(kept.inputs["text"], kept.labels)
     interrupt_at(monkeypatch, "training", None)
     run(*TRAIN, "--solver", solver, "-o", output, code=130)
     assert output.read_bytes() == b"older"
     partial = load(output.with_name("m.interrupted.tmx"))
     assert partial.stop_reason_ == "interrupted"
-    assert partial.score("demo") == pytest.approx(summary["test"]["accuracy"], abs=0.06)
+    assert partial.score("demo") >= first.score("demo") - 0.02
 
 
 def test_a_second_ctrl_c_stops_at_once(output, monkeypatch):

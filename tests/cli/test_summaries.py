@@ -36,7 +36,7 @@ def test_training(table, options, monkeypatch):
     for row in (
         ["template", "words"],
         ["text column", "Review"],
-        ["label column", "Category"],
+        ["target column", "Category"],
         ["weight column", "W"],
     ):
         assert row in rows
@@ -59,7 +59,7 @@ def test_evaluating_names_the_columns_of_the_data_and_not_of_the_model(table):
     assert setup_of(summary["test"]) == ["words", ["Review"], [], "Category", None, None]
     assert ["split", "train"] in rows_of(run("evaluate", model, "demo", "--split", "train").stdout)
     run("evaluate", model, table, "--report", page)
-    for name, value in (("template", "words"), ("text column", "Review"), ("label column", "Category")):
+    for name, value in (("template", "words"), ("text column", "Review"), ("target column", "Category")):
         assert f"{name}</td><td>{value}</td>" in page.read_text(encoding="utf-8")
 
 

@@ -46,7 +46,8 @@ def test_predictions_beside_true_labels_are_refused(tmp_path, column, gold, outp
         message = refusal(*command)
         assert f"--label-column {gold} " in message
         assert f"--label-column label{'s' * multi} " in message
-    assert run_json("evaluate", model, once, "--label-column", gold) == run_json("evaluate", model, test)
+    expected = run_json("evaluate", model, test) | {"label_column": gold}
+    assert run_json("evaluate", model, once, "--label-column", gold) == expected
     run("train", once, "--label-column", gold, "--test", once, "-o", other)
     frame = pd.read_csv(once) if output.endswith("csv") else pd.read_json(once, lines=True)
     with pytest.raises(TextmaxentError, match=gold):

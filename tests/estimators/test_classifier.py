@@ -60,8 +60,12 @@ def test_strings_docs_generators_and_datasets_are_the_same_data(classifier):
     expected = classifier.predict_proba(TEST_TEXTS)
     names = sorted(set(LABELS))
     dataset = Dataset.from_dict({"sentence": TEXTS, "label": list(map(names.index, LABELS))})
+    nlp = spacy.blank("en")
+    nlp.tokenizer.add_special_case(
+        "IVE", [{"ORTH": "I"}, {"ORTH": "VE"}]
+    )  # A Doc's tokens are never split again.
     fits = [
-        TextClassifier().fit(spacy.blank("en").pipe(TEXTS), iter(LABELS)),
+        TextClassifier().fit(nlp.pipe(TEXTS), iter(LABELS)),
         TextClassifier().fit(np.array(TEXTS), np.array(LABELS)),
         TextClassifier().fit(dataset.cast_column("label", ClassLabel(names=names))),
         TextClassifier().fit(dataset["sentence"], LABELS),

@@ -103,13 +103,17 @@ def test_roc_auc_on_two_columns(form, is_one_hot):
     assert cross_val_predict(model, TEXTS, y, cv=HALVES, method="predict_proba").shape == y.shape
 
 
-def test_a_datasets_columns_and_rows_can_be_split():
+def test_a_dataset_and_its_columns_and_rows_can_be_split():
     model = TextClassifier("words", calibrate=False)
     dataset = Dataset.from_dict({"text": TEXTS, "label": LABELS})
     dataset = dataset.cast_column("label", ClassLabel(names=sorted(set(LABELS))))
     expected = cross_val_score(model, TEXTS, LABELS, cv=HALVES)
-    for data in ((dataset["text"], dataset["label"]), (dataset.to_pandas(),), (dataset.to_list(),)):
+    tables = ((dataset,), (dataset, dataset["label"]), (dataset.to_pandas(),), (dataset.to_list(),))
+    for data in ((dataset["text"], dataset["label"]), *tables):
         np.testing.assert_allclose(cross_val_score(model, *data, cv=HALVES), expected)
+    predicted = cross_val_predict(model, TEXTS, LABELS, cv=HALVES)
+    assert cross_val_predict(model, dataset, cv=HALVES).tolist() == predicted.tolist()
+    assert (dataset[0]["text"], dataset[[1, 2]]["text"]) == (TEXTS[0], TEXTS[1:3])
     curve = learning_curve(model, dataset.to_pandas(), None, cv=HALVES, train_sizes=[1.0])
     np.testing.assert_allclose(curve[2][0], expected)
 

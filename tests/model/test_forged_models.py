@@ -46,6 +46,7 @@ def originals():
         SequenceTagger({"features": features | {"last": "label@-1"}}, tag_dictionary=1).fit(
             WORDS, [["B-x", "I-x", "O"], ["B-x", "O"]]
         ),
+        TextClassifier({"features": features}).fit(WORDS, ["x", "y"], dev=(WORDS, ["x", "y"])),
     ]
     return [to_arrays(model._model) for model in models]
 

@@ -12,7 +12,8 @@ from textmaxent.decoding.scores import sigmoid, softmax
 from textmaxent.maxent.priors import informed_variances, pair_counts
 from textmaxent.maxent.problem import Events
 from textmaxent.maxent.solve import SOLVERS
-from textmaxent.model.calibration import Scored, choose_thresholds, fit_flattening, fit_temperature
+from textmaxent.model.calibration import Scored, calibrated, choose_thresholds, fit_temperature
+from textmaxent.model.decision import Decision, Evidence
 
 TEXTS, LABELS = demo("train")
 DEV = demo("test")
@@ -54,8 +55,8 @@ def test_length_scaling_divides_by_the_root_of_the_number_of_predicates():
     fitted = TextClassifier({"features": {"w": {"of": "lower"}}}, prior="flat", length_scaling=True, prune=0)
     model = fitted.fit(texts, [0, 1, 0, 1])._model
     weights = dict(zip(model.names(), model.weights.dense(np.arange(7), 2), strict=True))
-    expected = softmax(sum(weights[name] for name in ("", *"apqrs"))[None] * np.sqrt(3.5 / 6))
-    np.testing.assert_allclose(fitted.predict_proba([[*"apqrs", "unknown"]]), expected, rtol=1e-5)
+    expected = softmax(sum(weights[name] for name in ("", *"apqr"))[None] * np.sqrt(3.5 / 5))
+    np.testing.assert_allclose(fitted.predict_proba([[*"apqr", "unknown"]]), expected, rtol=1e-5)
 
 
 def test_the_default_variance_is_smaller_for_longer_texts(classifier):
@@ -130,8 +131,14 @@ def test_flattening_is_found_where_evidence_is_overcounted_and_only_there():
     random = np.random.default_rng(0)
     scores = random.normal(0, 2, (5000, 6))
     labels = (scores + random.gumbel(size=scores.shape)).argmax(axis=1)
-    assert fit_flattening(Scored(scores, labels, np.ones(5000)))[1] == 0
-    assert fit_flattening(Scored(scores * scores.std(axis=1, keepdims=True), labels, np.ones(5000)))[1] == 0.5
+
+    def flattening(sums):
+        ones = np.ones(len(sums))
+        evidence, held = Evidence(sums, *[ones] * 5), Scored(sums, labels, ones)
+        return calibrated(Decision(), evidence, held, flattens=True, has_seen_pairs=False).flattening
+
+    assert flattening(scores) == 0
+    assert flattening(scores * Decision(flattened_by="lead").spreads(scores)[:, None]) == 0.5
 
 
 def test_a_flattened_model_keeps_its_answers_and_explains_them(classifier, tmp_path):
@@ -310,3 +317,11 @@ def test_a_label_added_to_a_multi_label_model_is_not_given_to_everything():
     fitted = TextClassifier("words").fit(TEXTS, [[label] for label in LABELS]).update(gifts, [["gifts"]] * 5)
     assert sum("gifts" in labels for labels in fitted.predict(DEV[0])) < 10
     assert all("gifts" in labels for labels in fitted.predict(gifts))
+
+
+def test_classic_iis_goes_on_from_the_fit_on_a_part():
+    settings = {"solver": "iis-classic", "tol": 0, "max_iter": 5}
+    cold, warm = (
+        TextClassifier("words", calibrate=on, **settings).fit(TEXTS, LABELS) for on in (False, True)
+    )
+    assert warm.objective_history_[0] < 0.9 * cold.objective_history_[0]

@@ -97,13 +97,17 @@ def test_a_few_examples_teach_a_new_label_and_leave_the_rest(classifier, tmp_pat
     before, after = classifier.inspect(), model.inspect(top=1000)
     assert (after["updates"], after["examples"], after["held_out"]) == (1, 404, None)
     assert after["label_counts"] == {"a_gift": 4, **before["label_counts"]}
-    assert model._model.decision == classifier._model.decision
+    by_label = {"base_scores", "usual_familiarity", "least_mass"}
+    new, old = model._model.decision, classifier._model.decision
+    assert new.model_dump(exclude=by_label) == old.model_dump(exclude=by_label)
+    assert new.usual_familiarity[1:] == old.usual_familiarity
+    np.testing.assert_allclose(model.predict_proba([""])[0], [4 / 404] + [50 / 404] * 8, rtol=1e-4)
     assert all(feature["value"] for features in after["strongest"].values() for feature in features)
     assert "zyzzyva" in [feature["value"] for feature in after["strongest"]["a_gift"]]
 
     def untouched(one):
-        parts = one.explain("coupon", label="discounts", against="billing").contributions
-        return next(part.weight for part in parts if (part.template, part.value) == ("word", "coupon"))
+        row = one._model.names().index("coupon")
+        return one._model.weights.dense(np.array([row]), len(one.classes_))[0, -8:].tolist()
 
     assert untouched(model) == pytest.approx(untouched(classifier))
 

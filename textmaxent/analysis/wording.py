@@ -26,7 +26,7 @@ _SCORES = {
 _COLUMNS = {
     "text_columns": "text column",
     "other_columns": "other column",
-    "label_column": "label column",
+    "label_column": "target column",
     "weight_column": "weight column",
 }
 _UNNAMED = "unnamed, kept in the model"

@@ -20,7 +20,11 @@ Data = Annotated[str, Argument(metavar="DATA", help=_DATA_HELP)]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 TemplateName = Annotated[
     str | None,
-    Option("--template", "-t", help="A shipped template or a path. Default: text, or pos for token data."),
+    Option(
+        "--template",
+        "-t",
+        help="A shipped template or a path. Default: text; for token data, pos, ner or chunk.",
+    ),
 ]
 Language = Annotated[str | None, Option(help="A spaCy language code, such as de or zh. Default: en.")]
 WeightColumn = Annotated[str | None, Option(metavar="NAME", help="The column of example weights.")]

@@ -97,6 +97,8 @@ def text(value: Any) -> Any:
 
 def field(value: Any) -> str | list[str]:
     items = None if isinstance(value, str) else as_list(value)
+    if any(isinstance(item, float) and math.isfinite(item) and not item.is_integer() for item in items or ()):
+        raise BadCell("holds real numbers, but features are binary. Give their buckets, such as int(10 * x)")
     return name(value) if items is None else names(items)
 
 

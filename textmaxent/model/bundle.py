@@ -87,12 +87,11 @@ class Model:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     def tables(self, examples: Examples) -> Iterator[TokenTable]:
-        for table in map(self.table_maker.table, self.table_maker.batches(examples, shared=True)):
-            check_columns(self.plan, self.inventory.column_values, table)
-            yield table
+        return map(self.table_maker.table, self.table_maker.batches(examples, shared=True))
 
     def fire(self, table: TokenTable, history: Keys = NO_LABELS) -> Firings:
         """A tagger gives the hash of each token's label as the `history`."""
+        check_columns(self.plan, self.inventory.column_values, table)
         count = self.decision.most_predicates is not None
         return self.extractor.fire(table, self.inventory.vocabulary, history, count=count)
 

@@ -22,7 +22,7 @@ from textmaxent.model.decision import EXTREME_SHARE, Decision, Evidence
 # A pull toward T = 1 and b = 0, which matters only when the held-out events are few or all correct.
 _PULL = 2.0
 _SHARPNESS_RANGE = (0.05, 20.0)
-_FLATTENINGS = (0.0, 0.15, 0.3, 0.5, 0.7)
+_FLATTENINGS = (0.0, 0.15, 0.3, 0.5)
 # Flattening is used only if it makes the held-out labels this many nats more likely.
 _LEAST_GAIN = 1.0
 # Trust falls below this share of the coverage that nearly all held-out events have.
@@ -30,7 +30,7 @@ _TRUSTED_SHARE_OF_COVERAGE = 0.75
 # The events that stand for all labels in each label's usual familiarity.
 _POOLED_EVENTS = 2
 # This share of held-out events is less than fully familiar.
-_FAMILIAR_QUANTILE = 0.75
+_FAMILIAR_QUANTILE = 0.9
 _MOST_STEPS = 100
 _THRESHOLDS = np.arange(1, 100) / 100
 # A label needs this many held-out examples for its own threshold to count as much as the shared one.

@@ -6,8 +6,8 @@ s is the length scale, T the temperature and b a multi-label model's offset. The
 unlike the training data, on which a linear model would extrapolate:
 
     φ  familiarity: the share of the text's predicates that training saw with its best label, relative to the
-       usual share, squared. A text of another subject has known words, but no one label has seen them all.
-    f  flattening: max(lead / typical lead, ½)^−γ. Evidence that is counted many times over, as overlapping
+       usual share, to a power. A text of another subject has known words, but no one label has seen them all.
+    f  flattening: max(lead / typical lead, ⅕)^−γ. Evidence that is counted many times over, as overlapping
        words are, drives scores too far apart. With γ below 1, a larger lead is still a larger probability.
     λ  trust: 1 unless the text has far less evidence than training texts, or has little and is mostly
        unknown. The scores then fade to r, those of the labels' frequencies.
@@ -34,7 +34,8 @@ EXTREME_SHARE = 0.01
 # New texts have fewer known predicates than training texts, and far fewer when those are few.
 _TRUSTED_SHARE_OF_LEAST_MASS = 1 / 8
 _SOLID_SHARE_OF_MASS = 1 / 4
-_FLATTENING_FLOORS = {"spread": 0.1, "lead": 0.5}
+_FAMILIARITY_POWER = 2.5
+_FLATTENING_FLOORS = {"spread": 0.1, "lead": 0.2}
 
 
 class Evidence(NamedTuple):
@@ -103,7 +104,7 @@ class Decision(BaseModel):
             factors = length_scales(evidence.masses, self.reference_mass)
         if self.usual_familiarity:
             usual = np.take(self.usual_familiarity, evidence.sums.argmax(axis=1))
-            factors *= np.minimum(evidence.familiar / evidence.fired / usual, 1) ** 2
+            factors *= np.minimum(evidence.familiar / evidence.fired / usual, 1) ** _FAMILIARITY_POWER
             # A few common words are all familiar, and length scaling has just enlarged them.
             factors *= _ramp(evidence.net_masses, self.least_mass)
         if self.flattening:

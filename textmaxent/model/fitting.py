@@ -99,9 +99,12 @@ def fit(
         return replace(_as_fit(data, settings, terms, anchor, features, solution), seen_pairs=seen_pairs)
 
     def report(progress: Progress) -> bool | None:
-        return watch and watch(progress, lambda: as_fit(Solution(progress.weights(), (), "stopped")))
+        return watch and watch(
+            replace(progress, objective=progress.objective * terms.unit),
+            lambda: as_fit(Solution(progress.weights(), (), "stopped")),
+        )
 
-    return as_fit(data.solve(posed, settings, anchor.start, report))
+    return as_fit(data.solve(posed, _for_solver(settings, terms), anchor.start, report))
 
 
 def _as_fit(
@@ -120,10 +123,11 @@ def _as_fit(
         template=extractor.template.name,
         settings=settings,
         events=data.n_events,
+        weight_unit=terms.unit,
         label_counts=tuple((totals / weight_unit(whole, data.n_events)).tolist()),
         predicates=predicates_per_entry(extractor.plan, inventory.index.keys),
         trained_features=n_features,
-        objective_history=solution.objective_history,
+        objective_history=tuple(value * terms.unit for value in solution.objective_history),
         stop_reason=reason,
     )
     variances, reference_mass = _lengths(terms, anchor)
@@ -174,6 +178,10 @@ def _shared_terms(data: Encoded, settings: Training) -> Terms:
     return pose(data.extractor.plan, data.inventory, settings, counts, unit)
 
 
+def _for_solver(settings: Training, terms: Terms) -> Training:
+    return settings.model_copy(update={"l1": settings.l1 / terms.unit})
+
+
 def _lengths(terms: Terms, anchor: Anchor) -> tuple[Floats, float]:
     return anchor.lengths or (terms.variances, terms.reference_mass)
 
@@ -182,8 +190,8 @@ def _posed(settings: Training, question: Question, terms: Terms, anchor: Anchor)
     variances = terms.variances if anchor.variances is None else anchor.variances
     seen = terms.seen if terms.seen is None or anchor.mean is None else terms.seen | (anchor.mean != 0)
     return Posed(
-        question,
-        None if settings.prior == "none" else variances / terms.unit,
+        replace(question, by_answer=question.by_answer / terms.unit),
+        None if settings.prior == "none" else variances,
         both(seen, anchor.pairs),
         anchor.mean,
         _lengths(terms, anchor) if settings.length_scaling else None,
@@ -212,7 +220,9 @@ def _fit_each_label(
         )
         posed = _posed(settings, question, replace(terms, seen=seen), own)
         start = _as_two_labels(anchor.start, label, (-0.5, 0.5))
-        return data.solve(posed, settings, start, lambda progress: watch and watch(progress, None))
+        return data.solve(
+            posed, _for_solver(settings, terms), start, lambda progress: watch and watch(progress, None)
+        )
 
     log_odds = np.empty((data.events.n_predicates, len(labels)), np.float32)
     histories, reasons = [], set()

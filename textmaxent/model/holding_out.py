@@ -12,7 +12,6 @@ from textmaxent.decoding.scores import sigmoid
 from textmaxent.decoding.spans import scheme_of, span_f1
 from textmaxent.model.bundle import Model
 from textmaxent.model.calibration import Scored, calibrated, choose_thresholds, fit_temperature
-from textmaxent.model.column_values import check_columns
 from textmaxent.model.decision import Evidence
 from textmaxent.model.record import HeldOut
 from textmaxent.model.shards import Shard
@@ -29,7 +28,6 @@ def score_held_out(model: Model, shards: Sequence[Shard]) -> Scored:
 def _held_out_evidence(model: Model, shards: Sequence[Shard]) -> tuple[Evidence, Scored]:
     if any((shard.label_bounds is not None) != model.inventory.multi_label for shard in shards):
         raise TextmaxentError("Of the training and the dev data, only one has lists of labels.")
-    check_columns(model.plan, model.inventory.column_values, shards[0].table)
     targets = np.concatenate([shard.targets(model.labels) for shard in shards])
     known = np.ones(len(targets), np.bool_) if targets.ndim == 2 else targets >= 0
     if not known.any():

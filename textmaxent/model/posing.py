@@ -28,7 +28,7 @@ class Terms:
     variance: float
     """The mean over all firings of the variances in J."""
     unit: float
-    """The variances in J are `variances` divided by this."""
+    """The weight that counts as one event. The solver is given J divided by this."""
     variances: Floats
     """One a predicate, for events of weight 1. With no prior all are 1, and only measure length."""
     reference_mass: float

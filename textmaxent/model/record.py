@@ -33,6 +33,8 @@ class Record(_Strict):
     """With every default filled in."""
     examples: int = 0
     events: int = 0
+    weight_unit: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """The weight that counted as one event."""
     label_counts: tuple[float, ...] = ()
     predicates: dict[str, int] = {}
     """For each template entry, before pruning."""

@@ -18,6 +18,7 @@ from textmaxent.decoding.scores import Floats
 from textmaxent.decoding.spans import OUTSIDE, Scheme, valid_transitions
 from textmaxent.decoding.viterbi import best_paths
 from textmaxent.model.bundle import Model
+from textmaxent.model.column_values import check_columns
 from textmaxent.model.labels import Label, label_numbers
 from textmaxent.model.shards import label_hashes
 from textmaxent.text.table import TokenTable
@@ -118,6 +119,7 @@ def _each_batch(
 
 
 def build_lattice(model: Model, table: TokenTable, fixed: Sequence[Fixed] = ()) -> Lattice:
+    check_columns(model.plan, model.inventory.column_values, table)
     word_counts = model.extractor.word_counts(table, model.inventory.vocabulary)
     static, stems = model.extractor.fire_for_decoding(table, word_counts)
     follows = _follows(model.labels, model.inventory.scheme)

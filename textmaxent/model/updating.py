@@ -118,6 +118,9 @@ def update(
 def _update_settings(model: Model, settings: Training) -> Training:
     """A model with no prior gets one, of the variance 1 that it stores, or nothing would hold its weights."""
     changes = {"patience": None} | ({"prior": "flat", "variance": 1.0} if settings.prior == "none" else {})
+    if isinstance(settings.variance, float):  # The update's own weights are scaled to count as whole events.
+        unit = model.record.weight_unit
+        changes |= {"variance": settings.variance * unit, "l1": settings.l1 / unit}
     return complete(settings.model_copy(update=changes), model.plan, has_dev=False)
 
 
