@@ -31,6 +31,9 @@ _TRUSTED_SHARE_OF_COVERAGE = 0.75
 _POOLED_EVENTS = 2
 # This share of held-out events is less than fully familiar.
 _FAMILIAR_QUANTILE = 0.9
+_FAMILIARITY_POWER = 2.5
+# With fewer held-out events the power is lower: in small data, texts in scope are often unfamiliar too.
+_ENOUGH_FOR_FAMILIARITY = 500
 _MOST_STEPS = 100
 _THRESHOLDS = np.arange(1, 100) / 100
 # A label needs this many held-out examples for its own threshold to count as much as the shared one.
@@ -67,8 +70,13 @@ def calibrated(
     if decision.base_scores:
         least = np.quantile(evidence.coverage(), EXTREME_SHARE)
         changes["least_coverage"] = round(float(_TRUSTED_SHARE_OF_COVERAGE * least), 4)
+    if decision.base_scores and len(masses := evidence.net_masses[evidence.net_masses > 0]):
+        # Training events have their own rare predicates, which new ones lack.
+        changes["least_mass"] = min(decision.least_mass, float(f"{np.quantile(masses, EXTREME_SHARE):.4g}"))
     if has_seen_pairs:
         changes["usual_familiarity"] = _usual_familiarity(evidence)
+        share = min(len(held.targets) / _ENOUGH_FOR_FAMILIARITY, 1)
+        changes["familiarity_power"] = round(_FAMILIARITY_POWER * share**0.5, 2)
     decision = decision.model_copy(update=changes)
     if flattens:
         decision = _flattened(decision, evidence, held)

@@ -34,7 +34,6 @@ EXTREME_SHARE = 0.01
 # New texts have fewer known predicates than training texts, and far fewer when those are few.
 _TRUSTED_SHARE_OF_LEAST_MASS = 1 / 8
 _SOLID_SHARE_OF_MASS = 1 / 4
-_FAMILIARITY_POWER = 2.5
 _FLATTENING_FLOORS = {"spread": 0.1, "lead": 0.2}
 
 
@@ -76,6 +75,7 @@ class Decision(BaseModel):
     least_coverage: _Share = 0.0
     usual_familiarity: tuple[Annotated[float, Field(ge=1e-9, le=1)], ...] = ()
     """For each label, on held-out events that were given it."""
+    familiarity_power: Annotated[float, Field(ge=0, le=10)] = 0.0
     temperature: Annotated[float, Field(ge=1e-3, le=1e3)] = 1.0
     flattening: _Share = 0.0
     flattened_by: Literal["spread", "lead"] = "spread"
@@ -88,8 +88,9 @@ class Decision(BaseModel):
 
     def for_fit(self, fitted: "Decision") -> "Decision":
         """What was chosen on held-out data, with what another fit found in its own training events."""
-        found = ("reference_mass", "base_scores", "least_mass", "most_predicates")
-        return self.model_copy(update={name: getattr(fitted, name) for name in found})
+        found = ("reference_mass", "base_scores", "most_predicates")
+        changes = {name: getattr(fitted, name) for name in found}
+        return self.model_copy(update=changes | {"least_mass": min(self.least_mass, fitted.least_mass)})
 
     def scores(self, evidence: Evidence) -> Floats:
         factors, trust = self.factors(evidence), self.trust(evidence)
@@ -104,7 +105,7 @@ class Decision(BaseModel):
             factors = length_scales(evidence.masses, self.reference_mass)
         if self.usual_familiarity:
             usual = np.take(self.usual_familiarity, evidence.sums.argmax(axis=1))
-            factors *= np.minimum(evidence.familiar / evidence.fired / usual, 1) ** _FAMILIARITY_POWER
+            factors *= np.minimum(evidence.familiar / evidence.fired / usual, 1) ** self.familiarity_power
             # A few common words are all familiar, and length scaling has just enlarged them.
             factors *= _ramp(evidence.net_masses, self.least_mass)
         if self.flattening:

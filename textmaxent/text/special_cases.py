@@ -61,6 +61,8 @@ class SpecialCases:
         return recased if len(recased) == len(chunk) else chunk
 
     def _recased_word(self, found: re.Match[str]) -> str:
+        if found[0].isalpha() and found[0].lower() not in self.contractions:
+            return found[0]
         # Around a full stop between letters, case tells an address from the end of a sentence.
         if _DOTTED_BEFORE.match(found.string, found.start()) or _DOTTED_AFTER.match(
             found.string, found.end()
@@ -74,6 +76,8 @@ class SpecialCases:
 
     def _known_spelling(self, word: str) -> str | None:
         """An apostrophe at either end may belong to the contraction, or be a quotation mark."""
+        if "'" not in word:
+            return self.contractions.get(word.lower())
         first, last = len(word) - len(word.lstrip("'")), len(word.rstrip("'"))
         for start in (max(first - 1, 0), first):
             for end in (last + 1, last):
