@@ -8,7 +8,8 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support import COMMAND, refusal
-from textmaxent import load
+from textmaxent import TextmaxentError, load
+from textmaxent.base.files import replacing
 from textmaxent.cli import corpora
 
 FAULTS = ["closed", "broken", "full"]
@@ -77,6 +78,14 @@ def test_a_result_that_finds_no_room_is_an_error(arguments):
     done = run_with(*COMMAND, *arguments, stdout="full")
     assert done.returncode == 2
     assert done.stderr == "Error: Cannot write to standard output: No space left on device.\n"
+
+
+def test_a_file_that_is_a_pipe_is_not_lost_in_silence(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    reader = os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)
+    with pytest.raises(TextmaxentError, match="Broken pipe"), replacing(tmp_path / "pipe") as file:
+        os.close(reader)
+        file.write(b"a model")
 
 
 def test_another_broken_pipe_is_an_error(monkeypatch):

@@ -57,6 +57,10 @@ def _is_stream(path: str | os.PathLike[str]) -> bool:
     return Path(path).is_char_device() or Path(path).is_fifo()
 
 
+def _is_stdout(path: str | os.PathLike[str]) -> bool:
+    return _is_stream(path) and os.path.samestat(os.stat(path), os.fstat(1))
+
+
 def _target(path: str | os.PathLike[str]) -> Path:
     target = Path(path).resolve()
     if target.is_dir():
@@ -77,6 +81,6 @@ def _reporting_faults(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if isinstance(error, BrokenPipeError) and os.path.samestat(os.stat(path), os.fstat(1)):
+        if isinstance(error, BrokenPipeError) and _is_stdout(path):
             raise OutputLost from error
         raise TextmaxentError(f"Cannot write {path}: {error.strerror or error}.") from error
