@@ -5,7 +5,7 @@ import copy
 import pytest
 
 from tests.support import demo_pos, refusal, run
-from textmaxent import SequenceTagger, TextClassifier, TextmaxentError, load
+from textmaxent import SequenceTagger, TextClassifier, TextmaxentError, TextmaxentWarning, load
 
 SENTENCES, UPOS = demo_pos("train")
 POS = [[tag.lower()[:2] for tag in tags] for tags in UPOS]
@@ -64,15 +64,14 @@ def test_a_column_of_words_may_be_all_new():
     assert len(model.predict([{"tokens": words, "lemma": words}])[0]) == 3
 
 
-def test_a_field_is_refused_only_if_many_rows_have_several_new_values():
+def test_a_field_of_new_values_is_only_warned_of():
     def table(*shops):
         return [{"text": "hello", "shop": shop} for shop in shops * 20]
 
     model = TextClassifier({"features": {"word": "lower", "shop": "field(shop)"}})
     model.fit(table("web", "app"), ["a", "b"] * 20)
-    with pytest.raises(TextmaxentError, match=r"field\(shop\).*'WEB'|'APP'"):
-        model.predict(table("WEB", "APP"))
-    assert model.predict_proba(table("kiosk")) == pytest.approx(0.5, abs=0.05)
+    with pytest.warns(TextmaxentWarning, match=r"field\(shop\).*'(WEB|APP)'"):
+        assert model.predict_proba(table("WEB", "APP")) == pytest.approx(0.5, abs=0.05)
     model.update(table("WEB", "APP"), ["a", "b"] * 20)
     assert model.predict(table("WEB", "APP")).tolist() == ["a", "b"] * 20
 

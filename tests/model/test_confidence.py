@@ -87,7 +87,7 @@ def test_a_very_long_text_is_scored_as_its_average_excerpt():
     whole, random = evidence([words.tolist()]), np.random.default_rng(0)
     assert whole.known[0] == pytest.approx(model.decision.most_predicates, abs=0.02)
     _, counts = np.unique(np.char.lower(words), return_counts=True)
-    shares = np.linspace(0, 0.1, 2000)
+    shares = np.linspace(0, 0.1, 4000)
     share = shares[np.argmax((1 - (1 - shares[:, None]) ** counts).sum(axis=1) + 1 >= whole.known[0])]
     uncut = model.deciding(most_predicates=None)
     excerpts = [words[random.random(len(words)) < share].tolist() for _ in range(3000)]
@@ -119,6 +119,8 @@ def test_explanations_still_sum_to_the_score(text, multi_label):
 def test_joined_messages_keep_their_label_and_gain_no_confidence(corpora):
     ham, spam = sms(corpora)
     model = TextClassifier().fit(ham[:3000] + spam[:450], ["ham"] * 3000 + ["spam"] * 450)
+    footed = [" ".join([text, *ham[3000 + 5 * at : 3005 + 5 * at]]) for at, text in enumerate(spam[450:])]
+    assert np.mean(model.predict(footed) == "spam") > 0.85
     for label, texts in enumerate((ham[3000:], spam[450:])):
         sure = model.predict_proba([" ".join(texts[:n]) for n in (30, 100, 290)])[:, label]
         assert sure.min() > 0.9

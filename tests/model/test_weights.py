@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support import demo, demo_pos, sms
-from textmaxent import SequenceTagger, TextClassifier, TextmaxentError, load
+from textmaxent import MaxEnt, SequenceTagger, TemplateVectorizer, TextClassifier, TextmaxentError, load
 
 TEXTS, LABELS = demo("train")
 TESTS = demo("test")[0]
@@ -81,6 +81,22 @@ def test_example_weights_that_follow_the_label_are_class_weights(options):
     plain = TextClassifier("words", calibrate=False).fit(TEXTS, LABELS, **options)
     np.testing.assert_allclose(by_example._model.variances, plain._model.variances, rtol=1e-5)
     np.testing.assert_allclose(by_example.predict_proba(TESTS), by_class.predict_proba(TESTS), atol=1e-3)
+
+
+def test_a_few_rows_that_are_weighted_otherwise_do_not_bring_the_lost_recall_back(corpora):
+    ham, spam = sms(corpora)
+    texts, labels = ham[:2980] + spam[:20], ["ham"] * 2980 + ["spam"] * 20
+    plain, heavy = (
+        np.mean(TextClassifier().fit(texts, labels, weights).predict(spam[20:]) == "spam")
+        for weights in (None, [1000] + [1] * 2980 + [1000] * 19)
+    )
+    assert heavy > plain + 0.1
+
+
+def test_the_bare_trainer_takes_small_weights_alike():
+    matrix = TemplateVectorizer("words").fit_transform(TEXTS)
+    plain, small = (MaxEnt().fit(matrix, LABELS, weights) for weights in (None, [1 / 400] * 400))
+    np.testing.assert_allclose(small.predict_proba(matrix), plain.predict_proba(matrix), atol=0.01)
 
 
 def test_a_heavier_class_never_loses_recall(corpora):

@@ -17,6 +17,7 @@ from textmaxent.base.errors import TextmaxentError, listing, suggest
 from textmaxent.maxent.problem import Events, Problem
 from textmaxent.maxent.solve import seen_pairs, solve
 
+_DEFAULT_VARIANCE = 10.0
 _PAIRS = ("all", "seen")
 
 
@@ -26,7 +27,8 @@ class MaxEnt(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     solver : the name of the algorithm; all reach the same optimum.
-    variance : σ² of the Gaussian prior: a number, one number a column, or None for no prior.
+    variance : σ² of the Gaussian prior: a number, one number a column, or None for no prior. "scale" is
+        10, divided by the mean weight if that is under 1, so that small weights are no strong prior.
     pairs : "all" pairs each column with every label; "seen" only with those it occurs with.
     tol : training ends when the objective is within about this fraction of its optimum; 0 never ends early.
     max_iter : the most iterations to run.
@@ -44,7 +46,7 @@ class MaxEnt(ClassifierMixin, BaseEstimator):
         self,
         solver: str = "iis",
         *,
-        variance: ArrayLike | None = 10.0,
+        variance: ArrayLike | str | None = "scale",
         pairs: str = "all",
         tol: float = 1e-4,
         max_iter: int = 100,
@@ -76,9 +78,7 @@ class MaxEnt(ClassifierMixin, BaseEstimator):
             # An example of no weight must count for nothing, here too.
             kept = slice(None) if event_weights is None else np.flatnonzero(event_weights)
             pairs = seen_pairs(_events(matrix[kept]), labels[kept], len(classes))
-        variance = (
-            None if self.variance is None else _one_each("variance", self.variance, X.shape[1], "column")
-        )
+        variance = self._variances(X.shape[1], event_weights)
         problem = Problem(events, labels, len(classes), variance, pairs, event_weights=event_weights)
         solution = solve(problem, self.solver, tol=self.tol, max_iter=self.max_iter)
 
@@ -116,6 +116,17 @@ class MaxEnt(ClassifierMixin, BaseEstimator):
         with _as_users_mistake():
             X = validate_data(self, X, accept_sparse="csr", reset=False, ensure_min_samples=0)
         return _binary(X) @ self.coef_.T
+
+    def _variances(
+        self, n_columns: int, event_weights: NDArray[np.float64] | None
+    ) -> NDArray[np.float64] | None:
+        if not (isinstance(self.variance, str) and self.variance == "scale"):
+            return (
+                None if self.variance is None else _one_each("variance", self.variance, n_columns, "column")
+            )
+        counted = np.empty(0) if event_weights is None else event_weights[event_weights > 0]
+        unit = np.minimum(counted, len(counted)).mean() if len(counted) else 1.0
+        return np.full(n_columns, _DEFAULT_VARIANCE / min(unit, 1.0))
 
     def _event_weights(
         self, classes: NDArray[Any], labels: NDArray[np.int32], sample_weight: ArrayLike | None

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from textmaxent.base.errors import TextmaxentError, listing
+from textmaxent.base.errors import TextmaxentError, listing, warn
 from textmaxent.templates.attributes import Attribute
 from textmaxent.templates.plan import Plan
 from textmaxent.text.table import TokenTable
@@ -23,7 +23,6 @@ _MOST_SEEN_ONCE = 0.05
 _MOST_VALUES_A_WORD = 0.8
 _LEAST_KNOWN_SHARE = 0.2
 _FEWEST_TOKENS = 3
-# Many rows can share one new value of a field, such as a new shop, so a field takes more to be refused.
 _FEWEST_ROWS = 20
 
 
@@ -65,17 +64,20 @@ def check_columns(plan: Plan, sets: Mapping[str, Sequence[str]], table: TokenTab
             continue
         counts, known = _count(plan, table, attribute), set(sets[name])
         unknown = Counter({value: count for value, count in counts.items() if value not in known})
-        if attribute.name == "field":
-            is_enough = counts.total() >= _FEWEST_ROWS and len(unknown) > 1
-        else:
-            is_enough = counts.total() >= _FEWEST_TOKENS
-        if is_enough and unknown.total() > (1 - _LEAST_KNOWN_SHARE) * counts.total():
-            given = (value for value, _ in unknown.most_common())
+        is_field = attribute.name == "field"
+        if unknown.total() <= (1 - _LEAST_KNOWN_SHARE) * counts.total():
+            continue
+        given = (value for value, _ in unknown.most_common())
+        fault = (
+            f"The model reads {name}, and training never saw {unknown.total() / counts.total():.0%} of the "
+            f"values given for it: {listing(map(_quoted, given), 5)}. It was trained on "
+            f"{listing(map(_quoted, sets[name]), 5)}."
+        )
+        if is_field and counts.total() >= _FEWEST_ROWS:  # A field's values may well move on, as months do.
+            warn(f"{fault} The model has learnt nothing about those.")
+        elif not is_field and counts.total() >= _FEWEST_TOKENS:
             raise TextmaxentError(
-                f"The model reads {name}, and training never saw {unknown.total() / counts.total():.0%} of "
-                f"the values given for it: {listing(map(_quoted, given), 5)}. It was trained on "
-                f"{listing(map(_quoted, sets[name]), 5)}. Give it that column (--columns names those of a "
-                "file), or train a model on values like these."
+                f"{fault} Give it that column (--columns names those of a file), or train on such values."
             )
 
 

@@ -33,6 +33,8 @@ EXTREME_SHARE = 0.01
 """The share of ordinary events that may lie outside a range."""
 # New texts have fewer known predicates than training texts, and far fewer when those are few.
 _TRUSTED_SHARE_OF_LEAST_MASS = 1 / 8
+# Texts of up to this many times the longest usual length are read whole, as one with a long footer should be.
+_LONGEST_WHOLE = 2.5
 _SOLID_SHARE_OF_MASS = 1 / 4
 _FLATTENING_FLOORS = {"spread": 0.1, "lead": 0.2}
 
@@ -71,7 +73,7 @@ class Decision(BaseModel):
     """r: the log of each label's frequency or, for multi-label data, its log odds."""
     least_mass: _Size = 0.0
     most_predicates: Annotated[float, Field(ge=1, le=1e30)] | None = None
-    """With `least_mass`, the range of all but the most extreme training events."""
+    """With `least_mass`, the range of ordinary events."""
     least_coverage: _Share = 0.0
     usual_familiarity: tuple[Annotated[float, Field(ge=1e-9, le=1)], ...] = ()
     """For each label, on held-out events that were given it."""
@@ -107,7 +109,7 @@ class Decision(BaseModel):
             usual = np.take(self.usual_familiarity, evidence.sums.argmax(axis=1))
             factors *= np.minimum(evidence.familiar / evidence.fired / usual, 1) ** self.familiarity_power
             # A few common words are all familiar, and length scaling has just enlarged them.
-            factors *= _ramp(evidence.net_masses, self.least_mass)
+            factors *= _ramp(evidence.net_masses, self.least_mass) ** 2
         if self.flattening:
             spreads = self.spreads(evidence.sums * factors[:, None]) / self.typical_spread
             factors *= np.maximum(spreads, _FLATTENING_FLOORS[self.flattened_by]) ** -self.flattening
@@ -148,5 +150,6 @@ def training_range(events: Events, variances: Floats) -> dict[str, float]:
     masses = event_masses(events.indptr, events.indices, variances.astype(np.float32))
     return {
         "least_mass": float(f"{np.quantile(masses, EXTREME_SHARE, method='lower'):.4g}"),
-        "most_predicates": float(np.quantile(np.diff(events.indptr), 1 - EXTREME_SHARE, method="higher")),
+        "most_predicates": _LONGEST_WHOLE
+        * float(np.quantile(np.diff(events.indptr), 1 - EXTREME_SHARE, method="higher")),
     }

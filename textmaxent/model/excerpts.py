@@ -1,8 +1,8 @@
-"""Scoring a text that is longer than training texts as its average excerpt of their length.
+"""Scoring a text that is far longer than training texts as its average excerpt.
 
     x_p = 1 − (1 − q)^c_p        the chance that an excerpt holds a predicate that fired c_p times in the text
 
-q is the excerpt's share of the text, at which Σ_p x_p is the most predicates that a training text has.
+q is the excerpt's share of the text, at which Σ_p x_p is the most predicates that are read whole.
 
 A feature counts once however often it fires. So in ever longer texts the common words of the right label stop
 adding evidence, while rare words that point elsewhere by chance go on, and in the end decide.

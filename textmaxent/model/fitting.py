@@ -151,7 +151,7 @@ def _single_label_terms(
     rare label would look common and its own words uninformative: more weight would cost it recall.
     """
     totals, _ = data.totals()
-    even = 1 / implied_class_weights(*data.extreme_weights())
+    even = 1 / implied_class_weights(totals, data.label_sizes())
     counts = data.pair_counts(Question(even / weight_unit(float(totals @ even), data.n_events)))
     unit = weight_unit(float(totals @ question.by_answer), data.n_events)
     terms = pose(data.extractor.plan, data.inventory, settings, counts, unit)

@@ -21,6 +21,7 @@ from textmaxent.templates.schema import Training
 # Besides the solver's arrays: a start, the result, and the sparse copy of it.
 _BYTES_A_WEIGHT = 16
 _LEAST_MEAN_WEIGHT = 1e-15
+_MOST_CHANCE_RATIO = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,9 +99,11 @@ def weight_unit(total: float, n_events: int) -> float:
     return min(total / n_events, 1.0)
 
 
-def implied_class_weights(lightest: Floats, heaviest: Floats) -> Floats:
-    """The part of the example weights that lifts a whole label above another, given each label's extremes."""
-    return np.where(heaviest > 0, np.maximum(lightest / heaviest[heaviest > 0].min(), 1), 1)
+def implied_class_weights(totals: Floats, sizes: NDArray[np.int64]) -> Floats:
+    """How far example weights lift each label above the lightest, where that is more than chance would."""
+    means = totals / np.maximum(sizes, 1)
+    ratios = means / means[sizes > 0].min()
+    return np.where(ratios > _MOST_CHANCE_RATIO, ratios, 1)
 
 
 def class_weights(settings: Training, labels: Sequence[Label], totals: Floats) -> Floats:

@@ -61,8 +61,8 @@ class Encoded(Protocol):
     def totals(self) -> tuple[Floats, float]:
         """The summed example weights of each label, and of all events."""
 
-    def extreme_weights(self) -> tuple[Floats, Floats]:
-        """Each single label's least and greatest example weight; ∞ and 0 for one with no event."""
+    def label_sizes(self) -> NDArray[np.int64]:
+        """The number of events of each single label."""
 
     def uses(self) -> NDArray[np.int64]:
         """The number of events that have each predicate."""
@@ -96,12 +96,8 @@ class TrainingSet:
             return self.weights @ self.targets, float(self.weights.sum())
         return label_totals(self.targets, self.weights, len(self.inventory.labels)), float(self.weights.sum())
 
-    def extreme_weights(self) -> tuple[Floats, Floats]:
-        n_labels = len(self.inventory.labels)
-        lightest, heaviest = np.full(n_labels, np.inf), np.zeros(n_labels)
-        np.minimum.at(lightest, self.targets, self.weights)
-        np.maximum.at(heaviest, self.targets, self.weights)
-        return lightest, heaviest
+    def label_sizes(self) -> NDArray[np.int64]:
+        return np.bincount(self.targets, minlength=len(self.inventory.labels))
 
     def uses(self) -> NDArray[np.int64]:
         return np.bincount(self.events.indices, minlength=self.events.n_predicates)

@@ -135,11 +135,7 @@ def _shards(model: Model, examples: Examples, name: str) -> list[Shard]:
     shards = list(make_shards(model.extractor, examples))
     if not sum(len(shard.weights) for shard in shards):
         raise TextmaxentError(f"The {name} data has no example with both a label and a weight above 0.")
-    # An update may well teach a field's new values, but not another tag set in the place of the old one.
-    sets = {
-        name: values for name, values in model.inventory.column_values.items() if name.startswith("column")
-    }
-    check_columns(model.plan, sets, shards[0].table)
+    check_columns(model.plan, model.inventory.column_values, shards[0].table)
     return shards
 
 

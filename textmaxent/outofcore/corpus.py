@@ -140,9 +140,8 @@ class EventsInPieces:
     def totals(self) -> tuple[Floats, float]:
         return self._totals[1:]
 
-    def extreme_weights(self) -> tuple[Floats, Floats]:
-        found = np.array([pair for pairs in self.pieces.ask(EncodedPiece.extreme_weights) for pair in pairs])
-        return found[:, 0].min(axis=0), found[:, 1].max(axis=0)
+    def label_sizes(self) -> NDArray[np.int64]:
+        return total(self.pieces.ask(EncodedPiece.label_sizes))[0]
 
     def uses(self) -> NDArray[np.int64]:
         return total(self.pieces.ask(EncodedPiece.uses))[0]

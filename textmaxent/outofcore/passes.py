@@ -58,8 +58,8 @@ class EncodedPiece:
             n_events, by_label, whole = n_events + data.n_events, by_label + own, whole + all_own
         return n_events, by_label, whole
 
-    def extreme_weights(self) -> list[tuple[Floats, Floats]]:
-        return [data.extreme_weights() for data in self]
+    def label_sizes(self) -> tuple[NDArray[np.int64]]:
+        return (sum((data.label_sizes() for data in self), np.zeros(len(self.inventory.labels), np.int64)),)
 
     def uses(self) -> tuple[NDArray[np.int64]]:
         uses = np.zeros(len(self.inventory.index.keys), np.int64)
