@@ -11,6 +11,7 @@ from tests.data.mock_hub import MockHub
 from tests.data.test_datasets import ROWS, own_cache, reviews  # noqa: F401
 from tests.data.test_hub import CLIENT, CSV_WITH_CLASSES, SUBSETS, Client, parquet
 from textmaxent.data.hub import hub_settings
+from textmaxent.data.source import BATCH_ROWS
 
 STRINGS = (
     b"---\ndataset_info:\n  features: [{name: text, dtype: string}, {name: label, dtype: string}]\n---\n"
@@ -69,6 +70,14 @@ def test_a_transform_may_add_a_column_or_change_its_type():
     assert pairs(added) == [("loved it", True), ("NA", False)]
     changed = reviews().with_transform(lambda batch: {**batch, "label": [n == 1 for n in batch["label"]]})
     assert pairs(changed) == [("loved it", True), ("NA", False)]
+
+
+def test_ids_that_a_transform_changes_lose_their_names():
+    moods = [0] * BATCH_ROWS + [1, 2]
+    data = datasets.Dataset.from_dict({"text": ["a"] * len(moods), "mood": moods})
+    data = data.cast_column("mood", datasets.ClassLabel(names=["bad", "fair", "good"]))
+    binary = data.with_transform(lambda batch: {**batch, "mood": [int(n == 2) for n in batch["mood"]]})
+    assert [label for _, label in pairs(binary)[-3:]] == [0, 0, 1]
 
 
 def test_a_format_hides_columns_unless_it_shows_no_text():

@@ -1,7 +1,7 @@
 """Parquet files and Arrow tables, with the class names that Hugging Face stores beside them."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -62,9 +62,12 @@ def with_class_names(
     format: str,
     columns: tuple[str, ...],
     features: Mapping[str, Any],
+    changed: Callable[[list[str]], Container[str]] = lambda columns: (),
 ) -> Source:
-    """`features` is what `datasets.Features.to_dict` gives."""
-    classes = {column: names for column, feature in features.items() if (names := _class_names(feature))}
+    """`features` is what `datasets.Features.to_dict` gives. Columns `changed` since lose their names."""
+    declared = {column: names for column, feature in features.items() if (names := _class_names(feature))}
+    stale = changed(list(declared)) if declared else ()
+    classes = {column: names for column, names in declared.items() if column not in stale}
 
     def read_named() -> Iterator[Rows]:
         for rows in read():
@@ -77,7 +80,7 @@ def with_class_names(
     candidates = [
         column
         for column in source.columns
-        if column in classes and (column in source.token_columns) == (source.task == "tag")
+        if column in declared and (column in source.token_columns) == (source.task == "tag")
     ]
     return replace(source, fallback_label=candidates[0]) if len(candidates) == 1 else source
 

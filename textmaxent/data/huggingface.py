@@ -38,7 +38,8 @@ def open_dataset(data: Any, options: ReadOptions, name: str = "the dataset") -> 
     features = data.features.to_dict() if data.features else {}
     shown = getattr(data, "format", None)
     if shown and shown["type"] == "custom":
-        return with_class_names(name, partial(_transformed, data, name), "dataset", (), features)
+        read = partial(_transformed, data, name)
+        return with_class_names(name, read, "dataset", (), features, partial(_changed, data, name))
     # A format that shows no text is meant for another library, and hides nothing from us.
     if shown and not shown["output_all_columns"]:
         visible = {column: features[column] for column in features if column in shown["columns"]}
@@ -63,16 +64,30 @@ def open_dataset(data: Any, options: ReadOptions, name: str = "the dataset") -> 
 def _transformed(data: Any, name: str) -> Iterator[Rows]:
     """What `with_transform` makes of the rows. It may add columns, drop them or change their type."""
 
-    def plain(value: Any) -> Any:
-        return value.tolist() if hasattr(value, "tolist") else value
-
     def records() -> Iterator[dict[str, Any]]:
         with _reporting_faults(name):
             for batch in data.iter(BATCH_ROWS):
                 for cells in zip(*(batch[column] for column in batch), strict=True):
-                    yield dict(zip(batch, map(plain, cells), strict=True))
+                    yield dict(zip(batch, map(_plain, cells), strict=True))
 
     return record_batches(name, enumerate(records(), 1), "row")
+
+
+def _changed(data: Any, name: str, columns: list[str]) -> set[str]:
+    """Those of the columns that the transform alters. In sorted data, only the last rows may show it."""
+    kept = set(columns)
+    stored = data.with_format(None).select_columns(columns)
+    with _reporting_faults(name):
+        for before, after in zip(stored.iter(BATCH_ROWS), data.iter(BATCH_ROWS), strict=True):
+            # Compared as they are spelled, since True equals 1.
+            kept = {key for key in kept if repr(list(map(_plain, after.get(key, ())))) == repr(before[key])}
+            if not kept:
+                break
+    return set(columns) - kept
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def is_dataset_folder(folder: Path) -> bool:
