@@ -63,6 +63,8 @@ def test_no_line_is_ever_lost(given, layout):
         ["my card\tis lost", "where is\tmy cash"],
         ["and/or his/her"],
         ["Call IBM"],
+        ["Call ASAP", "Visit USA", "Thanks IBM"],
+        ["Call ASAP", "Visit USA", "", "Thanks IBM", "Ask HR"],
         ["one two three", "four five six", "seven eight nine", "", "a b c", "d e f", "g h i"],
         ["what does __label__spam mean", "", "no idea"],
         ["# newparents are tired", "so true"],
@@ -106,3 +108,10 @@ def test_prose_is_answered_while_the_pipe_is_still_open(monkeypatch, layout, lin
         print(line, file=writer, flush=True)
         examples, _ = pool.submit(lambda: next(iter(model_reader("-", layout)))).result(timeout=30)
     assert examples.inputs[layout.texts[0]] == [line]
+
+
+def test_acronyms_are_not_taken_for_tags(tmp_path):
+    for content in ("call ASAP\nvisit USA\n", "TCP/IP AC/DC\n"):
+        with pytest.raises(TextmaxentError, match="--input-format lines"):
+            texts(save(tmp_path, "a.txt", content), TAGGER)
+    assert texts(save(tmp_path, "a.txt", "Ann NNP\nLee NNP\n"), TAGGER) == [["Ann", "Lee"]]

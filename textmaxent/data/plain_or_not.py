@@ -18,6 +18,10 @@ from textmaxent.data.source import ReadOptions
 Verdict = bool | None
 """Whether the lines are in the format. None if they may well be either."""
 
+_COMMON_TAG = re.compile(
+    r"NN[PS]*|VB[DGNPZ]?|DT|JJ|PRP|NOUN|PROPN|PRON|VERB|DET|PUNCT|\$?[.,]|O|[BIELUS]-\w+"
+)
+
 
 def confirmed(format: str, file: TextFile, options: ReadOptions) -> str:
     """`format`, or else "lines"."""
@@ -116,8 +120,12 @@ def _is_column_file(file: TextFile, options: ReadOptions) -> Verdict:
     tabbed = any("\t" in line for _, line in head)
     if "xx" not in shape and not tabbed:
         return False
-    if is_header(rows[0], options) or _are_labels([row[-1] for row in rows if len(row) > 1]):
+    are_labels = _are_labels([row[-1] for row in rows if len(row) > 1])
+    if is_header(rows[0], options) or are_labels or (are_labels is None and tabbed):
         return True
+    if are_labels is None:
+        # Lines may each start with a capital, but the words of a sentence do not.
+        return False if all(row[0][:1].isupper() for row in rows) else None
     if rows[0][0].isdecimal() or (tabbed and _are_tokens(rows)):
         return (len(set(map(len, rows))) == 1 and "xx " in shape) or None
     return False
@@ -127,6 +135,10 @@ def _are_tokens(rows: Sequence[Cells]) -> bool:
     return not any(" " in cell for row in rows for cell in row)
 
 
-def _are_labels(cells: Sequence[str]) -> bool:
-    """They are spelled as tags are, or a few of them come again and again."""
-    return are_tags(cells) or (len(cells) > 10 and 2 * len(set(cells)) < len(cells) and _are_tokens([cells]))
+def _are_labels(cells: Sequence[str]) -> Verdict:
+    """A few of them come again and again, or they are well-known tags. Other capitals may be acronyms."""
+    if len(cells) > 10 and 2 * len(set(cells)) < len(cells) and _are_tokens([cells]):
+        return True
+    return are_tags(cells) and (
+        5 * sum(bool(_COMMON_TAG.fullmatch(cell)) for cell in cells) >= len(cells) or None
+    )
