@@ -42,3 +42,16 @@ def test_the_output_lines_up_with_the_input(tmp_path, treebank):
     assert len(row["probabilities"]) == len(row["head"]) == 5
     assert "don't\t_\n" in run("tag", model, data, "--format", "conll").stdout
     assert list(map(len, SequenceTagger().fit(treebank).predict(treebank))) == [5, 2]
+
+
+@pytest.mark.parametrize("spelled", [str, " ".join])
+def test_a_table_of_lists_is_a_treebank_too(tmp_path, treebank, spelled):
+    frame, path, model = treebank.to_pandas(), tmp_path / "a.csv", tmp_path / "m.tmx"
+    frame["upos"] = frame["upos"].map(treebank.features["upos"].feature.int2str)
+    assert pairs(frame) == pairs(treebank)
+    frame.assign(**{name: [spelled(list(cell)) for cell in frame[name]] for name in NAMES}).to_csv(path)
+    assert pairs(path) == pairs(treebank)
+    run("train", path, "-o", model)
+    row = run_jsonl("tag", model, path)[0]
+    assert row["tokens"] == ["I", "don't", "do", "n't", "go"]
+    assert row["tags"] == ["PRON", "_", "AUX", "PART", "_"]

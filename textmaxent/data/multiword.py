@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from textmaxent.data import names, values
 from textmaxent.data.source import Rows, Source
 
 _NOTHING = ("_", "None", None)
@@ -10,7 +11,7 @@ _NOTHING = ("_", "None", None)
 
 def is_treebank(source: Source) -> bool:
     """A file in CoNLL-U marks such lines by their ids, and its reader has left them out."""
-    columns = set(source.token_columns)
+    columns = set(_token_columns(source))
     return source.format not in ("conllu", "conll") and ("upos" in columns or {"head", "deprel"} <= columns)
 
 
@@ -22,24 +23,42 @@ def word_positions(rows: Rows) -> list[list[int] | None]:
 
 def _words(marks: tuple[Any, ...]) -> list[int] | None:
     """Only words have a head. In a sentence that is not parsed, only they have a part of speech."""
-    for cells in marks:
-        words = [
-            at for at, cell in enumerate(cells if isinstance(cells, list) else ()) if cell not in _NOTHING
-        ]
+    for cells in map(_items, marks):
+        words = [at for at, cell in enumerate(cells) if cell not in _NOTHING]
         if words:
             return words if len(words) < len(cells) else None
     return None
 
 
-def only_words(rows: Rows, token_columns: tuple[str, ...]) -> Rows:
+def only_words(rows: Rows, source: Source) -> Rows:
     positions = word_positions(rows)
     if not any(positions):
         return rows
-    columns = dict(rows.columns)
-    sizes = [len(cells or ()) for cells in columns["upos" if "upos" in token_columns else "head"]]
-    for column in token_columns:
-        columns[column] = [
-            [cells[at] for at in words] if words and cells is not None and len(cells) == size else cells
-            for cells, words, size in zip(columns[column], positions, sizes, strict=True)
-        ]
-    return replace(rows, columns=columns, whole=rows)
+    whole, columns = dict(rows.columns), dict(rows.columns)
+    sizes = [len(_items(cell)) for cell in rows.columns["upos" if "upos" in rows.columns else "head"]]
+    for column in _token_columns(source):
+        cells = rows.columns[column]
+        lists = list(map(_items, cells))
+        cut = {row: words for row, words in enumerate(positions) if words and len(lists[row]) == sizes[row]}
+        if cut:
+            whole[column] = [items or cell for items, cell in zip(lists, cells, strict=True)]
+            columns[column] = [
+                [cell[at] for at in cut[row]] if row in cut else cell
+                for row, cell in enumerate(whole[column])
+            ]
+    return replace(rows, columns=columns, whole=replace(rows, columns=whole))
+
+
+def _token_columns(source: Source) -> tuple[str, ...]:
+    """A table spells its lists as text, so any column beside its tokens may hold them."""
+    if source.token_columns or not names.usual(names.TOKENS, source.columns):
+        return source.token_columns
+    return tuple(column for column in source.columns if not names.is_usual(column, names.TEXTS))
+
+
+def _items(cell: Any) -> list[Any]:
+    """A bad cell is left for the reader to report."""
+    try:
+        return values.per_token(cell)
+    except values.BadCell:
+        return []

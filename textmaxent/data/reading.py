@@ -79,7 +79,7 @@ class ExampleReader:
         drops_items = self.layout.task == "tag" and is_treebank(self.source) and not keeps_all
         for rows in self.source.batches():
             if drops_items:
-                rows = only_words(rows, self.source.token_columns)
+                rows = only_words(rows, self.source)
             labels = self._labels(rows) if self.labelled else None
             if labels is not None and None in labels:
                 chosen = [row for row, label in enumerate(labels) if label is not None]
