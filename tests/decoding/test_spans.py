@@ -124,3 +124,10 @@ def test_every_short_sentence_has_seqevals_spans(scheme, roles, lost_by_seqeval)
 )
 def test_only_chunk_tags_have_a_scheme(tags, scheme):
     assert scheme_of(tags.split()) == scheme
+
+
+@pytest.mark.parametrize(("theirs", "ours"), list(product(WRITTEN, repeat=2)))
+def test_strict_scores_read_a_model_by_its_own_scheme(theirs, ours):
+    gold, predicted = WRITTEN[theirs].split(), WRITTEN[ours].split()
+    scores = span_scores(sorted({*gold, *predicted}), [gold], [predicted], strict=True)
+    assert (scores["span_scheme"], scores["span_f1"]) == (theirs, 1)

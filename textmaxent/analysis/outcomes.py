@@ -99,8 +99,9 @@ def sentence_spans(outcomes: Outcomes, strict: bool = False) -> list[tuple[set[S
     if not (outcomes.is_tagged and scheme_of(outcomes.labels[: outcomes.probabilities.shape[1]])):
         return None
     rules = outcomes.scheme if strict else None
+    own_rules = written_scheme(outcomes.sentences(outcomes.predicted)) if strict else None
     return [
-        (set(find_spans(gold, rules)), set(find_spans(predicted, rules)))
+        (set(find_spans(gold, rules)), set(find_spans(predicted, own_rules)))
         for gold, predicted in zip(*map(outcomes.sentences, (outcomes.gold, outcomes.predicted)), strict=True)
     ]
 
