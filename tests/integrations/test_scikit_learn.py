@@ -163,3 +163,16 @@ def test_fields_tokens_and_names_that_would_collide():
         TemplateVectorizer().fit([])
     with pytest.raises(NotFittedError):
         TemplateVectorizer().transform(["a"])
+
+
+def test_only_cross_val_predict_gets_arrays_of_answers(tagger):
+    piped = make_pipeline(SequenceTagger(SMALL_TAGGER))
+    assert cross_val_predict(piped, SENTENCES[:20], TAGS[:20], cv=2).shape == (20,)
+    multi_label = TextClassifier("words").fit(["a", "b"] * 3, [["a"], ["a", "b"]] * 3)
+    for answers in (
+        tagger.predict(SENTENCES[:2]),
+        tagger.predict_proba(SENTENCES[:2]),
+        piped.fit(SENTENCES[:20], TAGS[:20]).predict(SENTENCES[:2]),
+        multi_label.predict(["a"]),
+    ):
+        assert type(answers) is list

@@ -1,17 +1,26 @@
 """Answers whose size differs from one example to the next."""
 
-from itertools import chain
-from typing import Any
+import inspect
+from collections.abc import Iterable
+from itertools import islice
+from traceback import walk_stack
+from typing import Any, cast
 
 import numpy as np
 
 
-class PerExample(list[Any]):
-    """A list that `np.concatenate` joins to others one item an example, as `cross_val_predict` needs."""
+def per_example(answers: Iterable[Any]) -> list[Any]:
+    """What a method returns: a plain list, or for `cross_val_predict` an array with an item an example.
 
-    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        joins_rows = func is np.concatenate and len(args) == 1 and kwargs.get("axis", 0) == 0
-        if joins_rows and all(isinstance(part, PerExample) for part in args[0]):
-            return np.fromiter(chain.from_iterable(args[0]), object)
-        # To the rest of NumPy it is a list like any other.
-        return np.empty(0).__array_function__(func, (np.ndarray,), args, kwargs)
+    That function concatenates the folds' answers, which NumPy refuses for ragged lists. It offers no hook and
+    no tag, so the only sign of it is that it made the call, perhaps through a `Pipeline` or a search.
+    """
+    for frame, _ in islice(walk_stack(inspect.currentframe()), 2, None):
+        if not frame.f_globals.get("__name__", "").startswith("sklearn."):
+            break
+        if frame.f_code.co_name == "_fit_and_predict":
+            return cast(list[Any], np.fromiter(answers, object))
+    return list(answers)
+
+
+PerExample = per_example

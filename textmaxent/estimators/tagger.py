@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from textmaxent.analysis.explanation import Explanation, explain
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
-from textmaxent.estimators.answers import PerExample
+from textmaxent.estimators.answers import per_example
 from textmaxent.estimators.workbench import WorkbenchEstimator
 from textmaxent.model.raw_text import as_sentences
 from textmaxent.model.tagging import Fixed, Search, best_tags, n_best_tags, tag_marginals
@@ -81,7 +81,7 @@ class SequenceTagger(WorkbenchEstimator):
 
     def predict(self, X: Any, *, fixed: Sequence[Fixed] | None = None) -> list[list[Any]]:
         """The best valid sequence of tags for each sentence."""
-        return PerExample(best_tags(self._model, self._sentences(X), Search(fixed, self.beam)))
+        return per_example(best_tags(self._model, self._sentences(X), Search(fixed, self.beam)))
 
     def predict_n_best(
         self, X: Any, n: int = 5, *, fixed: Sequence[Fixed] | None = None
@@ -91,7 +91,7 @@ class SequenceTagger(WorkbenchEstimator):
 
     def predict_proba(self, X: Any, *, fixed: Sequence[Fixed] | None = None) -> list[NDArray[np.float64]]:
         """Each sentence's marginals: tokens × `classes_`."""
-        return PerExample(tag_marginals(self._model, self._sentences(X), Search(fixed, self.beam)))
+        return per_example(tag_marginals(self._model, self._sentences(X), Search(fixed, self.beam)))
 
     def tag(self, text: str) -> list[list[TaggedToken]]:
         """Split raw text into sentences of tokens, each with its tag and its character offsets."""
