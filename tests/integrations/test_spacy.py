@@ -119,3 +119,12 @@ def test_mistakes_are_named(classifier_path, chunker_path, tmp_path):
     ]:
         with pytest.raises(TextmaxentError, match=words):
             pipeline(path, **config)("Hello")
+
+
+def test_a_token_that_tag_splits_gets_the_tag_of_its_first_piece(tmp_path):
+    words = [["I", "CA", "N'T", "go"], ["I", "CAN'T", "go"], ["I", "Can't", "go"]]
+    tags = [["me", "modal", "not", "verb"], ["me", "whole", "other"], ["me", "own", "verb"]]
+    SequenceTagger("pos").fit(words * 9, tags * 9).save(tmp_path / "m.tmx")
+    nlp = pipeline(tmp_path / "m.tmx")
+    assert [token.tag_ for token in nlp("I CAN'T go")] == ["me", "modal", "verb"]
+    assert [token.tag_ for token in nlp(spacy.tokens.Doc(nlp.vocab, words[2]))] == tags[2]

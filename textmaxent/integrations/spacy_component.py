@@ -5,7 +5,7 @@ spaCy imports this module whenever it makes any pipeline, so the rest of the pac
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import groupby, pairwise
+from itertools import accumulate, chain, groupby, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Self
@@ -149,17 +149,35 @@ class Component:
         if segmenter := segmenter_of(self._model):
             segmenter.check_tokens(token.text for words in sentences for token in words)
         texts: list[Any]
+        pieces = [[[token.text] for token in words] for words in sentences]
         if any(map(needs_doc, self._model.plan.attributes)):
             texts = list(map(_sentence_doc, sentences))
         else:
-            texts = [[token.text for token in words] for words in sentences]
-        tagged = zip(sentences, best_tags(self._model, self._examples(texts, sentences)), strict=True)
+            pieces = [[self._pieces(token.text) for token in words] for words in sentences]
+            texts = [list(chain.from_iterable(split)) for split in pieces]
+        owners = [
+            [token for token, parts in zip(words, split, strict=True) for _ in parts]
+            for words, split in zip(sentences, pieces, strict=True)
+        ]
+        firsts = (
+            [tags[at] for at in accumulate(map(len, split[:-1]), initial=0)]
+            for split, tags in zip(pieces, best_tags(self._model, self._examples(texts, owners)), strict=True)
+        )
+        tagged = zip(sentences, firsts, strict=True)
         if self._target == "ents":
             _set_entities(docs, tagged)
             return
         for words, tags in tagged:
             for token, tag in zip(words, tags, strict=True):
                 setattr(token, self._target + "_", str(tag))
+
+    def _pieces(self, word: str) -> list[str]:
+        """`tag` splits CAN'T as it does can't, though spaCy leaves it whole. A user's own tokens stay."""
+        tokeniser = self._model.table_maker.tokeniser
+        if not tokeniser.folds or word == word.lower() or len(pieces := tokeniser.split(word)) < 2:
+            return [word]
+        with tokeniser.spacy() as nlp:
+            return pieces if len(nlp.tokenizer(word)) == 1 else [word]
 
     def _sentences(self, doc: Doc) -> list[list[Token]]:
         """The document's own sentences, or else those that `textmaxent tag` would find in its text."""
