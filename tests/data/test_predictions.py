@@ -85,3 +85,47 @@ def test_tagged_files_are_refused_too(tmp_path, form, gold):
     assert f"--label-column {gold} " in refusal("train", tagged, "-o", tmp_path / "n.tmx")
     scores = run_json("evaluate", model, tagged, "--label-column", gold)
     assert scores["accuracy"] == run_json("evaluate", model, test)["accuracy"] < 1
+
+
+@pytest.mark.parametrize("gold", ["gold", "category", "desk"])
+def test_true_labels_after_the_predictions_are_refused(tmp_path, classifier, classifier_path, gold):
+    texts, labels = demo("test")
+    cells = {"text": texts, "label": classifier.predict(texts), "probability": 0.9, gold: labels}
+    pd.DataFrame(cells).to_csv(tmp_path / "p.csv", index=False)
+    message = refusal("evaluate", classifier_path, tmp_path / "p.csv")
+    assert f"--label-column {gold} " in message
+    assert "--label-column label " in message
+
+
+@pytest.mark.parametrize("output", ["p.csv", "p.jsonl"])
+def test_further_answers_are_not_taken_for_true_labels(tmp_path, classifier_path, output):
+    lines = save(tmp_path, "a.txt", "\n".join(demo("test")[0]))
+    run("predict", classifier_path, lines, "--top-k", 3, "-o", tmp_path / output)
+    assert "agreement, not accuracy" in run("evaluate", classifier_path, tmp_path / output).stderr
+
+
+def layers(folder, *rows):
+    return save(folder, "a.conll", "".join(f"w{n} O O\n" + "\n".join(rows) + "\n\n" for n in range(25)))
+
+
+def test_nested_entities_are_no_predictions(tmp_path):
+    path = layers(tmp_path, "Bank B-ORG B-ORG", "of I-ORG O", "Rome I-ORG O")
+    assert (
+        run_json("train", path, "--test", path, "-o", tmp_path / "m.tmx")["test"]["label_column"] == "chunk"
+    )
+
+
+@pytest.mark.parametrize("column", ["pos", "chunk"])
+def test_the_layer_that_was_chosen_in_training_is_kept(tmp_path, column):
+    path, model = layers(tmp_path, "Ann B-PER B-PER", "Bo B-PER O", "Cy O B-PER"), tmp_path / "m.tmx"
+    assert "predictions" in refusal("train", path, "-o", model)
+    run("train", path, "-t", "ner", "--label-column", column, "-o", model)
+    assert run_json("evaluate", model, path)["label_column"] == column
+
+
+def test_the_flag_holds_for_test_data_but_tagged_files_of_that_width_are_refused(tmp_path):
+    path, model = layers(tmp_path, "Ann B-PER B-PER"), tmp_path / "m.tmx"
+    options = ("-t", "ner", "--label-column", "chunk", "--test", path, "-o", model)
+    assert run_json("train", path, *options)["test"]["label_column"] == "chunk"
+    run("train", save(tmp_path, "b.conll", "Ann NNP B-PER\nran VBD O\n\n" * 3), "-t", "ner", "-o", model)
+    assert "predictions" in refusal("evaluate", model, path)

@@ -1,5 +1,7 @@
 """The template and the column of tags suit each other."""
 
+import json
+
 import pytest
 from datasets import ClassLabel, Dataset, List
 
@@ -15,6 +17,7 @@ CELLS = {
     "pos": ["NNP", "VBD", "DT", "NN"],
     "chunk": ["B-NP", "B-VP", "B-NP", "I-NP"],
     "ner": ["B-PER", "O", "O", "O"],
+    "person": ["PERSON", "O", "O", "O"],
     "role": ["agent", "verb", "theme", "theme"],
 }
 
@@ -36,13 +39,17 @@ def chosen(data, template=None, label=None, streaming=False):
         ("word pos chunk ner", "ratnaparkhi", "pos"),
         ("word pos chunk ner", "chunk", "chunk"),
         ("word pos chunk ner", "ner", "ner"),
-        ("word pos chunk ner", {"extends": "pos"}, "pos"),
+        ("word pos chunk ner", {"extends": "ner"}, "ner"),
         ("word pos chunk", "pos", "pos"),
         ("word pos chunk", {"extends": "pos", "features": {"given": "column(pos)"}}, "chunk"),
         ("word lemma pos chunk ner", "pos", "pos"),
         ("word ner", "pos", "ner"),
         ("word chunk ner", "pos", "ner"),
-        ("word pos role", "pos", "role"),
+        ("word pos role", "pos", "pos"),
+        ("word role pos", "pos", "pos"),
+        ("word lemma pos role", "pos", "pos"),
+        ("word pos person", "pos", "pos"),
+        ("word person pos", "pos", "pos"),
     ],
 )
 def test_a_template_finds_its_column_in_a_file(tmp_path, columns, template, expected):
@@ -120,3 +127,30 @@ def test_tune_extends_the_template_that_it_used(tmp_path):
     path = save(tmp_path, "a.conll", "".join(f"w{n} NN B-NP\nis VBZ B-VP\n\n" for n in range(6)))
     run("tune", path, "--min-counts", 1, "-o", tmp_path / "t.yaml")
     assert "extends: chunk" in (tmp_path / "t.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("columns", "parent", "usual"),
+    [("word pos chunk", "pos", "chunk"), ("word pos chunk ner", "chunk", "label")],
+)
+def test_a_template_that_extends_another_does_not_change_the_column(tmp_path, columns, parent, usual):
+    path = column_file(tmp_path, columns)
+    for template in ({"extends": parent}, save(tmp_path, f"{parent}.yaml", f"extends: {parent}\n")):
+        with pytest.raises(TextmaxentError, match=f"--label-column {parent} or --label-column {usual}"):
+            chosen(path, template)
+        assert chosen(path, template, usual)[1] == CELLS[columns.split()[-1]]
+
+
+def test_a_column_named_pos_wins_over_other_tags_without_spans():
+    rows = [{"tokens": CELLS["word"], "pos": CELLS["pos"], "tags": CELLS["role"]}]
+    assert chosen(rows, "pos")[1] == CELLS["pos"]
+
+
+@pytest.mark.parametrize("kind", ["pos", "chunk", "ner"])
+def test_ids_get_the_template_that_their_column_is_named_for(tmp_path, kind):
+    row = {"tokens": CELLS["word"], "pos_tags": [3, 2, 1, 0], f"{kind}_tags": [1, 0, 0, 2]}
+    path = save(tmp_path, "a.jsonl", f"{json.dumps(row)}\n" * 3)
+    summary = run_json(
+        "train", path, "--label-column", f"{kind}_tags", "--test", path, "-o", tmp_path / "m.tmx"
+    )
+    assert (summary["template"], summary["test"]["accuracy"]) == (kind, 1)

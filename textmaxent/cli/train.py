@@ -66,14 +66,14 @@ def train(
     options = replace(reading.reading("train"), streaming=resources.streams or scale.dry_run)
     columns = reading.choice(weight_column)
     prepared = prepare(data, options, columns, template, language, training.overrides())
-    extractor, coding = prepared.extractor, Coding().meeting(prepared.reader.class_names)
+    extractor, coding = prepared.extractor, Coding.of_training(prepared.reader)
     check_output(output, *extractor.template.files)
 
     def open_beside(other: str | None, split: str) -> ExampleReader | None:
         if other is None:
             return None
         beside = replace(reading.beside(data, other).reading(split), streaming=options.streaming)
-        return coding.applied_to(open_for(extractor, other, beside, ColumnChoice()))
+        return coding.applied_to(open_for(extractor, other, beside, ColumnChoice(), chosen=columns.label))
 
     dev_reader, test_reader = open_beside(dev, "dev"), open_beside(test, "test")
     summary = setup_summary(extractor.template.name, prepared.reader.origin)

@@ -33,10 +33,12 @@ def choose_layout(
     weight_column: str | None = None,
     labelled: bool = True,
     kind: Kind | None = None,
+    inherits_kind: bool = False,
 ) -> Layout:
     """The layout for training on `source`.
 
     `sources`, `fields` and `token_columns` are what the template reads, and `kind` is what it is made for.
+    One that only `inherits_kind` may have been adapted to other tags, so it cannot overrule the usual column.
     """
     weight = _named(source, weight_column, "--weight-column") if weight_column else None
     texts = _given_texts(source, text_columns)
@@ -47,6 +49,8 @@ def choose_layout(
         if kind:
             read = [_token_column(source, Layout(task, ()), name) for name in token_columns]
             label_column = column_of_kind(source, kind, [*taken, *read])
+        if label_column and inherits_kind:
+            _refuse_two_columns(source, label_column, _label(source, task, None, None, taken))
     label = _label(source, task, label_column, None, taken) if labelled else None
     if not texts and (needs_text or task == "tag"):
         texts = _texts(source, task, [label, weight])
@@ -96,6 +100,15 @@ def bind(
     if weight is not None and weight == label:
         raise TextmaxentError(f"Column {label!r} of {source.name} cannot hold both labels and weights.")
     return Binding(inputs, label, weight)
+
+
+def _refuse_two_columns(source: Source, suiting: str, usual: str) -> None:
+    if suiting != usual:
+        raise TextmaxentError(
+            f"The template extends one that suits {source.shown(suiting)} of {source.name}, but the usual "
+            f"column of tags is {source.shown(usual)}. Give --label-column {suiting} or "
+            f"--label-column {usual}."
+        )
 
 
 def _given_texts(source: Source, given: Sequence[str]) -> list[str]:

@@ -16,6 +16,10 @@ _RESULTS = {
     ("tokens", "tags"): "tags",
 }
 _NO_TAG = {"O", "_", ""}
+_GOLD = re.compile(r"(?<![a-z])(gold|true|truth|actual|expected|correct|reference)(?![a-z])")
+
+_Pairs = list[tuple[set[str], set[str]]]
+"""What two columns hold for each text or token."""
 
 
 def result_column(source: Source) -> str | None:
@@ -40,12 +44,9 @@ def refuse_predictions(source: Source, layout: Layout | None, taken: Sequence[st
         for column in source.columns
         if column not in (predicted, *taken) and _may_be_gold(source, column, predicted, layout)
     ]
-    if not others or (layout and layout.label in others and predicted in layout.header):
+    if not others or (layout and _was_chosen(source, layout, predicted, others)):
         return
-
-    def shown(column: str) -> str:
-        return repr(column) + f" (column {source.columns.index(column) + 1})" * (not source.has_header)
-
+    shown = source.shown
     choices = " or ".join(f"--label-column {column}" for column in others)
     raise TextmaxentError(
         f"{source.name} seems to hold a model's predictions in {shown(predicted)} beside the true labels in "
@@ -64,6 +65,20 @@ def doubts_of(source: Source, label: str | None) -> list[str]:
     ]
 
 
+def _was_chosen(source: Source, layout: Layout, predicted: str, others: Sequence[str]) -> bool:
+    """Whether the training data had these columns too, so that the choice among them was made then."""
+    if predicted not in layout.header or layout.label in others:
+        return predicted in layout.header
+    if not set(others) <= set(layout.header):
+        return False
+    # With no header, `tag` can bring a narrower file to the same width. Its answers are then mostly right.
+    tagged = (
+        [bool(theirs & ours) for theirs, ours in _pairs(source, other, predicted) if theirs | ours != {"O"}]
+        for other in others
+    )
+    return source.has_header or all(sum(agreed) < 0.7 * len(agreed) for agreed in tagged)
+
+
 def _may_be_gold(source: Source, column: str, predicted: str, layout: Layout | None) -> bool:
     if re.fullmatch(f"(input_)+{predicted}", names.fold(column)):
         return True
@@ -74,8 +89,10 @@ def _may_be_gold(source: Source, column: str, predicted: str, layout: Layout | N
         is_named = is_named or source.has_header
         if position == 0:
             return False
-    elif position > source.columns.index(predicted):
-        return False
+    elif _GOLD.search(names.fold(column)):
+        is_named = True
+    elif predicted == "tags" and position > source.columns.index(predicted):
+        return False  # Many datasets start with `tokens` and `tags`.
     elif layout and names.matching(layout.label, [column]):
         return True
     else:
@@ -85,7 +102,26 @@ def _may_be_gold(source: Source, column: str, predicted: str, layout: Layout | N
 
 def _are_alike(source: Source, column: str, predicted: str, is_named: bool) -> bool:
     """A column with a label's name need only draw on the same labels. Another must often agree too."""
-    pairs: list[tuple[set[str], set[str]]] = []
+    pairs = _pairs(source, column, predicted)
+    known = set[str]().union(*(theirs for theirs, _ in pairs))
+    answers = [answer for _, ours in pairs for answer in ours - _NO_TAG]
+    if is_named:
+        return not known.isdisjoint(answers or {"O"})
+    if _are_nested(pairs):
+        return False
+    agreed = [bool(theirs & ours) for theirs, ours in pairs if theirs - _NO_TAG and ours - _NO_TAG]
+    return sum(map(known.__contains__, answers)) > 0.8 * len(answers) and sum(agreed) > 0.3 * len(agreed)
+
+
+def _are_nested(pairs: _Pairs) -> bool:
+    """One layer of spans lies inside another. A model that missed so many would also mark a wrong token."""
+    marked = ({at for at, pair in enumerate(pairs) if pair[side] != {"O"}} for side in (0, 1))
+    inner, outer = sorted(marked, key=len)
+    return inner <= outer and 20 <= len(inner) < 0.7 * len(outer)
+
+
+def _pairs(source: Source, column: str, predicted: str) -> _Pairs:
+    pairs: _Pairs = []
     is_tagged = predicted == "tags" or source.format == "conll"
     for rows in source.sample:
         for cells in zip(rows.columns[column], rows.columns[predicted], strict=True):
@@ -94,12 +130,7 @@ def _are_alike(source: Source, column: str, predicted: str, is_named: bool) -> b
                 pairs.append((set(theirs), set(ours)))
             elif len(theirs) == len(ours):
                 pairs += [({one}, {other}) for one, other in zip(theirs, ours, strict=True)]
-    known = set[str]().union(*(theirs for theirs, _ in pairs))
-    answers = [answer for _, ours in pairs for answer in ours - _NO_TAG]
-    if is_named:
-        return not known.isdisjoint(answers or {"O"})
-    agreed = [bool(theirs & ours) for theirs, ours in pairs if theirs - _NO_TAG and ours - _NO_TAG]
-    return sum(map(known.__contains__, answers)) > 0.8 * len(answers) and sum(agreed) > 0.3 * len(agreed)
+    return pairs
 
 
 def _items(cell: Any, is_tagged: bool) -> list[str]:

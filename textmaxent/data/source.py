@@ -116,6 +116,10 @@ class Source:
         """All rows, in order. Only standard input and generators cannot be read a second time."""
         return self.read()
 
+    def shown(self, column: str) -> str:
+        """For a message. A name that was only guessed needs its position."""
+        return repr(column) + f" (column {self.columns.index(column) + 1})" * (not self.has_header)
+
     def sampled(self, enough: Callable[[Rows], bool] = lambda rows: True) -> "Source":
         """Read ahead until a batch is `enough`. The next pass starts with those batches: none is lost."""
         rest, ahead = self.read(), deque[Rows]()

@@ -7,6 +7,7 @@ from typing import Literal
 
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.data import names, values
+from textmaxent.data.conll import are_tags
 from textmaxent.data.source import Rows, Source
 
 Kind = Literal["pos", "chunk", "ner"]
@@ -49,19 +50,33 @@ def column_of_kind(source: Source, kind: Kind, read: Sequence[str | None]) -> st
             f"Column {pool.index(found[0]) + 1} of {source.name} holds phrase chunks where the template "
             "needs parts of speech. Choose another template, or name the columns with --columns."
         )
+    if kind == "pos" and not source.has_header:
+        # Any tags without spans pass for parts of speech, but real ones come early and are mostly capitals.
+        free.sort(key=lambda column: (not are_tags(_sampled_tags(source, column)), pool.index(column)))
+    elif kind == "pos":
+        free.sort(key=lambda column: named_kind(source, column) is None)
     return free[0] if free else None
 
 
+def named_kind(source: Source, column: str) -> Kind | None:
+    """The names of a column file's columns may be mere guesses, and then they say nothing."""
+    return _NAMED.get(names.tag_stem(column)) if source.has_header else None
+
+
 def column_kind(source: Source, column: str) -> Kind | None:
-    """The names of a column file's columns may be mere guesses, and then only the values count."""
-    if source.has_header and (named := _NAMED.get(names.tag_stem(column))):
+    if named := named_kind(source, column):
         return named
     if column not in source.columns:
         return None
-    tags = [tag for sentence in tags_in(source.sample, column) for tag in sentence]
+    tags = _sampled_tags(source, column)
     if not source.has_header and "word" in source.columns:
-        words = (word for sentence in tags_in(source.sample, "word") for word in sentence)
+        words = _sampled_tags(source, "word")
         are_lemmas = 2 * sum(tag.lower() == word.lower() for tag, word in zip(tags, words, strict=False))
         if are_lemmas > len(tags) or set(tags) <= {"_", "-"}:
             return None
-    return kind_of(Counter(tags))
+    kind = kind_of(Counter(tags))
+    return "ner" if kind == "pos" and 2 * tags.count("O") > len(tags) else kind
+
+
+def _sampled_tags(source: Source, column: str) -> list[str]:
+    return [tag for sentence in tags_in(source.sample, column) for tag in sentence]

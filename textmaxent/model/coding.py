@@ -1,6 +1,7 @@
 """Labels that are given as `ClassLabel` ids or as their names → whichever of the two a model has."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -34,6 +35,18 @@ class Coding:
         return Coding(
             labels, model.inventory.multi_label, record.class_names, columns, record.indicator_columns
         )
+
+    @staticmethod
+    def of_training(reader: ExampleReader) -> "Coding":
+        """Before there is a model, the first rows show whether its labels will be names or ids."""
+        items_of = values.tags if reader.layout.task == "tag" else values.label
+        labels: set[str] = set()
+        for rows in reader.source.sample:
+            for cell in rows.columns[reader.binding.label or ""]:
+                with suppress(values.BadCell):  # The reader reports it, with its place.
+                    found = items_of(cell) or []
+                    labels.update([found] if isinstance(found, str) else found)
+        return Coding(tuple(sorted(labels - {""}))).meeting(reader.class_names)
 
     @property
     def columns(self) -> Sequence[Label]:

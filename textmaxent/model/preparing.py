@@ -11,7 +11,7 @@ from textmaxent.data.opening import open_source
 from textmaxent.data.predictions import result_column
 from textmaxent.data.reading import ExampleReader
 from textmaxent.data.source import ReadOptions, Rows, Source
-from textmaxent.data.tag_kinds import Kind, column_kind, kind_of, tags_in
+from textmaxent.data.tag_kinds import Kind, column_kind, kind_of, named_kind, tags_in
 from textmaxent.decoding.spans import OUTSIDE, scheme_of
 from textmaxent.features.extractor import Extractor
 from textmaxent.templates.loading import TemplateSource, load_template, shipped_templates
@@ -74,7 +74,7 @@ def prepare(
         wanted = (*named_sources(loaded), *needs.subjects("field"), *needs.subjects("column"))
     source = open_source(data, columns.added_to(options, *wanted))
     task = options.task or source.task
-    if labelled and not columns.label and (task == "tag" or result_column(source)):
+    if labelled:
         source = source.sampled()
     kind = _kind(loaded) if loaded and task == "tag" else None
     if loaded is None and source.template:
@@ -96,6 +96,7 @@ def prepare(
         weight_column=columns.weight,
         labelled=labelled,
         kind=kind,
+        inherits_kind=not _is_shipped(loaded),
     )
     extractor = Extractor(loaded, layout)
     settings = loaded.training.overridden(overrides or {})
@@ -113,8 +114,11 @@ def default_template(task: Task, tags_sample: Iterable[Any] = (), *, has_pos: bo
     return _suiting(Counter(str(tag) for tags in sentences for tag in tags), has_pos)
 
 
-def _suiting(tags: Counter[str], has_pos: bool) -> Template:
+def _suiting(tags: Counter[str], has_pos: bool, named: Kind | None = None) -> Template:
+    """Tags that show no spans, as ids do not, go by the kind that their column is `named` for."""
     kind = kind_of(tags)
+    if kind == "pos":
+        kind = named or kind
     template = load_template("ner" if kind == "chunk" and not has_pos else kind)
     if template.training.recall_bias and not (scheme_of(tags) and OUTSIDE in tags):
         return template.model_copy(update={"training": template.training.overridden({"recall_bias": 0.0})})
@@ -145,7 +149,8 @@ def _template_for_tags(source: Source, columns: ColumnChoice, streaming: bool) -
 
     source = source.sampled(is_enough)
     pos = find_tags(source, "pos")
-    return source, _suiting(tags, pos not in (None, label) and column_kind(source, str(pos)) == "pos")
+    has_pos = pos not in (None, label) and column_kind(source, str(pos)) == "pos"
+    return source, _suiting(tags, has_pos, named_kind(source, label))
 
 
 def _kind(template: Template) -> Kind | None:
@@ -155,15 +160,32 @@ def _kind(template: Template) -> Kind | None:
     return next((_KINDS[name] for name in names if name in _KINDS), None)
 
 
+def _is_shipped(template: Template) -> bool:
+    """A template given as a dict has no name, and its first file is the one that it extends."""
+    shipped = shipped_templates().get(template.name or "")
+    return shipped is not None and template.files[:1] == (shipped,)
+
+
 def _names_language(template: Template) -> bool:
     return template.language is not None or template.pipeline is not None
 
 
 def open_for(
-    extractor: Extractor, data: Any, options: ReadOptions, columns: ColumnChoice, *, labelled: bool = True
+    extractor: Extractor,
+    data: Any,
+    options: ReadOptions,
+    columns: ColumnChoice,
+    *,
+    labelled: bool = True,
+    chosen: str | None = None,
 ) -> ExampleReader:
-    """A reader of more data for a model that is already laid out."""
+    """A reader of more data for a model that is already laid out.
+
+    The label column that the user has `chosen` in the training data holds for data with the same columns.
+    """
     source = open_source(data, columns.added_to(replace(options, layout=extractor.layout, labelled=labelled)))
+    if chosen and source.columns == extractor.layout.header:
+        columns = replace(columns, label=chosen)
     if labelled and result_column(source):
         source = source.sampled()
     return columns.reader(source, extractor, labelled=labelled)
