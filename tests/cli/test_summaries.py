@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.support import FIXTURES, demo, run, run_json
-from textmaxent import SequenceTagger, TextClassifier, TextmaxentWarning
+from textmaxent import SequenceTagger, TextClassifier
 
 KEYS = ("template", "text_columns", "other_columns", "label_column", "weight_column", "split")
 
@@ -70,14 +70,14 @@ def test_a_template_with_no_name_is_given_none(tmp_path):
     assert ["template", "unnamed, kept in the model"] in rows_of(shown)
 
 
-def test_strict_scores_name_the_scheme_and_hold_both_models_to_it(tmp_path):
+def test_strict_scores_name_the_scheme_and_read_each_model_by_its_own(tmp_path):
     words = [["Ann", "Lee", "met", "Bo", "Cy"], ["in", "Rome"]] * 10
     iob1 = [["I-P", "I-P", "O", "I-P", "B-P"], ["O", "I-L"]] * 10
     iob2 = [["B-P", "I-P", "O", "B-P", "B-P"], ["O", "B-L"]] * 10
     template = {"task": "tag", "features": {"word": "lower"}}
     ours, theirs = (SequenceTagger(template).fit(words, tags) for tags in (iob1, iob2))
     gold = [iob1[0], ["O", "I-P"]]
-    with pytest.warns(TextmaxentWarning, match="other model tags in IOB2 and the data is in IOB1"):
-        scores = ours.evaluate(words[:2], gold, strict=True, compare=theirs, report=tmp_path / "r.html")
+    scores = ours.evaluate(words[:2], gold, strict=True, compare=theirs, report=tmp_path / "r.html")
     assert (scores["span_scheme"], scores["span_f1"], scores["comparison"]["score"]) == ("IOB1", 0.75, 0.75)
+    assert scores["comparison"]["other_score"] == 0.75
     assert "span scheme</td><td>IOB1</td>" in (tmp_path / "r.html").read_text(encoding="utf-8")

@@ -154,3 +154,12 @@ def test_ids_get_the_template_that_their_column_is_named_for(tmp_path, kind):
         "train", path, "--label-column", f"{kind}_tags", "--test", path, "-o", tmp_path / "m.tmx"
     )
     assert (summary["template"], summary["test"]["accuracy"]) == (kind, 1)
+
+
+@pytest.mark.parametrize("options", [("-t", "pos"), ("-t", "chunk"), (), ("--label-column", "pos")])
+def test_a_tuned_template_learns_the_column_that_it_was_tuned_on(tmp_path, options):
+    path = save(tmp_path, "a.conll", "".join(f"w{n} NN B-NP B-PER\nis VBZ B-VP O\n\n" for n in range(6)))
+    tuned = tmp_path / "t.yaml"
+    run("tune", path, *options, "--min-counts", 1, "--variances", 1, "--folds", 2, "-o", tuned)
+    expected = run_json("train", path, *options, "--dry-run")["label_column"]
+    assert run_json("train", path, "-t", tuned, "--dry-run")["label_column"] == expected

@@ -10,13 +10,10 @@ from textmaxent.analysis.metrics import summarise
 from textmaxent.analysis.outcomes import Outcomes, judge
 from textmaxent.analysis.significance import LEVEL, Headline, difference, headline
 from textmaxent.analysis.summary import setup_summary
-from textmaxent.base.errors import TextmaxentError, warn
+from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.base.files import check_writable
-from textmaxent.decoding.spans import find_spans, written_scheme
 from textmaxent.model.bundle import Model
-
-_LEAST_WELL_FORMED = 0.9
 
 
 @dataclass(frozen=True)
@@ -47,15 +44,11 @@ def evaluate(
     outcomes = judge(model, examples, beam)
     scores = setup_summary(model.record.template, origin)
     scores |= summarise(outcomes, top_k=top_k, min_probability=min_probability, strict=strict)
-    if strict:
-        _warn_of_another_scheme(outcomes, "The model")
     if other is not None:
         theirs = judge(*other, beam)
         _check_same_answers(outcomes, theirs)
         scores["comparison"] = _comparison(headline(outcomes, strict), headline(theirs, strict))
         scores["comparison"]["other_template"] = other[0].record.template
-        if strict:
-            _warn_of_another_scheme(theirs, "The other model")
     if page is not None:
         from textmaxent.analysis.report import write_report
 
@@ -71,17 +64,6 @@ def check_comparable(model: Model, other: Model) -> None:
 
     if kind(model) != kind(other):
         raise TextmaxentError(f"Cannot compare {kind(model)} with {kind(other)}.")
-
-
-def _warn_of_another_scheme(outcomes: Outcomes, whose: str) -> None:
-    given = outcomes.sentences(outcomes.predicted)
-    own = written_scheme(given)
-    kept, found = (sum(len(find_spans(tags, scheme)) for tags in given) for scheme in (outcomes.scheme, own))
-    if kept < _LEAST_WELL_FORMED * found:
-        warn(
-            f"{whose} tags in {own} and the data is in {outcomes.scheme}, so strict scoring rejects many "
-            "of its spans. Scoring that is not strict reads both."
-        )
 
 
 def _check_same_answers(ours: Outcomes, theirs: Outcomes) -> None:

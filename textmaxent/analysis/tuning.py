@@ -22,7 +22,7 @@ from textmaxent.model.fitting import fit
 from textmaxent.model.settings import complete
 from textmaxent.model.training import Observer
 from textmaxent.templates.loading import TemplateSource, find_template, load_template, shipped_templates
-from textmaxent.templates.schema import Template, Training
+from textmaxent.templates.schema import Training
 
 DEFAULT_FOLDS = 3
 _CUTOFFS = (1, 2, 3)
@@ -154,7 +154,7 @@ def check_destination(path: str | os.PathLike[str], source: TemplateSource) -> N
 def write_tuned(
     path: str | os.PathLike[str],
     source: TemplateSource,
-    used: Template,
+    used: Extractor,
     settings: Training,
     result: Mapping[str, Any],
 ) -> None:
@@ -164,8 +164,10 @@ def write_tuned(
     base = load_template(source)
     content: dict[str, Any]
     content = base.content() if isinstance(source, Mapping) else {"extends": _reference(source, Path(path))}
-    if used.language != base.language:
-        content["language"] = used.language
+    if used.template.language != base.language:
+        content["language"] = used.template.language
+    if used.layout.task == "tag" and used.layout.header:
+        content["label_column"] = used.layout.label
     inherited = base.training.model_dump(exclude_unset=True)
     wanted = settings.model_dump(exclude_unset=True) | result["best"]
     # An empty entry removes an inherited one.

@@ -28,8 +28,10 @@ def read_experiment(
     examples, held = prepared.reader.read_all(), None
     if dev is not None:
         options = reading.beside(data, dev)
-        reader = open_for(prepared.extractor, dev, options.reading("dev"), options.choice())
-        held = Coding().meeting(prepared.reader.class_names).applied_to(reader).read_all()
+        reader = open_for(
+            prepared.extractor, dev, options.reading("dev"), options.choice(), chosen=columns.label
+        )
+        held = Coding.of_training(prepared.reader).applied_to(reader).read_all()
     warn_of_data_faults(prepared.extractor, examples, {"dev": held})
     return prepared, examples, held
 

@@ -57,7 +57,7 @@ def tune(
     with watching_steps() as observe:
         found = tuning.tune(extractor, prepared.settings, examples, held, folds, grid, observe)
     if output is not None:
-        tuning.write_tuned(output, source, extractor.template, prepared.settings, found)
+        tuning.write_tuned(output, source, extractor, prepared.settings, found)
         note(f"Wrote {output}. Train with -t {output}.")
     if as_json:
         print_json(found)

@@ -21,6 +21,3 @@ def per_example(answers: Iterable[Any]) -> list[Any]:
         if frame.f_code.co_name == "_fit_and_predict":
             return cast(list[Any], np.fromiter(answers, object))
     return list(answers)
-
-
-PerExample = per_example

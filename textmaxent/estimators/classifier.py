@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from textmaxent.analysis.explanation import Explanation, explain
 from textmaxent.decoding.scores import log_softmax
-from textmaxent.estimators.answers import PerExample
+from textmaxent.estimators.answers import per_example
 from textmaxent.estimators.workbench import WorkbenchEstimator
 from textmaxent.model.classifying import chosen_labels, class_probabilities, class_scores, ranked_labels
 from textmaxent.model.coding import Coding
@@ -92,7 +92,7 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
             return self._by_class(chosen.astype(np.int64), 0)
         labels = np.array(model.labels, object)
         if model.inventory.multi_label:
-            return PerExample(labels[row].tolist() for row in chosen)
+            return per_example(labels[row].tolist() for row in chosen)
         return np.where(chosen.any(axis=1), labels[chosen.argmax(axis=1)], np.array(None))
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:

@@ -54,7 +54,7 @@ def tune(
         tuning.check_destination(output, source)
     found = tuning.tune(extractor, settings, examples, held, folds, tuning.Grid(variances, min_counts))
     if output is not None:
-        tuning.write_tuned(output, source, extractor.template, settings, found)
+        tuning.write_tuned(output, source, extractor, settings, found)
     return found
 
 

@@ -77,6 +77,8 @@ def prepare(
     if labelled:
         source = source.sampled()
     kind = _kind(loaded) if loaded and task == "tag" else None
+    if loaded and loaded.label_column and (preferred := find_tags(source, loaded.label_column)):
+        source, kind = replace(source, label_column=preferred), None
     if loaded is None and source.template:
         loaded = load_template(source.template)
     elif loaded is None and task == "tag" and labelled:

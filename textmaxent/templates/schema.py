@@ -110,6 +110,9 @@ class Template(_Closed):
     segmenter: Literal["char", "jieba"] | None = Field(
         default=None, description="How Chinese is split into tokens."
     )
+    label_column: str | None = Field(
+        default=None, description="The column to learn, if the data has it and no other is named."
+    )
     features: dict[str, Feature] = Field(description="Named expressions, each of which yields predicates.")
     patterns: dict[str, str] = Field(default={}, description="Regular expressions for matches(NAME).")
     lexicons: dict[str, list[str] | dict[str, str]] = Field(
