@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.measuring import corpora_folder
 from textmaxent.base.examples import Examples
 from textmaxent.data.source import ReadOptions
-from textmaxent.model.preparing import ColumnChoice, open_for, prepare
+from textmaxent.training.preparing import ColumnChoice, open_for, prepare
 
 
 @dataclass(frozen=True)

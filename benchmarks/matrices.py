@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import CountVectorizer
 
-from textmaxent.maxent.problem import Events, Problem
+from textmaxent.solvers.problem import BinaryMatrix, Prior, Problem
 
 _WORD = r"\w+|[^\w\s]"
 
@@ -29,8 +29,8 @@ class Matrix:
     def problem(self) -> Problem:
         """A new one each time, so that no run gains from what an earlier one worked out."""
         n_predicates = self.x.shape[1]
-        events = Events(self.x.indptr.astype(np.int64), self.x.indices.astype(np.int32), n_predicates)
-        return Problem(events, self.labels, self.n_labels, np.full(n_predicates, self.variance))
+        events = BinaryMatrix(self.x.indptr.astype(np.int64), self.x.indices.astype(np.int32), n_predicates)
+        return Problem(events, self.labels, self.n_labels, Prior(np.full(n_predicates, self.variance)))
 
     def tenth(self) -> "Matrix":
         """Every tenth event, with only the predicates that they have."""

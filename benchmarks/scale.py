@@ -18,10 +18,11 @@ import psutil
 
 from benchmarks.measuring import corpora_folder, print_table
 from textmaxent.data.source import ReadOptions
-from textmaxent.integrations.dask_cluster import local_client
-from textmaxent.model.preparing import ColumnChoice, prepare
-from textmaxent.outofcore.intake import Named
-from textmaxent.outofcore.training import Resources, Run
+from textmaxent.distributed.cluster import local_client
+from textmaxent.distributed.streaming import Stream
+from textmaxent.training.preparing import ColumnChoice, DatasetReference, prepare
+from textmaxent.training.settings import complete
+from textmaxent.training.train import train as train_model
 
 TOKENS = 50_000_000
 LIMIT = "2GB"
@@ -168,11 +169,17 @@ def _fit(data: Path, client: object, observe: object, **settings: object) -> Non
     prepared = prepare(
         data, *given, None, overrides={"tol": 0, "calibrate": False, "prior": "flat", **settings}
     )
-    run = Run(prepared.extractor, prepared.settings, Resources(on_cluster=client is not None), has_dev=False)
+    extractor, completed = (
+        prepared.extractor,
+        complete(prepared.settings, prepared.extractor.plan, has_dev=False),
+    )
     if client is None:
-        run.in_memory(prepared.reader.read_all(), None, observe)
+        examples = prepared.reader.read_all()
     else:
-        run.in_pieces((), Named.of(data, *given), None, client, observe)
+        examples = Stream(extractor, completed, None).extract_features(
+            (), DatasetReference.of(data, *given), None, client
+        )
+    train_model(extractor, examples, completed, observe=observe)
 
 
 def _bytes_per_pass(data: Path, client: object) -> float:

@@ -21,8 +21,9 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks.matrices import MATRICES, Matrix
 from benchmarks.measuring import corpora_folder, median_seconds, peak_megabytes, print_table
 from benchmarks.traces import Trace, fit_scikit_learn, nltk_updates, trace_ours, trace_scikit_learn
-from textmaxent.maxent.objective import objective
-from textmaxent.maxent.solve import SOLVERS, seen_pairs, solve
+from textmaxent.solvers.objective import objective
+from textmaxent.solvers.problem import Prior
+from textmaxent.solvers.solve import SOLVERS, seen_pairs, solve
 
 ROWS = (*MATRICES, "default-fit", "nltk", "growth")
 
@@ -45,7 +46,7 @@ def run(rows: Sequence[str] = ROWS, limit: float = _DEFAULT_LIMIT, plot: Path = 
     if lines:
         print(f"Seconds until J is within {_GAP:.0%} of its optimum, and the ratio to scikit-learn's:\n")
         memory = [f"{name}, MB" for name in ["scikit-learn", *_RACED]]
-        print_table(["Matrix", "Events × predicates × labels", "scikit-learn", *_RACED, *memory], lines)
+        print_table(["Matrix", "BinaryMatrix × predicates × labels", "scikit-learn", *_RACED, *memory], lines)
         _draw(curves, plot)
     for name, table in [("default-fit", _default_fit), ("nltk", _nltk), ("growth", _growth)]:
         if name in rows:
@@ -134,7 +135,7 @@ def _nltk() -> None:
     matrix, updates = _matrix("trec-words"), 2
     problem = matrix.problem()
     problem = replace(
-        problem, variance=None, pairs=seen_pairs(problem.events, problem.labels, problem.n_labels)
+        problem, prior=Prior(pairs=seen_pairs(problem.matrix, problem.labels, problem.n_labels))
     )
     theirs, their_objective = nltk_updates(matrix, updates)
     our_objective = solve(problem, "iis-classic", tol=0, max_iter=updates).objective_history[-1]

@@ -14,9 +14,9 @@ from sklearn.linear_model._linear_loss import LinearModelLoss
 from threadpoolctl import threadpool_limits
 
 from benchmarks.matrices import Matrix
-from textmaxent.base.threads import thread_count
-from textmaxent.maxent.objective import objective
-from textmaxent.maxent.solve import solve
+from textmaxent.base.machine import thread_count
+from textmaxent.solvers.objective import objective
+from textmaxent.solvers.solve import solve
 
 _UNLIMITED = 1_000_000
 

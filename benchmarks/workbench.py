@@ -14,8 +14,8 @@ import numpy as np
 from benchmarks.measuring import corpora_folder, median_seconds, print_table, seconds
 from textmaxent import TextClassifier, ablate
 from textmaxent.base.examples import Examples
-from textmaxent.model.splitting import assign_folds
 from textmaxent.templates.loading import load_template
+from textmaxent.training.batches import assign_folds
 
 _REPLAYED_A_LABEL = 10
 

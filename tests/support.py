@@ -10,11 +10,10 @@ from typer.testing import CliRunner
 
 from textmaxent.base.examples import Examples, Layout
 from textmaxent.cli import app
-from textmaxent.features.counting import NO_COUNTS
-from textmaxent.features.extractor import Extractor
-from textmaxent.features.listing import list_predicates
+from textmaxent.features.extractor import FeatureExtractor
+from textmaxent.features.names import list_predicates
+from textmaxent.features.rules import compile_plan
 from textmaxent.templates.loading import load_template
-from textmaxent.templates.plan import compile_plan
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -78,13 +77,15 @@ def run_process(*arguments, **options):
 def extractor_for(features, task="classify", texts=("text",), **template):
     loaded = load_template({"features": features, **template})
     needs = compile_plan(loaded, task, texts)
-    return Extractor(loaded, Layout(task, texts, "label", needs.subjects("field"), needs.subjects("column")))
+    return FeatureExtractor(
+        loaded, Layout(task, texts, "label", needs.subjects("field"), needs.subjects("column"))
+    )
 
 
 def yielded(feature, text, *, tags=None, columns=None, **template):
     """The values of one feature: a list for a text or, given tags, a list for each token."""
     extractor = extractor_for({"it": feature}, "classify" if tags is None else "tag", **template)
     inputs = {"text": [text], **{name: [cell] for name, cell in (columns or {}).items()}}
-    events = list_predicates(extractor, extractor.tables.table(Examples(inputs)), NO_COUNTS, tags or ())
+    events = list_predicates(extractor, extractor.tables.table(Examples(inputs)), tags or ())
     values = [[fired.value for fired in event if fired.rule] for event in events]
     return values[0] if tags is None else values

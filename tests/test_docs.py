@@ -2,7 +2,7 @@
 
 Run are the `textmaxent` commands of `sh` blocks and all `python` blocks. A block that opens with the comment
 `# NAME.yaml` is saved under that name. In the tutorial, a `text` block right after an `sh` block is its
-output; `python -m tests.test_docs` writes those afresh.
+output; `python -m tests.test_docs` writes those afresh. A `console` block needs a cluster, and is not run.
 """
 
 import os
@@ -19,6 +19,7 @@ import pytest
 from tests.support import ROOT, run, run_json
 
 TUTORIAL = ROOT / "docs" / "tutorial.md"
+RUNNABLE = ["data", "integrations", "reference", "scale", "tagging", "templates", "training", "workbench"]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$(\n\n```text\n.*?^```$)?", re.DOTALL | re.MULTILINE)
 COMMAND = re.compile(r"(^|[|&;]\s*)(\S*/)?textmaxent\s")
 FILE_NAME = re.compile(r"# ([\w-]+\.yaml)\n")
@@ -61,11 +62,26 @@ def run_command(line):
     return done.stdout
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/workbench.md", "docs/integrations.md"])
+@pytest.mark.parametrize("name", ["README.md", *(f"docs/{name}.md" for name in RUNNABLE)])
 def test_the_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page = (ROOT / name).read_text(encoding="utf-8")
     assert run_page(page)[1] >= page.count("```python") + bool(re.search(r"^```sh\ntextmaxent ", page, re.M))
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text(encoding="utf-8")), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize(
+    "page", [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+)
+def test_the_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text(encoding="utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
 
 
 def test_the_tutorial_improves_its_tagger(tmp_path, monkeypatch):

@@ -16,13 +16,13 @@ from tests.analysis.small_models import (
     label_lists,
     noun_chunks,
 )
-from tests.support import extractor_for, refusal, run, run_json
+from tests.support import demo, extractor_for, refusal, run, run_json
 from textmaxent import SequenceTagger, TextClassifier, TextmaxentError, ablate, load, tune
 from textmaxent.analysis.folds import cross_validate, split_folds
 from textmaxent.base.examples import Examples
+from textmaxent.features.table import TableMaker
 from textmaxent.templates.loading import load_template
 from textmaxent.templates.schema import Training
-from textmaxent.text.table import TableMaker
 
 WORDS = extractor_for({"word": "lower"})
 DEV = (TEST_TEXTS, TEST_LABELS)
@@ -200,3 +200,14 @@ def test_a_corpus_with_no_test_split(corpora):
         "cross_validation"
     ]
     assert found["examples"] == 5574 and found["interval"]["low"] > 0.975
+
+
+@pytest.mark.filterwarnings("ignore::textmaxent.TextmaxentWarning")
+def test_a_weighted_label_may_fall_wholly_in_one_fold_and_firings_follow_max_features():
+    texts, labels = demo("train")
+    data = ([*texts[:100], "zebra odd"], [*labels[:100], "Z"])
+    whole, small = (
+        ablate(TextClassifier("words", class_weight={"Z": 2}, max_features=most), *data)["full"]["firings"]
+        for most in (None, 50)
+    )
+    assert small < whole / 2

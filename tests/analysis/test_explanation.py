@@ -15,7 +15,7 @@ from tests.analysis.small_models import (
 )
 from tests.support import refusal, run, run_json
 from textmaxent import SequenceTagger, TextClassifier, TextmaxentError
-from textmaxent.analysis.outcomes import judge
+from textmaxent.analysis.predictions import predict_labelled
 from textmaxent.templates.loading import load_template
 
 
@@ -105,7 +105,7 @@ def test_a_tokens_contributions_sum_to_its_score_given_its_history():
     model = SequenceTagger({"features": features}, calibrate=True).fit(SENTENCES, TAGS)
     for words in TEST_SENTENCES[:5]:
         (tags,), (marginals,) = model.predict([words]), model.predict_proba([words])
-        losses = judge(model._model, model._labelled([words], [tags])).losses
+        losses = predict_labelled(model._model, model._labelled([words], [tags])).losses
         for at, tag in enumerate(tags):
             found = model.explain(words, at)
             assert_sums(found)

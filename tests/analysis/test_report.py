@@ -35,7 +35,7 @@ function use(frame) {
     chooser.dispatchEvent(new Event("change"));
     found.byLabel[option.text] = shown().length;
   }
-  const cell = page.querySelector("td[data-given]");
+  const cell = page.querySelector("td[data-predicted]");
   cell.click();
   found.cell = [+cell.textContent, shown().length, +page.getElementById("shown").textContent];
   page.getElementById("everything").click();
@@ -124,7 +124,7 @@ def test_with_too_many_errors_every_confusion_still_has_one(tmp_path, monkeypatc
     model = TextClassifier("words").fit(["a", "b", "c"], ["a", "b", "c"])
     model.evaluate(["a"] * 50 + ["b c"], ["b"] * 50 + ["c"], report=tmp_path / "r.html")
     pairs = re.findall(
-        r'class="error" data-wanted="(\d)" data-given="(\d)"', (tmp_path / "r.html").read_text("utf-8")
+        r'class="error" data-gold="(\d)" data-predicted="(\d)"', (tmp_path / "r.html").read_text("utf-8")
     )
     assert pairs == [("1", "0")] * 7 + [("2", "1")]
 

@@ -17,11 +17,11 @@ from tests.analysis.small_models import (
 )
 from tests.support import refusal, run, run_json
 from textmaxent import SequenceTagger, TextClassifier, TextmaxentError
-from textmaxent.analysis.significance import Headline, difference, interval
+from textmaxent.analysis.significance import PrimaryMetric, difference, interval
 
 
 def answers(correct):
-    return Headline("accuracy", np.column_stack([correct, np.ones(len(correct), int)]))
+    return PrimaryMetric("accuracy", np.column_stack([correct, np.ones(len(correct), int)]))
 
 
 @pytest.mark.parametrize(("right", "total"), [(0, 10), (7, 10), (10, 10), (912, 1000)])
@@ -36,7 +36,9 @@ def test_sentences_are_resampled_whole():
     lengths = random.integers(5, 30, 200)
     right = random.binomial(lengths, random.choice([0.5, 1], 200))
     other = np.minimum(right + random.integers(0, 2, 200), lengths)
-    first, second = (Headline("accuracy", np.column_stack([column, lengths])) for column in (right, other))
+    first, second = (
+        PrimaryMetric("accuracy", np.column_stack([column, lengths])) for column in (right, other)
+    )
 
     def plain(gained):
         draws = random.integers(0, 200, (5000, 200))
@@ -48,7 +50,7 @@ def test_sentences_are_resampled_whole():
 
 
 def test_a_tagger_with_no_error_is_not_taken_to_be_perfect():
-    assert interval(Headline("accuracy", np.full((10, 2), 7)))["low"] < 0.75
+    assert interval(PrimaryMetric("accuracy", np.full((10, 2), 7)))["low"] < 0.75
 
 
 @pytest.mark.parametrize(("wins", "losses"), [(0, 0), (5, 5), (12, 4), (30, 18), (2, 15)])

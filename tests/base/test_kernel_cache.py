@@ -74,7 +74,7 @@ def test_every_import_of_every_module_is_followed():
             if name.startswith("textmaxent.")
         )
         assert set(filter(Path.exists, files)) <= sources_of(path), path
-    assert PACKAGE / "cli" / "train.py" not in sources_of(PACKAGE / "features" / "firing.py")
+    assert PACKAGE / "cli" / "train.py" not in sources_of(PACKAGE / "features" / "extraction.py")
 
 
 def test_other_functions_keep_numbas_own_cache():

@@ -12,7 +12,7 @@ from textmaxent.base.examples import Examples
 from textmaxent.cli.cluster import ClusterOptions
 from textmaxent.cli.progress import _Watch
 from textmaxent.model import container, storage
-from textmaxent.model.splitting import held_out_part
+from textmaxent.training.batches import held_out_part
 
 TRAIN = ["train", "demo", "-t", "words"]
 

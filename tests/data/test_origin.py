@@ -3,7 +3,7 @@
 import datasets
 
 from textmaxent.data.source import ReadOptions
-from textmaxent.model.preparing import ColumnChoice, prepare
+from textmaxent.training.preparing import ColumnChoice, prepare
 
 
 def test_a_file_has_its_own_names_and_no_split(tmp_path):

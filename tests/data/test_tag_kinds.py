@@ -9,7 +9,7 @@ from tests.data.helpers import save
 from tests.support import run, run_json
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.data.source import BATCH_ROWS, ReadOptions
-from textmaxent.model.preparing import ColumnChoice, default_template, prepare
+from textmaxent.training.preparing import ColumnChoice, default_template, prepare
 
 CELLS = {
     "word": ["Ann", "saw", "the", "dog"],

@@ -139,7 +139,7 @@ def test_an_untrained_classifier_says_so():
 
 
 def test_a_model_too_large_for_memory_is_refused_by_template(monkeypatch):
-    monkeypatch.setattr("textmaxent.model.posing.free_bytes", lambda: 10_000)
+    monkeypatch.setattr("textmaxent.training.training_set.free_bytes", lambda: 10_000)
     with pytest.raises(TextmaxentError, match=r"largest template is 'piece', with [\d,]+ predicates"):
         TextClassifier().fit(TEXTS, LABELS)
 

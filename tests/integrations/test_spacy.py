@@ -9,7 +9,7 @@ from spacy.tokens import Token
 
 from tests.analysis.small_models import SENTENCES, SMALL_TAGGER, TAGS, TEST_TEXTS, noun_chunks
 from textmaxent import SequenceTagger, TextClassifier, TextmaxentError
-from textmaxent.decoding.spans import find_spans
+from textmaxent.sequence.spans import find_spans
 
 TEXT = "The old dog sleeps.  She reads\na book.\n\nThey left"
 

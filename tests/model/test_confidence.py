@@ -67,7 +67,7 @@ def test_unknown_words_beside_solid_evidence_lower_the_probability_and_change_no
 def test_familiarity_is_the_share_of_predicates_seen_with_the_best_label():
     model = TextClassifier({"features": {"word": "lower"}}).fit([t.split() for t in TEXTS], LABELS)._model
     tests = [text.split() for text in demo("test")[0] if len(text.split()) < 12]
-    evidence = model.evidence(model.fire(model.table_maker.table(Examples({"text": tests}))))
+    evidence = model.evidence(model.extract(model.table_maker.table(Examples({"text": tests}))))
     seen = {(word.lower(), label) for text, label in zip(TEXTS, LABELS, strict=True) for word in text.split()}
     expected = [
         1 + sum((word, model.labels[best]) in seen for word in set(map(str.lower, words)))
@@ -82,7 +82,7 @@ def test_a_very_long_text_is_scored_as_its_average_excerpt():
     words = np.array([word for text in tokens[:150] for word in text])
 
     def evidence(texts):
-        return model.evidence(model.fire(model.table_maker.table(Examples({"text": texts}))))
+        return model.evidence(model.extract(model.table_maker.table(Examples({"text": texts}))))
 
     whole, random = evidence([words.tolist()]), np.random.default_rng(0)
     assert whole.known[0] == pytest.approx(model.decision.most_predicates, abs=0.02)
@@ -91,7 +91,7 @@ def test_a_very_long_text_is_scored_as_its_average_excerpt():
     share = shares[np.argmax((1 - (1 - shares[:, None]) ** counts).sum(axis=1) + 1 >= whole.known[0])]
     uncut = model.deciding(most_predicates=None)
     excerpts = [words[random.random(len(words)) < share].tolist() for _ in range(3000)]
-    sums = uncut.evidence(uncut.fire(uncut.table_maker.table(Examples({"text": excerpts})))).sums
+    sums = uncut.evidence(uncut.extract(uncut.table_maker.table(Examples({"text": excerpts})))).sums
     np.testing.assert_allclose(whole.sums[0], sums.mean(axis=0), atol=4 * sums.std() / np.sqrt(3000))
 
 

@@ -3,8 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from textmaxent import TextmaxentError
+from textmaxent.features.rules import compile_plan
 from textmaxent.templates.loading import MOST_TEMPLATE_BYTES, load_template, shipped_templates
-from textmaxent.templates.plan import compile_plan
 from textmaxent.templates.schema import Template
 
 

@@ -7,10 +7,9 @@ from typing import Any
 
 from textmaxent.base.errors import TextmaxentError, listing, warn
 from textmaxent.base.examples import Examples
-from textmaxent.features.extractor import Extractor
+from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.model.labels import Label, is_label_list, label_numbers
-from textmaxent.model.shards import check_examples
-from textmaxent.model.splitting import identities
+from textmaxent.training.batches import check_examples, identities
 
 # A label is rare if it has fewer events than this, and the commonest has this many times as many.
 _RARE = 5
@@ -19,7 +18,7 @@ _MOST_UNKNOWN_SHARE = 0.1
 
 
 def warn_of_data_faults(
-    extractor: Extractor,
+    extractor: FeatureExtractor,
     examples: Examples,
     held_out: Mapping[str, Examples | None] | None = None,
     learnt: Sequence[Any] = (),

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from textmaxent.analysis.data_checks import check_scorable
-from textmaxent.analysis.metrics import summarise
-from textmaxent.analysis.outcomes import Outcomes, judge
-from textmaxent.analysis.significance import LEVEL, Headline, difference, headline
+from textmaxent.analysis.metrics import compute_metrics
+from textmaxent.analysis.predictions import Predictions, predict_labelled
+from textmaxent.analysis.significance import LEVEL, PrimaryMetric, difference, primary_metric
 from textmaxent.analysis.summary import setup_summary
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.base.files import check_writable
-from textmaxent.model.bundle import Model
+from textmaxent.model.model import Model
 
 
 @dataclass(frozen=True)
@@ -41,18 +41,20 @@ def evaluate(
     if page is not None:
         check_writable(page.path)
     check_scorable(model.labels, examples)
-    outcomes = judge(model, examples, beam)
+    predictions = predict_labelled(model, examples, beam)
     scores = setup_summary(model.record.template, origin)
-    scores |= summarise(outcomes, top_k=top_k, min_probability=min_probability, strict=strict)
+    scores |= compute_metrics(predictions, top_k=top_k, min_probability=min_probability, strict=strict)
     if other is not None:
-        theirs = judge(*other, beam)
-        _check_same_answers(outcomes, theirs)
-        scores["comparison"] = _comparison(headline(outcomes, strict), headline(theirs, strict))
+        theirs = predict_labelled(*other, beam)
+        _check_same_gold(predictions, theirs)
+        scores["comparison"] = _comparison(
+            primary_metric(predictions, strict), primary_metric(theirs, strict)
+        )
         scores["comparison"]["other_template"] = other[0].record.template
     if page is not None:
         from textmaxent.analysis.report import write_report
 
-        write_report(page.path, page.title, model, examples, outcomes, scores, beam)
+        write_report(page.path, page.title, model, examples, predictions, scores, beam)
     return scores
 
 
@@ -60,28 +62,28 @@ def check_comparable(model: Model, other: Model) -> None:
     def kind(one: Model) -> str:
         if one.layout.task == "tag":
             return "a tagger"
-        return "a multi-label classifier" if one.inventory.multi_label else "a classifier"
+        return "a multi-label classifier" if one.multi_label else "a classifier"
 
     if kind(model) != kind(other):
         raise TextmaxentError(f"Cannot compare {kind(model)} with {kind(other)}.")
 
 
-def _check_same_answers(ours: Outcomes, theirs: Outcomes) -> None:
-    def right_answers(outcomes: Outcomes) -> list[Any]:
-        names = list(map(str, outcomes.labels))
-        if outcomes.multi_label:
-            return [{names[number] for number in row.nonzero()[0]} for row in outcomes.gold]
-        return [names[number] for number in outcomes.gold.tolist()]
+def _check_same_gold(ours: Predictions, theirs: Predictions) -> None:
+    def gold_labels(predictions: Predictions) -> list[Any]:
+        names = list(map(str, predictions.labels))
+        if predictions.multi_label:
+            return [{names[number] for number in row.nonzero()[0]} for row in predictions.gold]
+        return [names[number] for number in predictions.gold.tolist()]
 
-    if right_answers(ours) != right_answers(theirs):
+    if gold_labels(ours) != gold_labels(theirs):
         raise TextmaxentError(
             "The two models read different label columns of this data, so their scores cannot be compared. "
             "Name one column for both, with --label-column."
         )
 
 
-def _comparison(ours: Headline, theirs: Headline) -> dict[str, Any]:
-    if ours.metric != theirs.metric:
+def _comparison(ours: PrimaryMetric, theirs: PrimaryMetric) -> dict[str, Any]:
+    if ours.name != theirs.name:
         raise TextmaxentError("Only one of the two models tags spans, so their scores cannot be compared.")
-    scores = {"metric": ours.metric, "level": LEVEL, "score": ours.score, "other_score": theirs.score}
+    scores = {"metric": ours.name, "level": LEVEL, "score": ours.score, "other_score": theirs.score}
     return scores | difference(ours, theirs)

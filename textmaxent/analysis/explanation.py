@@ -18,15 +18,15 @@ from textmaxent.analysis.inspection import label_number
 from textmaxent.analysis.rendering import render
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
-from textmaxent.decoding.scores import Floats
-from textmaxent.features.firing import Firings
-from textmaxent.features.listing import Fired, list_predicates
-from textmaxent.model.bundle import Model
+from textmaxent.base.keys import Floats
+from textmaxent.features.extraction import FeatureKeys
+from textmaxent.features.names import Predicate, list_predicates
+from textmaxent.features.rules import BIAS
 from textmaxent.model.classifying import as_probabilities
 from textmaxent.model.labels import Label, label_numbers
+from textmaxent.model.model import Model
 from textmaxent.model.raw_text import as_sentences
 from textmaxent.model.tagging import Search, best_tags, tag_marginals
-from textmaxent.templates.plan import BIAS
 
 _MOST_IN_REPR = 8
 
@@ -131,7 +131,7 @@ def explain(
         for column in model.layout.texts
         for text in model.table_maker.tokens_as_given(example.inputs[column][0])
     ]
-    (fired,) = list_predicates(model.extractor, table, model.inventory.vocabulary)
+    (fired,) = list_predicates(model.extractor, table)
     return _account(model, fired, tokens, starts, wanted, rival)
 
 
@@ -155,9 +155,7 @@ def _explain_token(
     sentence = int(np.searchsorted(starts, token, side="right")) - 1
     place = token - starts[sentence]
     table = model.table_maker.table(sentences.take([sentence]))
-    events = list_predicates(
-        model.extractor, table, model.inventory.vocabulary, list(map(str, tags[sentence]))
-    )
+    events = list_predicates(model.extractor, table, list(map(str, tags[sentence])))
     tokens = [Token(text, column, tag=tag) for text, tag in zip(chain(*words), chain(*tags), strict=True)]
     wanted = int(chosen[token]) if wanted is None else wanted
     found = _account(model, events[place], tokens, [starts[sentence]], wanted, rival, marginals[token])
@@ -171,7 +169,7 @@ def _explain_token(
 
 def _account(
     model: Model,
-    fired: list[Fired],
+    fired: list[Predicate],
     tokens: list[Token],
     starts: Sequence[int],
     wanted: int | None,
@@ -181,8 +179,8 @@ def _account(
     """`starts` says where each text column begins among the `tokens`."""
     keys = np.array([predicate.key for predicate in fired], np.uint64)
     counts = np.array([predicate.count for predicate in fired], np.int32)
-    firings = Firings(np.array([0, len(keys)]), keys, np.empty((0, 3), np.int32), counts)
-    evidence, (predicates, chances) = model.evidence(firings), model.look_up(firings)
+    extracted = FeatureKeys(np.array([0, len(keys)]), keys, np.empty((0, 3), np.int32), counts)
+    evidence, (predicates, chances) = model.evidence(extracted), model.look_up(extracted)
     decision = model.decision
     (scores,), (trust,) = decision.scores(evidence), decision.trust(evidence).tolist()
     factors = decision.factors(evidence) * trust * (chances if len(chances) else 1)
@@ -194,7 +192,7 @@ def _account(
         raise TextmaxentError(
             f"{model.labels[wanted]!r} is the label being explained. Set another against it."
         )
-    if rival is None and not model.inventory.multi_label:
+    if rival is None and not model.multi_label:
         rival = next(number for number in ranked if number != wanted)
 
     weights = model.weights.dense(predicates, len(model.labels))
@@ -233,5 +231,5 @@ def _account(
         tuple(sorted(parts, key=lambda part: -abs(part.lead))),
         tuple(replace(token, lead=lead) for token, lead in zip(tokens, leads, strict=True)),
         unweighted,
-        model.decision.thresholds[wanted] if model.inventory.multi_label else None,
+        model.decision.thresholds[wanted] if model.multi_label else None,
     )

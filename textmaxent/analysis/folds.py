@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from textmaxent.analysis.metrics import summarise
-from textmaxent.analysis.outcomes import judge, pooled
-from textmaxent.analysis.significance import headline
+from textmaxent.analysis.metrics import compute_metrics
+from textmaxent.analysis.predictions import pooled, predict_labelled
+from textmaxent.analysis.significance import primary_metric
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
-from textmaxent.features.extractor import Extractor
-from textmaxent.model.shards import check_examples
-from textmaxent.model.splitting import assign_folds
-from textmaxent.model.training import Observer, train
+from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.templates.schema import Training
+from textmaxent.training.batches import assign_folds, check_examples
+from textmaxent.training.fit import Observer
+from textmaxent.training.train import train
 
 
 def split_folds(
-    extractor: Extractor, examples: Examples, n_folds: int
+    extractor: FeatureExtractor, examples: Examples, n_folds: int
 ) -> Iterator[tuple[Examples, Examples]]:
     """What to train on and what to score, for each fold."""
     if isinstance(n_folds, bool) or not isinstance(n_folds, Integral) or n_folds < 2:
@@ -39,7 +39,7 @@ def as_step(observe: Observer | None, step: str) -> Observer:
 
 
 def cross_validate(
-    extractor: Extractor,
+    extractor: FeatureExtractor,
     settings: Training,
     examples: Examples,
     n_folds: int,
@@ -50,12 +50,14 @@ def cross_validate(
     parts = []
     for number, (kept, aside) in enumerate(split_folds(extractor, examples, n_folds), 1):
         try:
-            model = train(extractor, settings, kept, dev, as_step(observe, f"fold {number} of {n_folds}"))
+            model = train(
+                extractor, kept, settings, dev, observe=as_step(observe, f"fold {number} of {n_folds}")
+            )
         except TextmaxentError as error:
             raise TextmaxentError(f"In fold {number} of {n_folds}: {error}") from None
-        parts.append(judge(model, aside))
+        parts.append(predict_labelled(model, aside))
     return {
         "folds": n_folds,
-        "fold_scores": [headline(part).score for part in parts],
-        **summarise(pooled(parts)),
+        "fold_scores": [primary_metric(part).score for part in parts],
+        **compute_metrics(pooled(parts)),
     }

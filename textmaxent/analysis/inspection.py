@@ -10,11 +10,10 @@ import numpy as np
 from textmaxent.analysis.summary import training_summary
 from textmaxent.base.errors import TextmaxentError, suggest
 from textmaxent.base.files import replacing
-from textmaxent.base.keys import rule_numbers, running_total
+from textmaxent.base.keys import running_total
 from textmaxent.data.writing import CsvWriter
-from textmaxent.model.bundle import Model
-from textmaxent.model.inventory import entry_of
 from textmaxent.model.labels import label_numbers
+from textmaxent.model.model import Model
 
 _ROWS_AT_ONCE = 50_000
 
@@ -25,7 +24,7 @@ def inspect_model(model: Model, top: int, labels: Sequence[Any] | None = None) -
     return training_summary(model) | {
         "columns": list(model.layout.inputs),
         "label_column": model.layout.label,
-        "multi_label": model.inventory.multi_label,
+        "multi_label": model.multi_label,
         "label_counts": dict(zip(map(str, model.labels), record.label_counts, strict=True)),
         "settings": record.settings.model_dump(exclude_none=True),
         "updates": record.updates,
@@ -38,7 +37,7 @@ def inspect_model(model: Model, top: int, labels: Sequence[Any] | None = None) -
 
 def template_sizes(model: Model) -> list[dict[str, Any]]:
     plan = model.plan
-    owners = entry_of(plan, model.inventory.index.keys)
+    owners = plan.entry_numbers(model.extractor.vocabulary.keys)
     features = np.bincount(owners, np.diff(model.weights.indptr), len(plan.entries))
     written = {
         name: feature.of + (f" when {feature.when}" if feature.when else "")
@@ -62,7 +61,7 @@ def strongest_features(
     if top < 0:
         raise TextmaxentError(f"The number of features to list should be 0 or more, not {top}.")
     weights, names, rows = model.weights, model.names(), model.weights.rows()
-    rules = rule_numbers(model.inventory.index.keys)
+    rules = model.plan.rule_numbers(model.extractor.vocabulary.keys)
     strongest: dict[str, list[dict[str, Any]]] = {}
     for label, places in _weights_by_label(model, labels):
         places = places[(weights.values[places] > 0) & (rules[rows[places]] > 0)][:top]
@@ -81,7 +80,7 @@ def strongest_features(
 def export_weights(model: Model, path: str | os.PathLike[str], labels: Sequence[Any] | None = None) -> None:
     """One CSV row a weight: label by label, largest first."""
     plan, rows = model.plan, model.weights.rows()
-    rules = rule_numbers(model.inventory.index.keys)
+    rules = model.plan.rule_numbers(model.extractor.vocabulary.keys)
     names = np.array(model.names(), object)
     entries = np.array([rule.entry for rule in plan.rules], object)
     expressions = np.array([plan.expression(number) for number in range(len(plan.rules))], object)

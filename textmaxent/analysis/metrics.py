@@ -1,4 +1,7 @@
-"""Outcomes → scores. All but log loss run from 0 to 1."""
+"""Predictions → scores. All but log loss run from 0 to 1.
+
+sklearn.metrics would add over a second of imports to `evaluate`, so the tests compare these with it instead.
+"""
 
 from collections import Counter
 from typing import Any
@@ -6,170 +9,173 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from textmaxent.analysis.outcomes import Outcomes, sentence_spans
-from textmaxent.analysis.significance import headline, interval
+from textmaxent.analysis.predictions import Predictions, sentence_spans
+from textmaxent.analysis.significance import interval, primary_metric
 from textmaxent.base.errors import TextmaxentError
-from textmaxent.decoding.scores import Floats
+from textmaxent.base.keys import Floats
 
 CALIBRATION_BINS = 15
 _MOST_CONFUSIONS = 10
 
 
-def summarise(
-    outcomes: Outcomes,
+def compute_metrics(
+    predictions: Predictions,
     *,
     top_k: int | None = None,
     min_probability: float | None = None,
     strict: bool = False,
 ) -> dict[str, Any]:
     """The object that `evaluate --json` prints."""
-    n_known = outcomes.probabilities.shape[1]
-    right, given, wanted = label_tallies(outcomes)
+    n_known = predictions.probabilities.shape[1]
+    true_positives, predicted, support = label_counts(predictions)
     per_label = {
-        str(label): precision_recall_f1(right[at], given[at], wanted[at])
-        for at, label in enumerate(outcomes.labels)
-        if given[at] or wanted[at]
+        str(label): precision_recall_f1(true_positives[at], predicted[at], support[at])
+        for at, label in enumerate(predictions.labels)
+        if predicted[at] or support[at]
     }
-    known = ~np.isnan(outcomes.losses)
+    known = ~np.isnan(predictions.losses)
     scores: dict[str, Any] = {
-        "examples": len(outcomes.bounds) - 1,
-        "accuracy": _mean(outcomes.correct),
+        "examples": len(predictions.bounds) - 1,
+        "accuracy": _mean(predictions.correct),
         "macro_f1": _mean(np.array([row["f1"] for row in per_label.values()])),
-        "log_loss": _mean(outcomes.losses[known]),
-        "ece": calibration_error(*calibration_pairs(outcomes)),
+        "log_loss": _mean(predictions.losses[known]),
+        "ece": calibration_error(*calibration_pairs(predictions)),
     }
-    if outcomes.multi_label:
-        scores["micro_f1"] = precision_recall_f1(right.sum(), given.sum(), wanted.sum())["f1"]
-    if outcomes.is_tagged:
-        scores |= _tagging_scores(outcomes)
-    scores |= _span_scores(outcomes, strict)
-    scores["interval"] = interval(headline(outcomes, strict))
+    if predictions.multi_label:
+        scores["micro_f1"] = precision_recall_f1(true_positives.sum(), predicted.sum(), support.sum())["f1"]
+    if predictions.is_tagged:
+        scores |= _tagging_scores(predictions)
+    scores |= _span_scores(predictions, strict)
+    scores["interval"] = interval(primary_metric(predictions, strict))
     if top_k is not None:
-        scores |= _top_k_scores(outcomes, top_k)
+        scores |= _top_k_scores(predictions, top_k)
     if min_probability is not None:
-        scores |= _abstaining_scores(outcomes, min_probability)
+        scores |= _abstaining_scores(predictions, min_probability)
     unseen = {
         str(label): int(count)
-        for label, count in zip(outcomes.labels[n_known:], wanted[n_known:], strict=True)
+        for label, count in zip(predictions.labels[n_known:], support[n_known:], strict=True)
     }
-    return scores | {"per_label": per_label, "confusions": _confusions(outcomes), "unseen_labels": unseen}
+    return scores | {"per_label": per_label, "confusions": _confusions(predictions), "unseen_labels": unseen}
 
 
-def label_tallies(outcomes: Outcomes) -> tuple[NDArray[np.int64], ...]:
-    """For each label, how often it was rightly given, given, and wanted."""
-    gold, predicted = outcomes.gold, outcomes.predicted
-    if outcomes.multi_label:
+def label_counts(predictions: Predictions) -> tuple[NDArray[np.int64], ...]:
+    """Each label's true positives, predicted count and support."""
+    gold, predicted = predictions.gold, predictions.predicted
+    if predictions.multi_label:
         return (gold & predicted).sum(axis=0), predicted.sum(axis=0), gold.sum(axis=0)
     return tuple(
-        np.bincount(numbers, minlength=len(outcomes.labels))
+        np.bincount(numbers, minlength=len(predictions.labels))
         for numbers in (gold[gold == predicted], predicted, gold)
     )
 
 
-def precision_recall_f1(right: int, given: int, wanted: int) -> dict[str, Any]:
+def precision_recall_f1(true_positives: int, predicted: int, support: int) -> dict[str, Any]:
     return {
-        "precision": float(right / max(given, 1)),
-        "recall": float(right / max(wanted, 1)),
-        "f1": float(2 * right / max(given + wanted, 1)),
-        "support": int(wanted),
+        "precision": float(true_positives / max(predicted, 1)),
+        "recall": float(true_positives / max(support, 1)),
+        "f1": float(2 * true_positives / max(predicted + support, 1)),
+        "support": int(support),
     }
 
 
-def calibration_pairs(outcomes: Outcomes) -> tuple[Floats, NDArray[np.bool_]]:
-    """The predicted label's probabilities (every label's, if multi-label), and whether each came true."""
-    if outcomes.multi_label:
-        return outcomes.probabilities.ravel(), outcomes.gold[:, : outcomes.probabilities.shape[1]].ravel()
-    return outcomes.confidence, outcomes.correct
+def calibration_pairs(predictions: Predictions) -> tuple[Floats, NDArray[np.bool_]]:
+    """The predicted label's probabilities (every label's, if multi-label), and whether each is gold."""
+    if predictions.multi_label:
+        n_known = predictions.probabilities.shape[1]
+        return predictions.probabilities.ravel(), predictions.gold[:, :n_known].ravel()
+    return predictions.confidence, predictions.correct
 
 
-def reliability(
-    probabilities: Floats, came_true: NDArray[np.bool_]
+def calibration_curve(
+    probabilities: Floats, is_gold: NDArray[np.bool_]
 ) -> tuple[Floats, Floats, NDArray[np.int64]]:
-    """For each occupied bin: its mean probability, its share that came true, and its size."""
+    """For each occupied bin: its mean confidence, its accuracy and its size."""
     bins = np.clip(np.ceil(probabilities * CALIBRATION_BINS).astype(np.int64) - 1, 0, CALIBRATION_BINS - 1)
     sizes = np.bincount(bins)
     used = sizes > 0
     return (
         np.bincount(bins, probabilities)[used] / sizes[used],
-        np.bincount(bins, came_true)[used] / sizes[used],
+        np.bincount(bins, is_gold)[used] / sizes[used],
         sizes[used],
     )
 
 
-def calibration_error(probabilities: Floats, came_true: NDArray[np.bool_]) -> float:
-    promised, kept, sizes = reliability(probabilities, came_true)
-    return float(np.average(np.abs(promised - kept), weights=sizes))
+def calibration_error(probabilities: Floats, is_gold: NDArray[np.bool_]) -> float:
+    confidence, accuracy, sizes = calibration_curve(probabilities, is_gold)
+    return float(np.average(np.abs(confidence - accuracy), weights=sizes))
 
 
 def _mean(values: Any) -> float | None:
     return float(values.mean()) if len(values) else None
 
 
-def _tagging_scores(outcomes: Outcomes) -> dict[str, Any]:
-    correct, is_new = outcomes.correct, outcomes.is_new_word
-    errors_before = np.concatenate([[0], np.cumsum(~correct)])[outcomes.bounds]
+def _tagging_scores(predictions: Predictions) -> dict[str, Any]:
+    correct, is_unknown = predictions.correct, predictions.is_unknown_word
+    errors_before = np.concatenate([[0], np.cumsum(~correct)])[predictions.bounds]
     return {
         "tokens": len(correct),
-        "sentence_accuracy": _mean(np.diff(errors_before)[np.diff(outcomes.bounds) > 0] == 0),
-        "known_accuracy": _mean(correct[~is_new]),
-        "unknown_accuracy": _mean(correct[is_new]),
-        "unknown_tokens": int(is_new.sum()),
+        "sentence_accuracy": _mean(np.diff(errors_before)[np.diff(predictions.bounds) > 0] == 0),
+        "known_accuracy": _mean(correct[~is_unknown]),
+        "unknown_accuracy": _mean(correct[is_unknown]),
+        "unknown_tokens": int(is_unknown.sum()),
     }
 
 
-def _span_scores(outcomes: Outcomes, strict: bool) -> dict[str, Any]:
-    sentences = sentence_spans(outcomes, strict)
+def _span_scores(predictions: Predictions, strict: bool) -> dict[str, Any]:
+    sentences = sentence_spans(predictions, strict)
     if sentences is None:
         if strict:
             raise TextmaxentError("Strict scoring applies only to span tags, such as B-NP and I-NP.")
         return {}
-    wanted = Counter(span.kind for gold, _ in sentences for span in gold)
-    given = Counter(span.kind for _, predicted in sentences for span in predicted)
-    right = Counter(span.kind for gold, predicted in sentences for span in gold & predicted)
-    overall = precision_recall_f1(right.total(), given.total(), wanted.total())
+    support = Counter(span.kind for gold, _ in sentences for span in gold)
+    predicted = Counter(span.kind for _, found in sentences for span in found)
+    true_positives = Counter(span.kind for gold, found in sentences for span in gold & found)
+    overall = precision_recall_f1(true_positives.total(), predicted.total(), support.total())
     return {
         "span_precision": overall["precision"],
         "span_recall": overall["recall"],
         "span_f1": overall["f1"],
         "span_mode": "strict" if strict else "conlleval",
-        **({"span_scheme": outcomes.scheme} if strict else {}),
+        **({"span_scheme": predictions.scheme} if strict else {}),
         "per_type": {
-            kind: precision_recall_f1(right[kind], given[kind], wanted[kind])
-            for kind in sorted(wanted | given)
+            kind: precision_recall_f1(true_positives[kind], predicted[kind], support[kind])
+            for kind in sorted(support | predicted)
         },
     }
 
 
-def _top_k_scores(outcomes: Outcomes, k: int) -> dict[str, Any]:
+def _top_k_scores(predictions: Predictions, k: int) -> dict[str, Any]:
     if k < 1:
         raise TextmaxentError(f"top_k should be 1 or more, not {k}.")
-    best = np.argsort(-outcomes.probabilities, axis=1, kind="stable")[:, :k]
+    best = np.argsort(-predictions.probabilities, axis=1, kind="stable")[:, :k]
     hits = (
-        np.take_along_axis(outcomes.gold, best, 1) if outcomes.multi_label else best == outcomes.gold[:, None]
+        np.take_along_axis(predictions.gold, best, 1)
+        if predictions.multi_label
+        else best == predictions.gold[:, None]
     )
     return {"top_k": k, "top_k_accuracy": _mean(hits.any(axis=1))}
 
 
-def _abstaining_scores(outcomes: Outcomes, least: float) -> dict[str, Any]:
-    if not 0 <= least <= 1:
-        raise TextmaxentError(f"The minimum probability should be from 0 to 1, not {least}.")
-    if outcomes.multi_label:
-        given = np.zeros_like(outcomes.gold)
-        given[:, : outcomes.probabilities.shape[1]] = outcomes.probabilities >= least
-        answered, correct = given.any(axis=1), (given == outcomes.gold).all(axis=1)
+def _abstaining_scores(predictions: Predictions, min_probability: float) -> dict[str, Any]:
+    if not 0 <= min_probability <= 1:
+        raise TextmaxentError(f"The minimum probability should be from 0 to 1, not {min_probability}.")
+    if predictions.multi_label:
+        predicted = np.zeros_like(predictions.gold)
+        predicted[:, : predictions.probabilities.shape[1]] = predictions.probabilities >= min_probability
+        covered, correct = predicted.any(axis=1), (predicted == predictions.gold).all(axis=1)
     else:
-        answered, correct = outcomes.confidence >= least, outcomes.correct
+        covered, correct = predictions.confidence >= min_probability, predictions.correct
     return {
-        "min_probability": least,
-        "coverage": _mean(answered),
-        "covered_accuracy": _mean(correct[answered]),
+        "min_probability": min_probability,
+        "coverage": _mean(covered),
+        "covered_accuracy": _mean(correct[covered]),
     }
 
 
-def confusion_counts(outcomes: Outcomes) -> Counter[tuple[int, int]]:
-    """Errors by right and given label. For multi-label data: one missed, with one wrongly given beside it."""
-    gold, predicted = outcomes.gold, outcomes.predicted
-    if outcomes.multi_label:
+def confusion_counts(predictions: Predictions) -> Counter[tuple[int, int]]:
+    """Errors by gold and predicted label. If multi-label: each false negative with each false positive."""
+    gold, predicted = predictions.gold, predictions.predicted
+    if predictions.multi_label:
         matrix = (gold & ~predicted).T.astype(np.float64) @ (predicted & ~gold)
         return Counter(
             {(row, column): int(matrix[row, column]) for row, column in np.argwhere(matrix).tolist()}
@@ -178,9 +184,13 @@ def confusion_counts(outcomes: Outcomes) -> Counter[tuple[int, int]]:
     return Counter(zip(gold[wrong].tolist(), predicted[wrong].tolist(), strict=True))
 
 
-def _confusions(outcomes: Outcomes) -> list[dict[str, Any]]:
-    ranked = sorted(confusion_counts(outcomes).items(), key=lambda item: (-item[1], item[0]))
+def _confusions(predictions: Predictions) -> list[dict[str, Any]]:
+    ranked = sorted(confusion_counts(predictions).items(), key=lambda item: (-item[1], item[0]))
     return [
-        {"label": str(outcomes.labels[wanted]), "predicted": str(outcomes.labels[given]), "count": count}
-        for (wanted, given), count in ranked[:_MOST_CONFUSIONS]
+        {
+            "label": str(predictions.labels[gold]),
+            "predicted": str(predictions.labels[predicted]),
+            "count": count,
+        }
+        for (gold, predicted), count in ranked[:_MOST_CONFUSIONS]
     ]

@@ -1,14 +1,15 @@
 """HTML from the templates in pages/. Every value is escaped."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from textmaxent.analysis.wording import with_shares
+from textmaxent.analysis.summary import cell_text
 
 
-def render(page: str, **values: Any) -> str:
+def render(name: str, **values: Any) -> str:
     # A lone surrogate in a label could not be written to a file or sent to a notebook.
-    return _environment().get_template(page).render(values).encode(errors="backslashreplace").decode()
+    return _environment().get_template(name).render(values).encode(errors="backslashreplace").decode()
 
 
 @cache
@@ -22,11 +23,11 @@ def _environment() -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(with_shares=with_shares, cell=_cell)
+    environment.filters.update(with_shares=with_shares, cell=cell_text)
     return environment
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:,.4f}"
-    return "-" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+def with_shares(tokens: Sequence[Any]) -> list[tuple[Any, float]]:
+    """Each token of an explanation with how strongly to highlight it, from −1 to 1."""
+    strongest = max((abs(token.lead) for token in tokens), default=0) or 1
+    return [(token, token.lead / strongest) for token in tokens]

@@ -4,39 +4,65 @@ import base64
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from textmaxent.analysis.charts import convergence_chart, reliability_chart
 from textmaxent.analysis.explanation import Explanation, explain
 from textmaxent.analysis.inspection import strongest_features
-from textmaxent.analysis.metrics import confusion_counts, label_tallies
-from textmaxent.analysis.outcomes import Outcomes
+from textmaxent.analysis.metrics import calibration_curve, calibration_pairs, confusion_counts, label_counts
+from textmaxent.analysis.predictions import Predictions
 from textmaxent.analysis.rendering import render
-from textmaxent.analysis.summary import training_summary
-from textmaxent.analysis.wording import comparison_rows, score_rows, setup_rows, summary_rows
+from textmaxent.analysis.summary import (
+    comparison_rows,
+    score_rows,
+    setup_rows,
+    summary_rows,
+    training_summary,
+)
 from textmaxent.base.examples import Examples
 from textmaxent.base.files import replacing
-from textmaxent.model.bundle import Model
+from textmaxent.model.model import Model
 
 _MOST_LABELS_IN_MATRIX = 160
 _FEATURES_A_LABEL = 8
 _MOST_ERRORS = 400
+_MOST_POINTS = 200
+_TICKS = np.linspace(0, 1, 5).tolist()
 
 
 @dataclass(frozen=True)
 class _Error:
     place: str
-    wanted: int
+    gold: int
     """A label's number; −1 where a multi-label example has none that was missed."""
-    given: int
-    should_be: str
-    was_given: str
+    predicted: int
+    gold_names: str
+    predicted_names: str
     explanation: Explanation
+
+
+class _Point(NamedTuple):
+    x: float
+    y: float
+    radius: float
+    note: str
+
+
+@dataclass(frozen=True)
+class _Chart:
+    """A curve, with its points and ticks in the unit square."""
+
+    title: str
+    x_name: str
+    y_name: str
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+    points: list[_Point]
+    has_diagonal: bool = False
 
 
 def write_report(
@@ -44,27 +70,29 @@ def write_report(
     title: str,
     model: Model,
     examples: Examples,
-    outcomes: Outcomes,
+    predictions: Predictions,
     scores: Mapping[str, Any],
     beam: int | None = None,
 ) -> None:
-    labels = list(map(str, outcomes.labels))
+    labels = list(map(str, predictions.labels))
     script = render("report.js")
     page = render(
         "report.html",
         title=title,
         labels=labels,
         numbers={label: number for number, label in enumerate(labels)},
-        multi_label=outcomes.multi_label,
+        multi_label=predictions.multi_label,
         scores=scores,
         score_rows=setup_rows(scores) + score_rows(scores),
         comparison_rows=comparison_rows(scores["comparison"]) if "comparison" in scores else [],
         training_rows=summary_rows(training_summary(model)),
-        matrix=_matrix(outcomes),
-        charts=[convergence_chart(model.record.objective_history), reliability_chart(outcomes)],
+        matrix=_confusion_matrix(predictions),
+        charts=[_convergence_chart(model.record.objective_history), _reliability_chart(predictions)],
         strongest=strongest_features(model, _FEATURES_A_LABEL),
-        errors=[_explained(model, examples, outcomes, beam, *error) for error in _worst_errors(outcomes)],
-        n_errors=int((~outcomes.correct).sum()),
+        errors=[
+            _explained(model, examples, predictions, beam, *error) for error in _worst_errors(predictions)
+        ],
+        n_errors=int((~predictions.correct).sum()),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
@@ -72,32 +100,65 @@ def write_report(
         file.write(page.encode())
 
 
-def _matrix(outcomes: Outcomes) -> dict[int, list[tuple[int, int, float]]]:
-    """For each right label: every given label, with its count and its share of the row."""
-    right, given, wanted = label_tallies(outcomes)
-    used = np.flatnonzero(given + wanted)
-    errors = (given + wanted - 2 * right)[used]
+def _confusion_matrix(predictions: Predictions) -> dict[int, list[tuple[int, int, float]]]:
+    """For each gold label: every predicted label, with its count and its share of the row."""
+    true_positives, predicted, support = label_counts(predictions)
+    used = np.flatnonzero(predicted + support)
+    errors = (predicted + support - 2 * true_positives)[used]
     shown = np.sort(used[np.argsort(-errors, kind="stable")[:_MOST_LABELS_IN_MATRIX]]).tolist()
-    counts = confusion_counts(outcomes) + Counter({(at, at): int(right[at]) for at in shown})
+    counts = confusion_counts(predictions) + Counter({(at, at): int(true_positives[at]) for at in shown})
     return {
-        row: [(column, counts[row, column], counts[row, column] / max(wanted[row], 1)) for column in shown]
+        row: [(column, counts[row, column], counts[row, column] / max(support[row], 1)) for column in shown]
         for row in shown
     }
 
 
-def _worst_errors(outcomes: Outcomes) -> list[tuple[int, int, int]]:
-    """Events, each with its right and its given label, the most confident first.
+def _convergence_chart(history: Sequence[float]) -> _Chart:
+    last = max(len(history) - 1, 1)
+    low, span = min(history), max(history) - min(history) or 1.0
+    digits = int(np.clip(2 - np.log10(span), 0, 6))
+
+    def iterations(most: int) -> list[int]:
+        return np.unique(np.linspace(0, len(history) - 1, most).round().astype(int)).tolist()
+
+    return _Chart(
+        "Convergence",
+        "iteration",
+        "objective",
+        [(at / last, str(at + 1)) for at in iterations(len(_TICKS))],
+        [(share, f"{low + share * span:,.{digits}f}") for share in _TICKS],
+        [
+            _Point(at / last, (history[at] - low) / span, 2, f"iteration {at + 1}: {history[at]:,.4f}")
+            for at in iterations(_MOST_POINTS)
+        ],
+    )
+
+
+def _reliability_chart(predictions: Predictions) -> _Chart:
+    confidence, accuracy, sizes = (
+        column.tolist() for column in calibration_curve(*calibration_pairs(predictions))
+    )
+    ticks = [(share, f"{share:g}") for share in _TICKS]
+    points = [
+        _Point(x, y, 2 + 6 * (size / max(sizes)) ** 0.5, f"{size:,} answers at {x:.3f}: {y:.3f} came true")
+        for x, y, size in zip(confidence, accuracy, sizes, strict=True)
+    ]
+    return _Chart("Reliability", "probability given", "share that came true", ticks, ticks, points, True)
+
+
+def _worst_errors(predictions: Predictions) -> list[tuple[int, int, int]]:
+    """Events, each with its gold and its predicted label, the most confident first.
 
     When there are too many, each pair of labels gets its turn, so that a filter or a cell has some to show.
     """
-    events = np.flatnonzero(~outcomes.correct)
-    if outcomes.multi_label:
-        wanted, given, confidence = _multi_label_errors(outcomes, events)
+    events = np.flatnonzero(~predictions.correct)
+    if predictions.multi_label:
+        gold, predicted, confidence = _multi_label_errors(predictions, events)
     else:
-        wanted, given = outcomes.gold[events], outcomes.predicted[events]
-        confidence = outcomes.confidence[events]
+        gold, predicted = predictions.gold[events], predictions.predicted[events]
+        confidence = predictions.confidence[events]
     order = np.argsort(-confidence, kind="stable")
-    ranked = list(zip(*(column[order].tolist() for column in (events, wanted, given)), strict=True))
+    ranked = list(zip(*(column[order].tolist() for column in (events, gold, predicted)), strict=True))
     taken: Counter[tuple[int, ...]] = Counter()
     turns = []
     for rank, error in enumerate(ranked):
@@ -106,33 +167,33 @@ def _worst_errors(outcomes: Outcomes) -> list[tuple[int, int, int]]:
     return [ranked[at] for at in np.sort(np.argsort(turns, kind="stable")[:_MOST_ERRORS])]
 
 
-def _multi_label_errors(outcomes: Outcomes, events: NDArray[np.int64]) -> tuple[NDArray[Any], ...]:
-    """The label most surely missed and the one most surely given in error, or −1, and how sure that was."""
-    gold, predicted = outcomes.gold[events], outcomes.predicted[events]
+def _multi_label_errors(predictions: Predictions, events: NDArray[np.int64]) -> tuple[NDArray[Any], ...]:
+    """The surest false negative and the surest false positive, or −1, and how sure the surer one was."""
+    gold, predicted = predictions.gold[events], predictions.predicted[events]
     shares = np.zeros(gold.shape)
-    shares[:, : outcomes.probabilities.shape[1]] = outcomes.probabilities[events]
+    shares[:, : predictions.probabilities.shape[1]] = predictions.probabilities[events]
     missed, spurious = np.where(gold & ~predicted, 1 - shares, -1), np.where(predicted & ~gold, shares, -1)
-    wanted, given = (np.where(sure.max(axis=1) >= 0, sure.argmax(axis=1), -1) for sure in (missed, spurious))
-    return wanted, given, np.maximum(missed, spurious).max(axis=1)
+    labels = (np.where(sure.max(axis=1) >= 0, sure.argmax(axis=1), -1) for sure in (missed, spurious))
+    return *labels, np.maximum(missed, spurious).max(axis=1)
 
 
 def _explained(
     model: Model,
     examples: Examples,
-    outcomes: Outcomes,
+    predictions: Predictions,
     beam: int | None,
     event: int,
-    wanted: int,
-    given: int,
+    gold: int,
+    predicted: int,
 ) -> _Error:
     def names(answers: NDArray[Any]) -> str:
-        numbers = np.flatnonzero(answers[event]) if outcomes.multi_label else [answers[event]]
-        return ", ".join(str(outcomes.labels[number]) for number in numbers) or "no label"
+        numbers = np.flatnonzero(answers[event]) if predictions.multi_label else [answers[event]]
+        return ", ".join(str(predictions.labels[number]) for number in numbers) or "no label"
 
-    row = int(np.searchsorted(outcomes.bounds, event, side="right")) - 1
-    token = int(event - outcomes.bounds[row]) if outcomes.is_tagged else None
-    known = [model.labels[number] for number in (given, wanted) if 0 <= number < len(model.labels)]
+    row = int(np.searchsorted(predictions.bounds, event, side="right")) - 1
+    token = int(event - predictions.bounds[row]) if predictions.is_tagged else None
+    known = [model.labels[number] for number in (predicted, gold) if 0 <= number < len(model.labels)]
     label, against, *_ = *known, None, None
     explanation = explain(model, examples.take([row]), token=token, label=label, against=against, beam=beam)
     place = f"Example {row + 1:,}" if token is None else f"Sentence {row + 1:,}, token {token}"
-    return _Error(place, wanted, given, names(outcomes.gold), names(outcomes.predicted), explanation)
+    return _Error(place, gold, predicted, names(predictions.gold), names(predictions.predicted), explanation)

@@ -1,10 +1,12 @@
 """How far a score can be trusted, and whether two scores differ.
 
-    score = Σ_n gained_n / Σ_n possible_n
+    score = Σ_n numerator_n / Σ_n denominator_n
 
 Accuracy, micro F1 and span F1 all have this form, with one term an example. Whole examples are resampled,
 because the tokens of a sentence do not err independently. Examples with equal terms are drawn as one group,
 so the cost does not grow with the data. Everything is seeded.
+
+scipy.stats would add a second of imports to `evaluate`, and its resampling does grow with the data.
 """
 
 from dataclasses import dataclass
@@ -14,57 +16,56 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from textmaxent.analysis.outcomes import Outcomes, sentence_spans
-from textmaxent.base.keys import running_total
-from textmaxent.decoding.scores import Floats
+from textmaxent.analysis.predictions import Predictions, sentence_spans
+from textmaxent.base.keys import Floats, running_total
 
 LEVEL = 0.95
-_DRAWS = 5000
-_DRAWS_AT_ONCE = 250
+_RESAMPLES = 5000
+_RESAMPLES_AT_ONCE = 250
 _TAILS = ((1 - LEVEL) / 2, (1 + LEVEL) / 2)
 
 
 @dataclass(frozen=True, eq=False)
-class Headline:
+class PrimaryMetric:
     """The one score by which models of this kind are compared."""
 
-    metric: str
+    name: str
     terms: NDArray[np.int64]
-    """Examples × (gained, possible)."""
+    """Examples × (numerator, denominator)."""
 
     @property
     def score(self) -> float:
         return float(_ratio(self.terms.sum(axis=0)))
 
     @staticmethod
-    def join(parts: list["Headline"]) -> "Headline":
-        return Headline(parts[0].metric, np.concatenate([part.terms for part in parts]))
+    def join(parts: list["PrimaryMetric"]) -> "PrimaryMetric":
+        return PrimaryMetric(parts[0].name, np.concatenate([part.terms for part in parts]))
 
 
-def headline(outcomes: Outcomes, strict: bool = False) -> Headline:
+def primary_metric(predictions: Predictions, strict: bool = False) -> PrimaryMetric:
     """Micro F1 for multi-label data, span F1 for span tags, and accuracy for the rest."""
-    gold, predicted = outcomes.gold, outcomes.predicted
-    if outcomes.multi_label:
+    gold, predicted = predictions.gold, predictions.predicted
+    if predictions.multi_label:
         terms = [2 * (gold & predicted).sum(axis=1), gold.sum(axis=1) + predicted.sum(axis=1)]
-        return Headline("micro_f1", np.column_stack(terms))
-    if (sentences := sentence_spans(outcomes, strict)) is not None:
-        pairs = [(2 * len(wanted & found), len(wanted) + len(found)) for wanted, found in sentences]
-        return Headline("span_f1", np.array(pairs))
-    right = np.diff(running_total(outcomes.correct)[outcomes.bounds])
-    return Headline("accuracy", np.column_stack([right, np.diff(outcomes.bounds)]))
+        return PrimaryMetric("micro_f1", np.column_stack(terms))
+    if (sentences := sentence_spans(predictions, strict)) is not None:
+        pairs = [(2 * len(spans & found), len(spans) + len(found)) for spans, found in sentences]
+        return PrimaryMetric("span_f1", np.array(pairs))
+    correct = np.diff(running_total(predictions.correct)[predictions.bounds])
+    return PrimaryMetric("accuracy", np.column_stack([correct, np.diff(predictions.bounds)]))
 
 
-def interval(scored: Headline) -> dict[str, Any]:
+def interval(metric: PrimaryMetric) -> dict[str, Any]:
     """Wilson's interval for a plain proportion, and else the percentile bootstrap."""
     # With no error at all, or nothing right, every resample would give the same score.
-    if (scored.terms[:, 1] == 1).all() or scored.score in (0, 1):
-        low, high = _wilson(scored.score, max(int(np.count_nonzero(scored.terms[:, 1])), 1))
+    if (metric.terms[:, 1] == 1).all() or metric.score in (0, 1):
+        low, high = _wilson(metric.score, max(int(np.count_nonzero(metric.terms[:, 1])), 1))
     else:
-        low, high = np.quantile(_ratio(_resampled_totals(scored.terms)), _TAILS).tolist()
-    return {"metric": scored.metric, "level": LEVEL, "low": low, "high": high}
+        low, high = np.quantile(_ratio(_resampled_totals(metric.terms)), _TAILS).tolist()
+    return {"metric": metric.name, "level": LEVEL, "low": low, "high": high}
 
 
-def difference(first: Headline, second: Headline) -> dict[str, Any]:
+def difference(first: PrimaryMetric, second: PrimaryMetric) -> dict[str, Any]:
     """The first score less the second, on the same examples: a paired bootstrap and a permutation test."""
     totals = _resampled_totals(np.hstack([first.terms, second.terms]))
     low, high = np.quantile(_ratio(totals[:, :2]) - _ratio(totals[:, 2:]), _TAILS).tolist()
@@ -80,32 +81,32 @@ def _ratio(totals: NDArray[Any]) -> Floats:
     return totals[..., 0] / np.maximum(totals[..., 1], 1)
 
 
-def _wilson(share: float, n: int) -> tuple[float, float]:
+def _wilson(proportion: float, n: int) -> tuple[float, float]:
     z = NormalDist().inv_cdf(_TAILS[1])
-    centre = (share + z**2 / (2 * n)) / (1 + z**2 / n)
-    reach = z * (share * (1 - share) / n + z**2 / (4 * n**2)) ** 0.5 / (1 + z**2 / n)
-    return min(max(centre - reach, 0.0), share), max(min(centre + reach, 1.0), share)
+    centre = (proportion + z**2 / (2 * n)) / (1 + z**2 / n)
+    margin = z * (proportion * (1 - proportion) / n + z**2 / (4 * n**2)) ** 0.5 / (1 + z**2 / n)
+    return min(max(centre - margin, 0.0), proportion), max(min(centre + margin, 1.0), proportion)
 
 
 def _resampled_totals(terms: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Draws × columns."""
+    """Resamples × columns."""
     groups, sizes = np.unique(terms, axis=0, return_counts=True)
     random = np.random.RandomState(0)
     return np.concatenate(
         [
-            random.multinomial(len(terms), sizes / len(terms), _DRAWS_AT_ONCE) @ groups
-            for _ in range(_DRAWS // _DRAWS_AT_ONCE)
+            random.multinomial(len(terms), sizes / len(terms), _RESAMPLES_AT_ONCE) @ groups
+            for _ in range(_RESAMPLES // _RESAMPLES_AT_ONCE)
         ]
     )
 
 
-def _permutation_test(first: Headline, second: Headline) -> float:
+def _permutation_test(first: PrimaryMetric, second: PrimaryMetric) -> float:
     """How often the gap is as wide when each example's two results are swapped at random.
 
     For a classifier's accuracy this is McNemar's exact test, up to the error of sampling.
     """
     groups, sizes = np.unique(second.terms - first.terms, axis=0, return_counts=True)
-    moved = np.random.RandomState(0).binomial(sizes, 0.5, (_DRAWS, len(sizes))) @ groups
+    moved = np.random.RandomState(0).binomial(sizes, 0.5, (_RESAMPLES, len(sizes))) @ groups
     gaps = _ratio(first.terms.sum(axis=0) + moved) - _ratio(second.terms.sum(axis=0) - moved)
     as_wide = np.abs(gaps) >= abs(first.score - second.score) - 1e-12
-    return float((as_wide.sum() + 1) / (_DRAWS + 1))
+    return float((as_wide.sum() + 1) / (_RESAMPLES + 1))

@@ -2,28 +2,26 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from time import perf_counter
 
 import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.analysis.folds import split_folds
-from textmaxent.analysis.outcomes import judge_shards
-from textmaxent.analysis.significance import Headline, headline
+from textmaxent.analysis.predictions import predict_batches
+from textmaxent.analysis.significance import PrimaryMetric, primary_metric
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
-from textmaxent.decoding.scores import Floats
-from textmaxent.features.extractor import Extractor
-from textmaxent.model.bundle import Model
-from textmaxent.model.finishing import pruned, word_tags
-from textmaxent.model.holding_out import adjust_to_held_out
-from textmaxent.model.inventory import take_inventory, warn_of_idle_entries
-from textmaxent.model.settings import check_against_labels
-from textmaxent.model.shards import make_shards
-from textmaxent.model.training import Observer, fit_events, labels_of
-from textmaxent.model.training_set import encode
+from textmaxent.base.keys import Floats
+from textmaxent.features.extractor import FeatureExtractor
+from textmaxent.model.labels import sorted_labels
+from textmaxent.model.model import Model
 from textmaxent.templates.schema import Training
+from textmaxent.training.fit import Observer
+from textmaxent.training.settings import check_against_labels
+from textmaxent.training.train import train
+from textmaxent.training.training_set import extract_features
 
 USUAL_FOLDS = 5
 
@@ -32,7 +30,7 @@ USUAL_FOLDS = 5
 class Trial:
     """How one model did on held-out examples, and what it cost."""
 
-    headline: Headline
+    primary_metric: PrimaryMetric
     losses: Floats
     predicates: float
     features: float
@@ -49,7 +47,7 @@ class Trial:
         """Several folds as one: the mean size, and the total time."""
         sizes = np.mean([(part.predicates, part.features, part.firings) for part in parts], axis=0).tolist()
         return Trial(
-            Headline.join([part.headline for part in parts]),
+            PrimaryMetric.join([part.primary_metric for part in parts]),
             np.concatenate([part.losses for part in parts]),
             sizes[0],
             sizes[1],
@@ -59,7 +57,7 @@ class Trial:
 
     def figures(self) -> dict[str, float]:
         return {
-            "score": self.headline.score,
+            "score": self.primary_metric.score,
             "log_loss": self.log_loss,
             "predicates": round(self.predicates),
             "features": round(self.features),
@@ -69,7 +67,7 @@ class Trial:
 
 
 def splits(
-    extractor: Extractor, examples: Examples, dev: Examples | None, n_folds: int | None
+    extractor: FeatureExtractor, examples: Examples, dev: Examples | None, n_folds: int | None
 ) -> Iterator[tuple[Examples, Examples]]:
     """The dev data, or each of the folds, or else one fifth of the examples."""
     if dev is not None and n_folds is not None:
@@ -82,18 +80,16 @@ def splits(
 
 
 class Split:
-    def __init__(self, extractor: Extractor, settings: Training, kept: Examples, aside: Examples) -> None:
+    def __init__(
+        self, extractor: FeatureExtractor, settings: Training, kept: Examples, aside: Examples
+    ) -> None:
         """`settings` are completed ones, with the lowest `min_count` that will be tried."""
-        shards = list(make_shards(extractor, kept))
-        self._held = list(make_shards(extractor, aside))
-        if not self._held:
-            raise TextmaxentError("The dev data has no examples.")
-        labels = labels_of(shards)
-        inventory = take_inventory(extractor, shards, labels, settings.min_count)
-        check_against_labels(settings, extractor.plan, labels_of(shards + self._held), inventory.multi_label)
-        warn_of_idle_entries(extractor.plan, inventory.index.keys)
-        self.data = encode(extractor, inventory, shards)
-        self._word_tags = word_tags(inventory, shards) if settings.tag_dictionary else None
+        self.data = replace(extract_features(extractor, kept, settings, aside), sites=None)
+        assert self.data.held_out is not None
+        self._held = self.data.held_out.batches
+        # A rare label may fall wholly in this fold.
+        labels = sorted_labels(chain(self.data.labels, *(batch.labels for batch in self._held)))
+        check_against_labels(settings, extractor.plan, labels, self.data.multi_label)
 
     def run(
         self,
@@ -105,21 +101,18 @@ class Split:
         """Fit the `kept` predicates, starting from another model's weights."""
         began = perf_counter()
         data = self.data if kept is None or kept.all() else self.data.restricted(kept)
-        trained = fit_events(data, settings, observe, start, self._held)
+        model = train(data.extractor, data, settings, start=start, observe=observe)
         seconds = perf_counter() - began
-        model = pruned(trained.fit, trained.data.events)
-        if self._word_tags is not None:
-            model = replace(model, word_tags=self._word_tags)
-        if settings.calibrate or data.inventory.multi_label or settings.recall_bias == "auto":
-            model = adjust_to_held_out(model, settings, self._held, is_dev=True)
-        outcomes = judge_shards(model, self._held)
-        events = trained.data.events
+        predictions = predict_batches(model, self._held)
+        uses = data.uses()
+        if settings.max_features:
+            uses = uses[data.extractor.vocabulary.find(model.extractor.vocabulary.keys)]
         trial = Trial(
-            headline(outcomes),
-            outcomes.losses,
-            events.n_predicates,
+            primary_metric(predictions),
+            predictions.losses,
+            sum(model.record.predicates.values()),
             len(model.weights.values),
-            len(events.indices) / len(events),
+            float(uses.sum() / data.n_events),
             seconds,
         )
         return trial, model

@@ -16,13 +16,12 @@ from textmaxent.analysis.trials import Split, Trial, splits
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.base.files import check_writable, replacing
-from textmaxent.base.keys import rule_numbers
-from textmaxent.features.extractor import Extractor
-from textmaxent.model.fitting import fit
-from textmaxent.model.settings import complete
-from textmaxent.model.training import Observer
+from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.templates.loading import TemplateSource, find_template, load_template, shipped_templates
 from textmaxent.templates.schema import Training
+from textmaxent.training.fit import Observer
+from textmaxent.training.prior import untrained_model
+from textmaxent.training.settings import complete
 
 DEFAULT_FOLDS = 3
 _CUTOFFS = (1, 2, 3)
@@ -38,14 +37,14 @@ class Grid(NamedTuple):
     min_counts: Sequence[Any] | None = None
 
 
-class _Point(NamedTuple):
+class _GridPoint(NamedTuple):
     min_count: int
     variance: Any
     """None with no prior."""
 
 
 def tune(
-    extractor: Extractor,
+    extractor: FeatureExtractor,
     settings: Training,
     examples: Examples,
     dev: Examples | None = None,
@@ -67,13 +66,13 @@ def tune(
     lowest = settings.model_copy(update={"min_count": min(*cutoffs, settings.min_count)})
     folds = [Split(extractor, lowest, *parts) for parts in splits(extractor, examples, dev, n_folds)]
 
-    own = _Point(settings.min_count, _own_variance(folds[0], settings))
+    own = _GridPoint(settings.min_count, _own_variance(folds[0], settings))
     first = given or [_stepped(own.variance, step) for step in _FIRST_STEPS]
-    candidates = {_Point(*pair) for pair in product(cutoffs, first)}
+    candidates = {_GridPoint(*pair) for pair in product(cutoffs, first)}
     trials = _try(folds, settings, candidates | {own}, observe)
 
-    def rank(point: _Point) -> tuple[float, float, _Point]:
-        return -trials[point].headline.score, trials[point].log_loss, point
+    def rank(point: _GridPoint) -> tuple[float, float, _GridPoint]:
+        return -trials[point].primary_metric.score, trials[point].log_loss, point
 
     for _ in range(_MOST_FURTHER_STEPS if given is None and own.variance is not None else 0):
         best = min(candidates, key=rank)
@@ -87,14 +86,14 @@ def tune(
     ranked = sorted(trials, key=rank)
     best = next(point for point in ranked if point in candidates)
     return {
-        "metric": trials[best].headline.metric,
+        "metric": trials[best].primary_metric.name,
         "level": LEVEL,
-        "examples": len(trials[best].headline.terms),
+        "examples": len(trials[best].primary_metric.terms),
         "folds": n_folds,
         "best": {name: value for name, value in best._asdict().items() if value is not None},
-        "score": trials[best].headline.score,
-        "before": {**own._asdict(), "score": trials[own].headline.score},
-        "gain": difference(trials[best].headline, trials[own].headline),
+        "score": trials[best].primary_metric.score,
+        "before": {**own._asdict(), "score": trials[own].primary_metric.score},
+        "gain": difference(trials[best].primary_metric, trials[own].primary_metric),
         "trials": [{**point._asdict(), **trials[point].figures()} for point in ranked],
     }
 
@@ -107,11 +106,8 @@ def _checked(name: str, values: Iterable[Any]) -> list[Any]:
 
 
 def _own_variance(split: Split, settings: Training) -> Any:
-    if isinstance(settings.variance, float) or settings.prior == "none":
-        return settings.variance
-    # The default depends on the events. One iteration is the cheapest way to settle it as training does.
     data = split.data.restricted(_frequent(split, settings.min_count))
-    return fit(data, settings.model_copy(update={"max_iter": 1, "tol": 0})).record.settings.variance
+    return untrained_model(data, settings).record.settings.variance
 
 
 def _stepped(variance: float | None, steps: int) -> float | None:
@@ -119,15 +115,15 @@ def _stepped(variance: float | None, steps: int) -> float | None:
 
 
 def _frequent(split: Split, min_count: int) -> np.ndarray:
-    is_bias = rule_numbers(split.data.inventory.index.keys) == 0
-    return is_bias | (split.data.uses() >= min_count)
+    extractor = split.data.extractor
+    return extractor.plan.is_frequent(extractor.vocabulary.keys, split.data.uses(), min_count)
 
 
 def _try(
-    folds: list[Split], settings: Training, points: set[_Point], observe: Observer | None
-) -> dict[_Point, Trial]:
+    folds: list[Split], settings: Training, points: set[_GridPoint], observe: Observer | None
+) -> dict[_GridPoint, Trial]:
     """Within a cutoff the variance rises, and each fit starts from the one before."""
-    parts: dict[_Point, list[Trial]] = defaultdict(list)
+    parts: dict[_GridPoint, list[Trial]] = defaultdict(list)
     for number, split in enumerate(folds, 1):
         starts: dict[int, Any] = {}
         for point in sorted(points):
@@ -154,7 +150,7 @@ def check_destination(path: str | os.PathLike[str], source: TemplateSource) -> N
 def write_tuned(
     path: str | os.PathLike[str],
     source: TemplateSource,
-    used: Extractor,
+    used: FeatureExtractor,
     settings: Training,
     result: Mapping[str, Any],
 ) -> None:

@@ -7,6 +7,11 @@ from typing import Any, Literal
 Task = Literal["classify", "tag"]
 
 
+def is_doc(text: Any) -> bool:
+    """A spaCy Doc or Span."""
+    return hasattr(text, "has_annotation") or hasattr(text, "as_doc")
+
+
 @dataclass(frozen=True)
 class Layout:
     """The columns that a model reads, under the names they had in its training data."""

@@ -2,13 +2,13 @@
 
     key = extend(… extend(seed, hash(value₁)) …, hash(valueₖ))
 
-The low `RULE_BITS` of a key are its rule's number and the rest is hash. A model's keys are sorted, so a
-predicate's id is its rank, and a directory over the top bits says where to search.
+The low `RULE_BITS` of a key are its rule's code, 0 for the bias, and the rest is hash. A model's keys are
+sorted, so a predicate's id is its rank, and a directory over the top bits says where to search.
 
 Saved models hold these keys: a change to any function here needs a new model format.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from textmaxent.base.jit import kernel
 
 Keys = NDArray[np.uint64]
+Floats = NDArray[np.float64]
 
 RULE_BITS = 12
 RULE_MASK = np.uint64((1 << RULE_BITS) - 1)
@@ -117,5 +118,47 @@ def _find_all(keys: Keys, directory: NDArray[np.int32], shift: np.uint64, wanted
     return ids
 
 
-def rule_numbers(keys: Keys) -> NDArray[np.int64]:
-    return (keys & RULE_MASK).astype(np.int64)
+def is_bias(keys: Keys) -> NDArray[np.bool_]:
+    return keys & RULE_MASK == 0
+
+
+class Counts(NamedTuple):
+    """Sorted, distinct keys, and how often each occurred."""
+
+    keys: Keys
+    counts: NDArray[np.int64]
+
+    @staticmethod
+    def of(keys: Keys) -> "Counts":
+        return Counts(*np.unique(keys, return_counts=True))
+
+    @staticmethod
+    def total(parts: Iterable["Counts"]) -> "Counts":
+        pending = [NO_COUNTS]
+        for part in parts:
+            pending.append(part)
+            # Merging only when the rest has outgrown the total keeps both time and memory near linear.
+            if sum(len(waiting.keys) for waiting in pending) > 2 * len(pending[0].keys) + 1_000_000:
+                pending = [_merge(pending)]
+        return _merge(pending)
+
+    def look_up(self, keys: Keys) -> NDArray[np.int64]:
+        if not len(self.keys):
+            return np.zeros(len(keys), np.int64)
+        ranks = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        return np.where(self.keys[ranks] == keys, self.counts[ranks], 0)
+
+
+NO_COUNTS = Counts(np.empty(0, np.uint64), np.empty(0, np.int64))
+
+
+def _merge(parts: list[Counts]) -> Counts:
+    keys = np.concatenate([part.keys for part in parts])
+    if not len(keys):
+        return NO_COUNTS
+    order = np.argsort(keys, kind="stable")
+    keys = keys[order]
+    firsts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
+    return Counts(
+        keys[firsts], np.add.reduceat(np.concatenate([part.counts for part in parts])[order], firsts)
+    )

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from textmaxent.analysis.wording import score_name
+from textmaxent.analysis.summary import score_name
 from textmaxent.cli.experiments import bounds, read_experiment
 from textmaxent.cli.options import (
     AsJson,
@@ -15,7 +15,7 @@ from textmaxent.cli.options import (
     TrainingOptions,
     WeightColumn,
 )
-from textmaxent.cli.steps import watching_steps
+from textmaxent.cli.progress import watching_steps
 from textmaxent.cli.terminal import print_json, print_table, say
 
 

@@ -11,7 +11,7 @@ from textmaxent.base.errors import TextmaxentError
 from textmaxent.cli.streams import guard_streams
 
 if TYPE_CHECKING:
-    from textmaxent.model.bundle import Model
+    from textmaxent.model.model import Model
 
 ManyData = Annotated[
     list[str] | None,
@@ -46,7 +46,7 @@ class ClusterOptions:
         if self.scheduler is not None and not self.scheduler.strip():
             raise TextmaxentError("--scheduler is empty. Give an address like tcp://HOST:8786.")
         if self.is_used and must_start:
-            from textmaxent.integrations.dask_cluster import check_installed
+            from textmaxent.distributed.cluster import check_installed
 
             check_installed()
 
@@ -56,7 +56,7 @@ class ClusterOptions:
         if not self.is_used:
             yield None
             return
-        from textmaxent.integrations.dask_cluster import local_client, remote_client
+        from textmaxent.distributed.cluster import local_client, remote_client
 
         with (
             local_client(self.workers)
@@ -75,7 +75,7 @@ class ClusterOptions:
         if not self.is_used:
             yield ((function(model, *arguments), context) for arguments, context in jobs)
             return
-        from textmaxent.integrations.dask_prediction import apply_on_cluster
+        from textmaxent.distributed.prediction import apply_on_cluster
 
         with self.client() as client:
             yield apply_on_cluster(client, model, function, jobs)

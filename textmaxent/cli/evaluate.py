@@ -38,8 +38,8 @@ def evaluate(
     """Score a model on labelled data."""
     from textmaxent.analysis import evaluation
     from textmaxent.model.coding import Coding
-    from textmaxent.model.preparing import open_for
     from textmaxent.model.storage import load_model
+    from textmaxent.training.preparing import open_for
 
     check_output(report, model_path, data, compare)
     model = load_model(model_path)

@@ -7,7 +7,7 @@ from textmaxent.base.examples import Examples
 from textmaxent.cli.options import DataOptions, TrainingOptions
 
 if TYPE_CHECKING:
-    from textmaxent.model.preparing import Prepared
+    from textmaxent.training.preparing import Prepared
 
 
 def read_experiment(
@@ -21,7 +21,7 @@ def read_experiment(
 ) -> tuple["Prepared", Examples, Examples | None]:
     from textmaxent.analysis.data_checks import warn_of_data_faults
     from textmaxent.model.coding import Coding
-    from textmaxent.model.preparing import open_for, prepare
+    from textmaxent.training.preparing import open_for, prepare
 
     columns = reading.choice(weight_column)
     prepared = prepare(data, reading.reading("train"), columns, template, language, training.overrides())

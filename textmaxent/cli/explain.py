@@ -59,7 +59,7 @@ def explain(
 def _print_text(found: "Explanation") -> None:
     from rich.text import Text
 
-    from textmaxent.analysis.wording import with_shares
+    from textmaxent.analysis.rendering import with_shares
 
     shaded = list(enumerate(with_shares(found.tokens)))
     has_several = len({token.column for token in found.tokens}) > 1

@@ -9,7 +9,7 @@ from textmaxent.cli.options import AsJson, Fields, Language, parse_fields
 from textmaxent.cli.terminal import print_json, print_table, say
 
 if TYPE_CHECKING:
-    from textmaxent.features.extractor import Extractor
+    from textmaxent.features.extractor import FeatureExtractor
 
 
 def features(
@@ -23,8 +23,7 @@ def features(
 
     Nothing has been trained, so every word counts as rare, and <label N> stands for token N's label.
     """
-    from textmaxent.features.counting import NO_COUNTS
-    from textmaxent.features.listing import list_predicates
+    from textmaxent.features.names import list_predicates
 
     texts = one_text(text, fields, "try the template on")
     extractor = _extractor(template, language)
@@ -33,7 +32,7 @@ def features(
     tokens = table.tokens(0, len(table.word_ids))
     tags = [f"<label {at}>" for at in range(len(tokens))] if plan.task == "tag" else []
     events = []
-    for fired in list_predicates(extractor, table, NO_COUNTS, tags):
+    for fired in list_predicates(extractor, table, tags):
         rows: list[dict[str, Any]] = [
             {"template": rule.entry, "expression": plan.expression(number), "values": []}
             for number, rule in enumerate(plan.rules)
@@ -51,22 +50,22 @@ def features(
         say()
 
 
-def _extractor(name: str, language: str | None) -> "Extractor":
-    from textmaxent.features.extractor import Extractor
+def _extractor(name: str, language: str | None) -> "FeatureExtractor":
+    from textmaxent.features.extractor import FeatureExtractor
+    from textmaxent.features.rules import compile_plan, named_sources
     from textmaxent.templates.loading import load_template
-    from textmaxent.templates.plan import compile_plan, named_sources
 
     template = load_template(name).in_language(language)
     needs = compile_plan(template, template.task or "tag")
     task = template.task or ("tag" if needs.order else "classify")
     texts = tuple(dict.fromkeys(("text",) * needs.needs_text + named_sources(template)))
     texts = texts or (("text",) if task == "tag" else ())
-    return Extractor(
+    return FeatureExtractor(
         template, Layout(task, texts, "label", needs.subjects("field"), needs.subjects("column"))
     )
 
 
-def _example(extractor: "Extractor", texts: list[str] | None, fields: list[str] | None) -> Examples:
+def _example(extractor: "FeatureExtractor", texts: list[str] | None, fields: list[str] | None) -> Examples:
     """Columns that were not typed are left empty, so that the other templates can still be tried."""
     layout = extractor.layout
     given = parse_fields(fields, layout.inputs)

@@ -13,7 +13,7 @@ from textmaxent.cli.options import DataOptions, parse_fields
 if TYPE_CHECKING:
     from textmaxent.data.reading import ExampleReader
     from textmaxent.data.source import Rows
-    from textmaxent.model.bundle import Model
+    from textmaxent.model.model import Model
 
 
 def open_model(path: Path, task: Task) -> "Model":
@@ -98,7 +98,7 @@ def _readers(
     model: "Model", data: list[str], options: DataOptions, same_columns: bool, wanted: tuple[str, ...]
 ) -> Iterator["ExampleReader"]:
     """The first is opened now, and each other when its turn comes."""
-    from textmaxent.model.preparing import open_for
+    from textmaxent.training.preparing import open_for
 
     def opened(name: str) -> "ExampleReader":
         reading = replace(options.reading("test"), wanted=wanted)

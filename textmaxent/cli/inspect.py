@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from textmaxent.analysis.wording import setup_rows, summary_rows
+from textmaxent.analysis.summary import setup_rows, summary_rows
 from textmaxent.cli.options import AsJson, ModelPath
 from textmaxent.cli.outputs import check_output
 from textmaxent.cli.terminal import note, print_json, print_table, say

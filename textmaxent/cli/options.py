@@ -11,7 +11,7 @@ from textmaxent.base.errors import TextmaxentError
 
 if TYPE_CHECKING:
     from textmaxent.data.source import ReadOptions
-    from textmaxent.model.preparing import ColumnChoice
+    from textmaxent.training.preparing import ColumnChoice
 
 _DATA_HELP = "A file, a folder, a name from `textmaxent corpora`, hf:OWNER/NAME, or - for standard input."
 
@@ -85,31 +85,48 @@ class DataOptions:
         return DataOptions(encoding=self.encoding if is_text else None)
 
     def choice(self, weight_column: str | None = None) -> "ColumnChoice":
-        from textmaxent.model.preparing import ColumnChoice
+        from textmaxent.training.preparing import ColumnChoice
 
         return ColumnChoice(tuple(self.text_column or ()), self.label_column, weight_column)
 
 
 @dataclass(frozen=True)
 class TrainingOptions:
-    solver: Annotated[str | None, Option(help="iis (default), iis-classic, gis, lbfgs or dual.")] = None
+    """A flag for each field of `Training`, which is not imported here because pydantic would slow `--help`.
+
+    tests/test_settings.py holds the two together.
+    """
+
+    solver: Annotated[
+        str | None, Option(metavar="iis|iis-classic|gis|lbfgs|dual", help="The algorithm. Default: iis.")
+    ] = None
     prior: Annotated[
-        str | None, Option(help="informed (a classifier's default), flat (a tagger's) or none.")
+        str | None,
+        Option(
+            metavar="informed|flat|none",
+            help="A variance per predicate, one for all, or no prior. Default: informed; for a tagger, flat.",
+        ),
     ] = None
     variance: Annotated[
         str | None, Option(metavar="X|auto", help="The prior's variance; auto chooses it on held-out data.")
     ] = None
     pairs: Annotated[
-        str | None, Option(help="Pair each predicate with all labels (default) or with those seen.")
+        str | None,
+        Option(
+            metavar="all|seen", help="The labels to pair a predicate with. Default: all; with no prior, seen."
+        ),
     ] = None
     max_iter: Annotated[int | None, Option(help="The most iterations. Default: 200.")] = None
     tol: Annotated[float | None, Option(help="How close to the optimum to stop. Default: 0.001.")] = None
     patience: Annotated[int | None, Option(help="Stop after this many iterations with no gain on --dev.")] = (
         None
     )
-    min_count: Annotated[int | None, Option(help="Drop predicates that fire in fewer events.")] = None
+    min_count: Annotated[
+        int | None, Option(help="Drop predicates that fire in fewer events. Default: 1.")
+    ] = None
     l1: Annotated[
-        float | None, Option("--l1", help="The strength of an L1 penalty, which sets weights to 0.")
+        float | None,
+        Option("--l1", help="The strength of an L1 penalty, which sets weights to 0. Default: 0."),
     ] = None
     prune: Annotated[
         float | None, Option(help="Drop weights smaller than this; 0 keeps all. Default: negligible ones.")
@@ -119,10 +136,12 @@ class TrainingOptions:
         str | None, Option(metavar="balanced|LABEL=W,...", help="Weights for each label's examples.")
     ] = None
     calibrate: Annotated[
-        bool | None, Option(help="Fit probabilities to held-out data. Default: for classifiers.")
+        bool | None,
+        Option(help="Fit probabilities to held-out data. Default: for a classifier with the informed prior."),
     ] = None
     length_scaling: Annotated[
-        bool | None, Option(help="Scale down the scores of long texts. Default: with the informed prior.")
+        bool | None,
+        Option(help="Classifying: scale down the scores of long texts. Default: with the informed prior."),
     ] = None
     beam: Beam = None
     tag_dictionary: Annotated[

@@ -11,7 +11,7 @@ from textmaxent.cli.outputs import check_output, output_format, text_output
 from textmaxent.cli.terminal import aligned, column_widths, note, visible
 
 if TYPE_CHECKING:
-    from textmaxent.model.bundle import Model
+    from textmaxent.model.model import Model
 
 _FORMATS = ("table", "jsonl", "csv")
 _LONGEST_TEXT_SHOWN = 200
@@ -63,7 +63,7 @@ def _results(
     probabilities = class_probabilities(model, examples)
     chosen = chosen_labels(model, probabilities, min_probability)
     results: dict[str, list[Any]]
-    if model.inventory.multi_label:
+    if model.multi_label:
         given = [
             sorted(row.nonzero()[0], key=lambda at: -shares[at])
             for row, shares in zip(chosen, probabilities, strict=True)

@@ -1,32 +1,29 @@
-"""The progress bar."""
+"""Progress: a bar on a terminal, and lines in a log."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
-from textmaxent.cli.interrupts import Interrupt
 from textmaxent.cli.terminal import note
 
 if TYPE_CHECKING:
-    from textmaxent.maxent.problem import Progress
-    from textmaxent.model.training import Observer
+    from textmaxent.solvers.problem import Progress
+    from textmaxent.training.fit import Observer
 
 _ITERATIONS_A_LINE = 10
 
 
 class _Watch:
-    def __init__(self, bar: Any, interrupt: Interrupt) -> None:
+    def __init__(self, bar: Any) -> None:
         self._bar = bar
         self._task = bar and bar.add_task("starting", total=None, state="")
-        self._interrupt = interrupt
         self._latest = ""
 
-    def __call__(self, stage: str, progress: "Progress | None") -> bool:
+    def __call__(self, stage: str, progress: "Progress | None") -> None:
         state = (
             "" if progress is None else f"iteration {progress.iteration}, objective {progress.objective:,.2f}"
         )
-        self._interrupt.waits |= progress is not None
         if self._bar:
             self._bar.update(self._task, description=stage, state=state)
         elif progress is None:
@@ -35,7 +32,6 @@ class _Watch:
             self._latest = f"{stage}: {state}"
             if progress.iteration == 1 or progress.iteration % _ITERATIONS_A_LINE == 0:
                 self.flush()
-        return self._interrupt.is_pending
 
     def flush(self) -> None:
         if self._latest:
@@ -44,15 +40,30 @@ class _Watch:
 
 
 @contextmanager
-def watching(interrupt: Interrupt | None = None) -> Iterator["Observer"]:
-    """A bar on a terminal, and a line now and then in a log.
-
-    Once there are weights, `interrupt` waits, and ends training after the iteration in which it came.
-    """
+def watching() -> Iterator["Observer"]:
+    """For one training run. A log gets a line every few iterations."""
     with _bar() if sys.stderr.isatty() else nullcontext() as bar:
-        watch = _Watch(bar, interrupt or Interrupt())
+        watch = _Watch(bar)
         yield watch
         watch.flush()
+
+
+@contextmanager
+def watching_steps() -> Iterator["Observer"]:
+    """For many training runs. A log gets one line a step, since all their iterations would flood it."""
+    if sys.stderr.isatty():
+        with watching() as observe:
+            yield observe
+        return
+    latest = ""
+
+    def log(step: str, _: Any) -> None:
+        nonlocal latest
+        if step != latest:
+            note(step)
+        latest = step
+
+    yield log
 
 
 def _bar() -> Any:

@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from textmaxent.analysis.wording import setup_rows
+from textmaxent.analysis.summary import setup_rows
 from textmaxent.base.errors import TextmaxentError, warn
-from textmaxent.base.memory import readable_size
+from textmaxent.base.machine import readable_size
 from textmaxent.cli.cluster import ClusterOptions
 from textmaxent.cli.terminal import print_json, print_table, say
 
 if TYPE_CHECKING:
-    from textmaxent.model.preparing import Prepared
-    from textmaxent.outofcore.training import Resources
+    from textmaxent.distributed.checkpoints import CheckpointFolder
+    from textmaxent.features.extractor import FeatureExtractor
+    from textmaxent.templates.schema import Training
+    from textmaxent.training.preparing import Prepared
 
 _SIZES = {
     "model_bytes": "model file",
@@ -44,11 +46,7 @@ class ScaleOptions:
     ] = None
     resume: Annotated[bool, Option("--resume", help="Go on from --checkpoint.")] = False
 
-    def resources(self, cluster: ClusterOptions, *, has_folds: bool) -> "Resources":
-        from textmaxent.outofcore.budget import parse_size
-        from textmaxent.outofcore.checkpoints import DEFAULT_SECONDS
-        from textmaxent.outofcore.training import Resources
-
+    def check(self, cluster: ClusterOptions, *, has_folds: bool) -> None:
         if has_folds and (cluster.is_used or self != ScaleOptions()):
             raise TextmaxentError(
                 "--folds trains in memory, so it does not go with --memory-limit, --workers, --scheduler, "
@@ -59,30 +57,44 @@ class ScaleOptions:
         if self.checkpoint is None and (self.resume or self.checkpoint_every is not None):
             flag = "--resume" if self.resume else "--checkpoint-every"
             raise TextmaxentError(f"{flag} needs --checkpoint FOLDER.")
-        seconds = DEFAULT_SECONDS if self.checkpoint_every is None else self.checkpoint_every
-        if not 0 <= seconds < math.inf:
-            raise TextmaxentError(f"--checkpoint-every should be 0 or more seconds, not {seconds:g}.")
-        limit = None if self.memory_limit is None else parse_size(self.memory_limit)
-        return Resources(limit, cluster.is_used, self.checkpoint, self.resume, seconds)
+        if not 0 <= (self.checkpoint_every or 0) < math.inf:
+            raise TextmaxentError(
+                f"--checkpoint-every should be 0 or more seconds, not {self.checkpoint_every:g}."
+            )
+
+    def limit(self) -> int | None:
+        if self.memory_limit is None:
+            return None
+        from textmaxent.distributed.budget import parse_size
+
+        return parse_size(self.memory_limit)
+
+    def checkpoints(self, extractor: "FeatureExtractor", settings: "Training") -> "CheckpointFolder | None":
+        if self.checkpoint is None:
+            return None
+        from textmaxent.distributed.checkpoints import CheckpointFolder
+
+        return CheckpointFolder(
+            self.checkpoint, extractor, settings, resume=self.resume, seconds=self.checkpoint_every
+        )
 
 
 def print_forecast(
     setup: dict[str, Any],
     prepared: "Prepared",
-    resources: "Resources",
+    memory_limit: int | None,
     cluster: ClusterOptions,
     *,
     has_dev: bool,
     as_json: bool,
 ) -> None:
-    from textmaxent.outofcore.forecast import forecast
-    from textmaxent.outofcore.intake import batches_of
+    from textmaxent.distributed.forecast import forecast
 
     found = forecast(
         prepared.extractor,
         prepared.settings,
-        batches_of(prepared.reader),
-        memory_limit=resources.memory_limit,
+        prepared.reader.examples(),
+        memory_limit=memory_limit,
         workers=cluster.workers,
         has_dev=has_dev,
     )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from textmaxent.analysis.wording import comparison_rows, score_name, score_rows, setup_rows, summary_rows
+from textmaxent.analysis.summary import comparison_rows, score_name, score_rows, setup_rows, summary_rows
 from textmaxent.base.errors import listing, warn
 from textmaxent.cli.terminal import print_table, say
 

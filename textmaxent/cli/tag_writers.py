@@ -10,7 +10,7 @@ from textmaxent.data.multiword import word_positions
 from textmaxent.data.source import Rows
 from textmaxent.data.writing import JsonLinesWriter
 from textmaxent.data.writing_conll import ConlluWriter, ConllWriter
-from textmaxent.model.bundle import Model
+from textmaxent.model.model import Model
 from textmaxent.model.raw_text import TaggedSentence
 
 _Batch = list[list[TaggedSentence]]

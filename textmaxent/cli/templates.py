@@ -48,9 +48,8 @@ def convert(
     file: Annotated[Path, typer.Argument(help="A CRF++ template.", readable=False)], output: Output = None
 ) -> None:
     """Turn a CRF++ template into one of ours, naming each line that cannot be carried over."""
-    from textmaxent.templates.crfpp import convert_crfpp
-    from textmaxent.templates.lexicon_files import read_text
-    from textmaxent.templates.loading import MOST_TEMPLATE_BYTES
+    from textmaxent.features.crfpp import convert_crfpp
+    from textmaxent.templates.loading import MOST_TEMPLATE_BYTES, read_text
 
     check_output(output, file)
     conversion = convert_crfpp(read_text(file, MOST_TEMPLATE_BYTES, "template"))
@@ -71,6 +70,6 @@ def convert(
 @command
 def schema() -> None:
     """Print the JSON Schema of template files, with which editors complete and check them."""
-    from textmaxent.templates.json_schema import template_schema
+    from textmaxent.cli.json_schema import template_schema
 
     print_json(template_schema())

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from textmaxent.analysis.summary import cell_text
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -49,19 +51,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         is_numeric = bool(header) and all(isinstance(row[at], int | float | None) for row in listed)
         table.add_column(Text(visible(name)), justify="right" if is_numeric else "left", overflow="fold")
     for row in listed:
-        table.add_row(*(Text(cell_text(cell)) for cell in row))
+        table.add_row(*(Text(visible(cell_text(cell))) for cell in row))
     screen = console()
     with screen.capture() as captured:
         screen.print(table)
     sys.stdout.writelines(line.rstrip(" ") + "\n" for line in captured.get().split("\n")[:-1])
-
-
-def cell_text(cell: object) -> str:
-    if isinstance(cell, bool):
-        return "yes" if cell else "no"
-    if isinstance(cell, float):
-        return f"{cell:,.4f}"
-    return "-" if cell is None else f"{cell:,}" if isinstance(cell, int) else visible(cell)
 
 
 def column_widths(lines: Sequence[Sequence[str]]) -> list[int]:

@@ -18,10 +18,10 @@ from textmaxent.cli.options import (
     WeightColumn,
 )
 from textmaxent.cli.outputs import check_output
+from textmaxent.cli.progress import watching_steps
 from textmaxent.cli.saving import train_and_save
 from textmaxent.cli.scale import ScaleOptions, print_forecast
 from textmaxent.cli.scoreboard import print_training, warn_of_unseen_labels
-from textmaxent.cli.steps import watching_steps
 from textmaxent.cli.terminal import print_json
 
 
@@ -51,19 +51,22 @@ def train(
     from textmaxent.analysis.folds import cross_validate
     from textmaxent.analysis.summary import setup_summary, training_summary
     from textmaxent.data.reading import ExampleReader
-    from textmaxent.model.bundle import Model
     from textmaxent.model.coding import Coding
-    from textmaxent.model.preparing import ColumnChoice, open_for, prepare
-    from textmaxent.model.training import Observer
-    from textmaxent.outofcore.intake import Named, batches_of
-    from textmaxent.outofcore.training import Run
+    from textmaxent.model.model import Model
+    from textmaxent.training.fit import Observer
+    from textmaxent.training.preparing import ColumnChoice, DatasetReference, open_for, prepare
+    from textmaxent.training.settings import complete
+    from textmaxent.training.train import train as train_model
+    from textmaxent.training.training_set import TrainingData
 
     if output is None and folds is None and not scale.dry_run:
         raise TextmaxentError("Say where to save the model, with -o MODEL; or only score it, with --folds K.")
     cluster.check(must_start=not scale.dry_run)
-    resources = scale.resources(cluster, has_folds=folds is not None)
+    scale.check(cluster, has_folds=folds is not None)
+    limit = scale.limit()
+    streams = limit is not None or cluster.is_used
     check_output(output, data, test, dev)
-    options = replace(reading.reading("train"), streaming=resources.streams or scale.dry_run)
+    options = replace(reading.reading("train"), streaming=streams or scale.dry_run)
     columns = reading.choice(weight_column)
     prepared = prepare(data, options, columns, template, language, training.overrides())
     extractor, coding = prepared.extractor, Coding.of_training(prepared.reader)
@@ -80,24 +83,33 @@ def train(
     if dev_reader is not None:
         summary["dev_split"] = dev_reader.origin["split"]
     if scale.dry_run:
-        print_forecast(summary, prepared, resources, cluster, has_dev=dev is not None, as_json=as_json)
+        print_forecast(summary, prepared, limit, cluster, has_dev=dev is not None, as_json=as_json)
         return
-    run = Run(extractor, prepared.settings, resources, has_dev=dev is not None)
-    test_examples = None if test_reader is None else test_reader.read_all()
+    settings = complete(prepared.settings, extractor.plan, has_dev=dev is not None)
+    if streams:
+        from textmaxent.distributed.streaming import Stream
 
-    if resources.streams:
-        named = Named.of(data, options, columns)
-        dev_batches = None if dev_reader is None else batches_of(dev_reader)
-    else:
+        stream = Stream(extractor, settings, limit)
+    checkpoints = scale.checkpoints(extractor, settings)
+    test_examples, dev_examples = None if test_reader is None else test_reader.read_all(), None
+    if not streams:
         examples = prepared.reader.read_all()
         dev_examples = None if dev_reader is None else dev_reader.read_all()
         warn_of_data_faults(extractor, examples, {"dev": dev_examples, "test": test_examples})
 
+    def extracted(client: Any, observe: Observer) -> TrainingData:
+        observe("extracting features", None)
+        reference, dev_batches = (
+            DatasetReference.of(data, options, columns),
+            None if dev_reader is None else dev_reader.examples(),
+        )
+        return stream.extract_features(prepared.reader.examples(), reference, dev_batches, client)
+
     def fit(client: Any, observe: Observer) -> Model:
-        if resources.streams:
-            model = run.in_pieces(batches_of(prepared.reader), named, dev_batches, client, observe)
-        else:
-            model = run.in_memory(examples, dev_examples, observe)
+        given = extracted(client, observe) if streams else examples
+        model = train_model(
+            extractor, given, settings, dev_examples, observe=observe, checkpoints=checkpoints
+        )
         return coding.recorded_in(model)
 
     if folds is not None:

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from textmaxent.analysis.wording import score_name
+from textmaxent.analysis.summary import score_name
 from textmaxent.cli.experiments import bounds, read_experiment
 from textmaxent.cli.options import (
     AsJson,
@@ -17,7 +17,7 @@ from textmaxent.cli.options import (
     WeightColumn,
 )
 from textmaxent.cli.outputs import check_output
-from textmaxent.cli.steps import watching_steps
+from textmaxent.cli.progress import watching_steps
 from textmaxent.cli.terminal import note, print_json, print_table, say
 
 

@@ -42,10 +42,10 @@ def update(
     from textmaxent.analysis.summary import setup_summary, training_summary
     from textmaxent.base.errors import listing
     from textmaxent.data.reading import ExampleReader
-    from textmaxent.model import updating
     from textmaxent.model.coding import Coding
-    from textmaxent.model.preparing import open_for
     from textmaxent.model.storage import load_model
+    from textmaxent.training import update as updating
+    from textmaxent.training.preparing import open_for
 
     check_output(output, model_path, data, replay, dev, test)
     old = load_model(model_path)

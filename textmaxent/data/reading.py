@@ -97,6 +97,10 @@ class ExampleReader:
             for doubt in (*self._doubts, *tally.doubts()):
                 warn(doubt)
 
+    def examples(self) -> Iterator[Examples]:
+        """Batch by batch."""
+        return (examples for examples, _ in self)
+
     def read_all(self) -> Examples:
         whole = Examples.join(examples for examples, _ in self)
         return replace(whole, inputs=whole.inputs or {name: [] for name in self.layout.inputs})

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from textmaxent.analysis.data_checks import check_scorable, warn_of_data_faults
-from textmaxent.analysis.outcomes import judge
+from textmaxent.analysis.predictions import predict_labelled
 from textmaxent.base.examples import Examples, Task
 from textmaxent.estimators.dataset_rows import allow_row_selection
 from textmaxent.estimators.inputs import (
@@ -22,14 +22,14 @@ from textmaxent.estimators.inputs import (
     table_or_pair,
     training_input,
 )
-from textmaxent.model.bundle import Model
 from textmaxent.model.coding import Coding
-from textmaxent.model.preparing import ColumnChoice
+from textmaxent.model.model import Model
 from textmaxent.model.storage import save_model
-from textmaxent.outofcore.budget import parse_size
-from textmaxent.outofcore.training import Resources, Run
 from textmaxent.templates.loading import TemplateSource
 from textmaxent.templates.schema import Training
+from textmaxent.training.preparing import ColumnChoice
+from textmaxent.training.settings import complete
+from textmaxent.training.train import train
 
 
 class TemplateEstimator(BaseEstimator):
@@ -59,40 +59,52 @@ class TemplateEstimator(BaseEstimator):
         With a `memory_limit` for the process, such as "2GB", or a Dask `client`, the data is read once and
         in batches, so it may come from generators. `checkpoint` is a folder, from which `resume` goes on.
         """
-        limit = None if memory_limit is None else parse_size(memory_limit)
-        resources = Resources(limit, client is not None, checkpoint, resume)
-        columns, streaming = self._columns(), resources.streams
+        columns, streaming = self._columns(), memory_limit is not None or client is not None
         data = training_input(
             self._task, self.template, self.language, columns, X, y, sample_weight, streaming=streaming
         )
-        settings = data.extractor.template.training.overridden(self._overrides())
-        run = Run(data.extractor, settings, resources, has_dev=dev is not None)
+        extractor, stream, checkpoints = data.extractor, None, None
+        settings = extractor.template.training.overridden(self._overrides())
+        settings = complete(settings, extractor.plan, has_dev=dev is not None)
+        if streaming or checkpoint is not None or resume:
+            from textmaxent.distributed.budget import parse_size
+            from textmaxent.distributed.checkpoints import CheckpointFolder
+            from textmaxent.distributed.streaming import Stream
+
+            if streaming:
+                stream = Stream(
+                    extractor, settings, None if memory_limit is None else parse_size(memory_limit)
+                )
+            if checkpoint is not None or resume:
+                checkpoints = CheckpointFolder(checkpoint, extractor, settings, resume=resume)
+
         batches = iter(data.batches)
-        examples = next(batches, Examples({})) if streaming else data.read_all()
-        habits = data.habits(examples)
+        examples: Any = next(batches, Examples({})) if streaming else data.read_all()
+        habits, held = data.habits(examples), None
         if dev is not None:
             dev = later_input(habits, columns, *table_or_pair(dev), split="dev", streaming=streaming)
-        if streaming:
-            batches = chain([examples], batches)
-            del examples
-            model = run.in_pieces(batches, data.named, None if dev is None else dev.batches, client)
+        if stream is not None:
+            examples = stream.extract_features(
+                chain([examples], batches), data.reference, dev and dev.batches, client
+            )
         else:
             held = None if dev is None else dev.read_all()
-            warn_of_data_faults(data.extractor, examples, {"dev": held})
+            warn_of_data_faults(extractor, examples, {"dev": held})
             if held is not None:
                 check_scorable(habits.coding.labels, held)
-            model = run.in_memory(examples, held)
-        self._fitted = habits.recorded_in(model)
+        self._fitted = habits.recorded_in(train(extractor, examples, settings, held, checkpoints=checkpoints))
         return self
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy: over examples for a classifier, over tokens for a tagger."""
         examples = self._labelled(X, y, sample_weight)
         check_scorable(self._model.labels, examples)
-        outcomes = judge(self._model, examples)
+        predictions = predict_labelled(self._model, examples)
         weights = np.ones(len(examples)) if examples.weights is None else np.asarray(examples.weights)
         return float(
-            np.average(outcomes.correct, weights=np.repeat(weights[weights > 0], np.diff(outcomes.bounds)))
+            np.average(
+                predictions.correct, weights=np.repeat(weights[weights > 0], np.diff(predictions.bounds))
+            )
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:

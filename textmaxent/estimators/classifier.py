@@ -9,12 +9,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from textmaxent.analysis.explanation import Explanation, explain
-from textmaxent.decoding.scores import log_softmax
 from textmaxent.estimators.answers import per_example
 from textmaxent.estimators.workbench import WorkbenchEstimator
 from textmaxent.model.classifying import chosen_labels, class_probabilities, class_scores, ranked_labels
 from textmaxent.model.coding import Coding
 from textmaxent.model.labels import label_numbers
+from textmaxent.model.weights import log_softmax
 from textmaxent.templates.loading import TemplateSource
 
 
@@ -91,7 +91,7 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
         if Coding.of(model).columns:
             return self._by_class(chosen.astype(np.int64), 0)
         labels = np.array(model.labels, object)
-        if model.inventory.multi_label:
+        if model.multi_label:
             return per_example(labels[row].tolist() for row in chosen)
         return np.where(chosen.any(axis=1), labels[chosen.argmax(axis=1)], np.array(None))
 
@@ -101,7 +101,7 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
 
     def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
         scores = class_scores(self._model, self._unlabelled(X))
-        logs = -np.logaddexp(0, -scores) if self._model.inventory.multi_label else log_softmax(scores)
+        logs = -np.logaddexp(0, -scores) if self._model.multi_label else log_softmax(scores)
         return self._by_class(logs, -np.inf)
 
     @available_if(_answers_by_column)

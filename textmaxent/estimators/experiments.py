@@ -10,7 +10,7 @@ from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.estimators.base import TemplateEstimator
 from textmaxent.estimators.inputs import later_input, table_or_pair, training_input
-from textmaxent.features.extractor import Extractor
+from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.templates.schema import Training
 
 
@@ -60,7 +60,7 @@ def tune(
 
 def _experiment(
     estimator: TemplateEstimator, X: Any, y: Any, weights: Any, dev: Any
-) -> tuple[Extractor, Training, Examples, Examples | None]:
+) -> tuple[FeatureExtractor, Training, Examples, Examples | None]:
     if not isinstance(estimator, TemplateEstimator):
         raise TextmaxentError(
             f"The first argument should be a TextClassifier or a SequenceTagger, not {estimator!r:.60}."

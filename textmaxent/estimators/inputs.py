@@ -1,22 +1,24 @@
 """Whatever a Python user passes as X and y → batches of examples, each input being read once."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
 from textmaxent.base.errors import TextmaxentError, listing
-from textmaxent.base.examples import Examples, Layout, Task
+from textmaxent.base.examples import Examples, Layout, Task, is_doc
 from textmaxent.data.source import ReadOptions, grouped
-from textmaxent.estimators.shapes import as_records, check_sentences, peeked, size_of, text_width
-from textmaxent.estimators.targets import Targets, is_column, later_targets, training_targets
-from textmaxent.features.extractor import Extractor
-from textmaxent.model.bundle import Model
+from textmaxent.estimators.targets import Targets, is_column, later_targets, or_none, training_targets
+from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.model.coding import Coding
 from textmaxent.model.labels import is_label_list, sorted_labels
-from textmaxent.model.preparing import ColumnChoice, default_template, open_for, prepare
-from textmaxent.outofcore.intake import Named, batches_of
+from textmaxent.model.model import Model
 from textmaxent.templates.loading import TemplateSource, load_template
+from textmaxent.training.preparing import ColumnChoice, DatasetReference, default_template, open_for, prepare
 
 # How many are looked at to choose a template.
 _MOST_SENTENCES_STREAMED = 10_000
@@ -26,7 +28,7 @@ _MOST_SENTENCES_STREAMED = 10_000
 class Habits:
     """How a model's training data was given, by which later data is understood."""
 
-    extractor: Extractor
+    extractor: FeatureExtractor
     coding: Coding
     given_tokens: bool = False
 
@@ -40,13 +42,13 @@ class Habits:
 
 @dataclass(frozen=True)
 class Input:
-    extractor: Extractor
+    extractor: FeatureExtractor
     batches: Iterable[Examples]
     """They can be read once."""
     coding: Coding
     origin: dict[str, Any] | None = None
     """For a table, the split and the columns that are read."""
-    named: Named | None = None
+    reference: DatasetReference | None = None
     """The data's name, if workers can read it all by that."""
 
     def read_all(self) -> Examples:
@@ -95,7 +97,7 @@ def training_input(
     if first is not None:
         loaded = loaded or default_template(task)
         layout = Layout(task, ("tokens",), "tags") if task == "tag" else Layout(task, ("text",))
-        extractor = Extractor(loaded.in_language(language), layout)
+        extractor = FeatureExtractor(loaded.in_language(language), layout)
         batches = _plain_batches(extractor, X, streaming)
         _check_unnamed(columns, y, labelled)
         return Input(extractor, _joined(batches, targets, layout, streaming), targets.coding)
@@ -103,10 +105,10 @@ def training_input(
     prepared = prepare(X, options, columns, loaded, language, labelled=labelled and is_column(y))
     return Input(
         prepared.extractor,
-        _joined(batches_of(prepared.reader), targets, prepared.extractor.layout, streaming),
+        _joined(prepared.reader.examples(), targets, prepared.extractor.layout, streaming),
         targets.coding.meeting(prepared.reader.class_names),
         prepared.reader.origin,
-        Named.of(X, options, columns) if is_column(y) and is_column(weights) else None,
+        DatasetReference.of(X, options, columns) if is_column(y) and is_column(weights) else None,
     )
 
 
@@ -142,7 +144,7 @@ def later_input(
     options = ReadOptions(default_split=split, streaming=streaming)
     reader = open_for(extractor, X, options, columns, labelled=from_table)
     coding = targets.coding.meeting(reader.class_names)
-    batches = _joined(batches_of(coding.applied_to(reader)), targets, layout, streaming)
+    batches = _joined(coding.applied_to(reader).examples(), targets, layout, streaming)
     return Input(extractor, batches, coding, reader.origin if first is None else None)
 
 
@@ -187,7 +189,7 @@ def _needs_columns(names: Sequence[str]) -> TextmaxentError:
     )
 
 
-def _plain_batches(extractor: Extractor, X: Iterable[Any], streaming: bool) -> Iterable[Examples]:
+def _plain_batches(extractor: FeatureExtractor, X: Iterable[Any], streaming: bool) -> Iterable[Examples]:
     plan, names = extractor.plan, extractor.layout.texts
     needed = [*names, *plan.subjects("field"), *plan.subjects("column")]
     if len(needed) != 1 or not names:
@@ -202,3 +204,104 @@ def _joined(
         batches = [Examples.join(batches)]
         targets.check_count(len(batches[0]))
     yield from targets.joined_to(batches, layout)
+
+
+_MOST_ROWS_JUDGED = 200
+# A token may be a name or a phrase, but seldom one this long.
+_WORDS_OF_A_TEXT = 4
+_ROWS_OF_A_TABLE = 8
+# Thai, Japanese and Chinese have no spaces. About three characters are taken for a word.
+_UNSPACED_WORD = re.compile("[\u0e00-\u0e7f]{7}|[\u3040-\u30ff\u4e00-\u9fff]{3}")
+
+
+def peeked(X: Any, *, may_be_path: bool) -> tuple[Any, list[Any] | None]:
+    """X, which is as whole as before, and its first items; or None for those if X has named columns."""
+    if isinstance(X, os.PathLike) or (isinstance(X, str) and may_be_path):
+        return X, None
+    if isinstance(X, str | bytes) or is_doc(X) or not isinstance(X, Iterable):
+        raise TextmaxentError(f"Expected a list of examples, but got {X!r:.60}. Put a single one in a list.")
+    if isinstance(X, Mapping) or hasattr(X, "column_names") or hasattr(X, "columns"):
+        return X, None
+    if hasattr(X, "nnz"):
+        raise TextmaxentError("This estimator reads text. For a matrix of ready-made features, use MaxEnt.")
+    if isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] == 1:
+        X = X[:, 0]  # One column of texts, as scikit-learn's transformers pass it on.
+    if isinstance(X, np.ndarray):
+        X = X.tolist() if X.ndim == 1 else map(tuple, X.tolist())
+    items = (item.tolist() if isinstance(item, np.ndarray) else item for item in X)
+    first = next(grouped(items, size_of), [])
+    return chain(first, items), None if first and isinstance(first[0], Mapping) else first[:_MOST_ROWS_JUDGED]
+
+
+def size_of(item: Any) -> int:
+    return len(item) if hasattr(item, "__len__") else 0
+
+
+def text_width(first: list[Any], n_texts: int = 1, *, expects_tokens: bool = False) -> int:
+    """How many texts each item holds if the items are rows of texts; 0 if they are texts or lists of tokens.
+
+    `n_texts` is how many the model reads. One that `expects_tokens` was trained on lists of them.
+    """
+    if not first or not all(isinstance(item, list | tuple) for item in first):
+        return 0
+    widths = set(map(len, first))
+    if n_texts > 1 and widths == {n_texts}:
+        return n_texts
+    if len(widths) > 1:
+        if _mostly(list(chain.from_iterable(first)), _WORDS_OF_A_TEXT):
+            raise TextmaxentError(
+                f"The examples are lists of whole texts, of unequal lengths, such as {first[0]!r:.80}. Join "
+                'each into one string with " ".join(texts), or give every row the same columns.'
+            )
+        return 0
+    columns = list(zip(*first, strict=True))
+    # Tokens come in lists, and lists of one length are seldom tokens if there are many.
+    if expects_tokens:
+        least = _WORDS_OF_A_TEXT
+    elif isinstance(first[0], tuple) and (len(columns) <= 2 or len(first) >= _ROWS_OF_A_TABLE):
+        least = 2
+    else:
+        least = 2 if _mostly(list(chain.from_iterable(first)), 2) else _WORDS_OF_A_TEXT
+    return len(columns) if any(_mostly(column, least) for column in columns) else 0
+
+
+def as_records(rows: Iterable[Any], names: Sequence[str]) -> Iterator[dict[str, Any]]:
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, list | tuple) or len(row) != len(names):
+            raise TextmaxentError(
+                f"Example {number} should be a row of {len(names)} text(s), as the first are, but is "
+                f"{row!r:.80}."
+            )
+        yield dict(zip(names, map(or_none, row), strict=True))
+
+
+def check_sentences(first: list[Any], tags: Sequence[Any] = ()) -> None:
+    """Refuse what is often taken for a tagger's input. `tags` are those of a trained one."""
+    sentences = [item for item in first if isinstance(item, list | tuple) and item]
+    known = {tag for tag in tags if isinstance(tag, str)}
+    are_pairs = all(
+        isinstance(item, tuple) and len(item) == 2 and str(item[1]) in known for item in sentences
+    )
+    if sentences and (are_pairs or isinstance(sentences[0][0], list | tuple)):
+        raise TextmaxentError(
+            f"A sentence should be a list of tokens alone, but one is {sentences[0]!r:.80}. For sentences of "
+            "(word, tag) pairs, pass X = [[word for word, _ in s] for s in sentences], and the tags as y."
+        )
+    if _mostly(list(chain.from_iterable(sentences)), _WORDS_OF_A_TEXT, unspaced=False):
+        raise TextmaxentError(
+            f"A sentence should be a list of tokens, but one holds whole texts: {sentences[0]!r:.80}. Split "
+            "them into tokens; for raw text, use tag."
+        )
+
+
+def _mostly(cells: Sequence[Any], least: int, *, unspaced: bool = True) -> bool:
+    """Whether most cells that hold anything have `least` words or more."""
+
+    def is_long(cell: Any) -> bool:
+        if not isinstance(cell, str):
+            return isinstance(cell, list | np.ndarray) or is_doc(cell)
+        start = cell[:200]
+        return max(len(start.split()), unspaced * len(_UNSPACED_WORD.findall(start))) >= least
+
+    filled = [cell for cell in cells if size_of(cell)]
+    return 2 * sum(map(is_long, filled)) > len(filled)

@@ -14,8 +14,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from textmaxent.base.errors import TextmaxentError, listing, suggest
-from textmaxent.maxent.problem import Events, Problem
-from textmaxent.maxent.solve import seen_pairs, solve
+from textmaxent.solvers.problem import BinaryMatrix, Prior, Problem
+from textmaxent.solvers.solve import seen_pairs, solve
 
 _DEFAULT_VARIANCE = 10.0
 _PAIRS = ("all", "seen")
@@ -66,20 +66,21 @@ class MaxEnt(ClassifierMixin, BaseEstimator):
             X, y = validate_data(self, X, y, accept_sparse="csr")
             _refuse_mixed_labels(np.asarray(y))
             check_classification_targets(y)
-        matrix = _binary(X)
+        X = _checked_csr(X)
         classes, numbers = np.unique(y, return_inverse=True)
         if len(classes) < 2:
             raise TextmaxentError(f"y has only one class, {listing(classes)}. At least two are needed.")
         labels = numbers.astype(np.int32)
-        events = _events(matrix)
         event_weights = self._event_weights(classes, labels, sample_weight)
         pairs = None
         if self.pairs == "seen":
             # An example of no weight must count for nothing, here too.
             kept = slice(None) if event_weights is None else np.flatnonzero(event_weights)
-            pairs = seen_pairs(_events(matrix[kept]), labels[kept], len(classes))
-        variance = self._variances(X.shape[1], event_weights)
-        problem = Problem(events, labels, len(classes), variance, pairs, event_weights=event_weights)
+            pairs = seen_pairs(_as_binary_matrix(X[kept]), labels[kept], len(classes))
+        variances = self._variances(X.shape[1], event_weights)
+        problem = Problem(
+            _as_binary_matrix(X), labels, len(classes), Prior(variances, pairs=pairs), event_weights
+        )
         solution = solve(problem, self.solver, tol=self.tol, max_iter=self.max_iter)
 
         self.classes_ = classes
@@ -115,7 +116,7 @@ class MaxEnt(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "coef_")
         with _as_users_mistake():
             X = validate_data(self, X, accept_sparse="csr", reset=False, ensure_min_samples=0)
-        return _binary(X) @ self.coef_.T
+        return _checked_csr(X) @ self.coef_.T
 
     def _variances(
         self, n_columns: int, event_weights: NDArray[np.float64] | None
@@ -158,7 +159,7 @@ def _refuse_mixed_labels(y: NDArray[Any]) -> None:
         raise TextmaxentError(f"y mixes strings with other labels, such as {others[0]!r}.")
 
 
-def _binary(X: Any) -> csr_array:
+def _checked_csr(X: Any) -> csr_array:
     """X with no stored zeros and no repeated entries. The caller's arrays are left as they are."""
     with _as_users_mistake():
         if X.dtype == np.float16 or not X.dtype.isnative:  # SciPy has no sparse arrays of these.
@@ -178,8 +179,8 @@ def _binary(X: Any) -> csr_array:
     return matrix
 
 
-def _events(matrix: csr_array) -> Events:
-    return Events(matrix.indptr.astype(np.int64), np.asarray(matrix.indices, np.int32), matrix.shape[1])
+def _as_binary_matrix(matrix: csr_array) -> BinaryMatrix:
+    return BinaryMatrix(matrix.indptr.astype(np.int64), np.asarray(matrix.indices, np.int32), matrix.shape[1])
 
 
 def _one_each(name: str, given: ArrayLike, count: int, thing: str) -> NDArray[np.float64]:

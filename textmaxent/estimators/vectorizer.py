@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,14 +14,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.examples import Examples
-from textmaxent.base.keys import Index, rule_numbers
+from textmaxent.base.keys import is_bias
+from textmaxent.base.machine import stream_threads
 from textmaxent.estimators.inputs import column_choice, later_input, training_input
-from textmaxent.features.extractor import Extractor
-from textmaxent.model.finishing import name_predicates
-from textmaxent.model.inventory import take_inventory, warn_of_idle_entries
-from textmaxent.model.shards import Shard
-from textmaxent.model.training_set import encode
+from textmaxent.features.extractor import FeatureExtractor, renumbered, stacked
+from textmaxent.features.names import name_sites
+from textmaxent.features.table import TokenTable
+from textmaxent.solvers.problem import BinaryMatrix
 from textmaxent.templates.loading import TemplateSource, load_template
+from textmaxent.training.training_set import warn_of_idle_entries
 
 
 class TemplateVectorizer(TransformerMixin, BaseEstimator):
@@ -53,7 +55,9 @@ class TemplateVectorizer(TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> csr_matrix:
         check_is_fitted(self)
         data = later_input(self._habits, column_choice(self.text_column), X, labelled=False)
-        return self._matrix(_unlabelled_shards(data.extractor, data.read_all()))
+        extractor = self._habits.extractor
+        tables = _tables(extractor, data.read_all())
+        return self._matrix(stacked([extractor.transform(extractor.extract(table)) for table in tables]))
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """Each column's name, such as `pair[lower@-1 & lower]=thank you`."""
@@ -69,7 +73,7 @@ class TemplateVectorizer(TransformerMixin, BaseEstimator):
         tags.input_tags.two_d_array = False
         return tags
 
-    def _learn(self, X: Any) -> list[Shard]:
+    def _learn(self, X: Any) -> BinaryMatrix:
         task = load_template(self.template).task or "classify"
         data = training_input(
             task, self.template, self.language, column_choice(self.text_column), X, None, labelled=False
@@ -82,35 +86,36 @@ class TemplateVectorizer(TransformerMixin, BaseEstimator):
                 f"extends this one with 'features': {history}."
             )
         least = plan.template.training.overridden({"min_count": self.min_count}).min_count
-        shards = _unlabelled_shards(extractor, examples)
-        inventory = take_inventory(extractor, shards, (), least)
-        keys = inventory.index.keys[rule_numbers(inventory.index.keys) > 0]
-        if not len(keys):
+        tables = _tables(extractor, examples)
+        extractor = extractor.fit_states(extractor.count_states(lambda: tables))
+        extracted = stream_threads(partial(extractor.extract, trace=True), tables)
+        extractor, matrix, sites = extractor.fit_transform(extracted, least)
+        kept = np.flatnonzero(~is_bias(extractor.vocabulary.keys))
+        if not len(kept):
             raise TextmaxentError("No template fired on these examples, or none reached min_count.")
-        warn_of_idle_entries(plan, inventory.index.keys)
-        inventory = replace(inventory, index=Index.of(keys))
-
-        values = name_predicates(extractor, inventory, shards, np.ones(len(keys), np.bool_))
-        columns = sorted(zip(rule_numbers(keys).tolist(), values, range(len(keys)), strict=True))
+        warn_of_idle_entries(extractor)
+        keys = extractor.vocabulary.keys[kept]
+        values = name_sites(extractor, [(table, ()) for table in tables], keys, sites[kept])
+        columns = sorted(zip(plan.rule_numbers(keys).tolist(), values, kept.tolist(), strict=True))
         heads = [f"{rule.entry}[{plan.expression(number)}]=" for number, rule in enumerate(plan.rules)]
-        self._habits, self._inventory = data.habits(examples), inventory
-        self._column_of = np.argsort([predicate for _, _, predicate in columns]).astype(np.int32)
+        self._habits = replace(data.habits(examples), extractor=extractor)
+        self._column_of = np.full(matrix.n_predicates, -1, np.int32)
+        self._column_of[[predicate for _, _, predicate in columns]] = np.arange(len(columns))
         self._names = np.array(_distinct([heads[rule] + value for rule, value, _ in columns]), object)
-        return shards
+        return matrix
 
-    def _matrix(self, shards: list[Shard]) -> csr_matrix:
-        events = encode(self._habits.extractor, self._inventory, shards).events
-        content = (np.ones(len(events.indices)), self._column_of[events.indices], events.indptr)
+    def _matrix(self, rows: BinaryMatrix) -> csr_matrix:
+        events = renumbered(rows, self._column_of, len(self._names))
+        content = (np.ones(len(events.indices)), events.indices, events.indptr)
         matrix = csr_matrix(content, shape=(len(events), events.n_predicates))
         matrix.sort_indices()
         return matrix
 
 
-def _unlabelled_shards(extractor: Extractor, examples: Examples) -> list[Shard]:
+def _tables(extractor: FeatureExtractor, examples: Examples) -> list[TokenTable]:
     if extractor.layout.task == "tag" and str in map(type, examples.inputs[extractor.layout.texts[0]]):
         raise TextmaxentError("This template has 'task: tag', so each example should be a list of tokens.")
-    tables = map(extractor.tables.table, extractor.tables.batches(examples))
-    return [Shard(table, (), np.empty(0, np.int32), None, np.empty(0), False) for table in tables]
+    return list(map(extractor.tables.table, extractor.tables.batches(examples)))
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -11,7 +11,7 @@ from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.estimators.base import TemplateEstimator
 from textmaxent.estimators.inputs import Habits, later_input, table_or_pair
-from textmaxent.model import updating
+from textmaxent.training import update as updating
 
 
 class WorkbenchEstimator(TemplateEstimator):

@@ -1,88 +1,197 @@
-"""The whole way from examples to predicate keys, for one template and one layout."""
+"""`FeatureExtractor`: token tables → a binary matrix, for one template and one layout.
 
-from copy import copy
-from functools import cached_property
+    fit_states      what attributes learn by counting, such as how rare each word is
+    extract         a table → the keys of the predicates that fire in each event
+    fit_transform   those keys → the vocabulary of predicates, and the matrix over it
+
+Each `fit` returns a new extractor, so one that a model holds never changes.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.base.examples import Layout
-from textmaxent.base.keys import Index, Keys
-from textmaxent.features.counting import Counts
-from textmaxent.features.firing import NO_LABELS, Firings, assemble, fire, history_bits
-from textmaxent.features.known_words import WordLookUp
-from textmaxent.templates.plan import compile_plan
+from textmaxent.base.keys import (
+    NO_COUNTS,
+    RULE_MASK,
+    Counts,
+    Index,
+    Keys,
+    extend,
+    hash_strings,
+    running_total,
+)
+from textmaxent.base.machine import map_threads
+from textmaxent.features.attributes import WORDS, State, WordCounts
+from textmaxent.features.extraction import NO_LABELS, FeatureKeys, assemble, extract_keys, history_bits
+from textmaxent.features.rules import MOST_RULES, compile_plan
+from textmaxent.features.table import TableMaker, TokenTable
+from textmaxent.solvers.problem import BinaryMatrix
 from textmaxent.templates.schema import Template
-from textmaxent.text.table import TableMaker, TokenTable
 
-_UNUSED_COUNTS = np.empty(0, np.int64)
+Sites = NDArray[np.int32]
+"""For each predicate, where it first fired: the table's number, then as in `FeatureKeys.sites`."""
 
 
-class Extractor:
+class FeatureExtractor:
     def __init__(self, template: Template, layout: Layout) -> None:
-        self.template = template
-        self.layout = layout
+        self.template, self.layout = template, layout
         if layout.task == "tag" and len(layout.texts) != 1:
             raise template.fault(
                 ("features",),
                 f"a tagger reads one column of tokens, not {list(layout.texts)}. "
                 "Read another with column(NAME), not source.",
             )
-        self.plan = compile_plan(template, layout.task, layout.texts)
-        rules = self.plan.rules
-        self._counts_words = self.plan.needs_word_counts
-        self._all = assemble(self.plan, list(range(len(rules))))
-        self._static = assemble(self.plan, [at for at, rule in enumerate(rules) if not rule.history])
-        self._history = assemble(self.plan, [at for at, rule in enumerate(rules) if rule.history])
-        self.history_bits = np.array([history_bits(rule.history) for rule in rules], np.int64)
-        self._known: WordLookUp | None = None
+        self.plan = plan = compile_plan(template, layout.task, layout.texts)
+        self.states: Mapping[str, Any] = {}
+        self.vocabulary = Index.of(NO_COUNTS.keys)
+        self._all = assemble(plan, list(range(len(plan.rules))))
+        self._static = assemble(plan, [at for at, rule in enumerate(plan.rules) if not rule.history])
+        self._history = assemble(plan, [at for at, rule in enumerate(plan.rules) if rule.history])
+        self.history_bits = np.zeros(MOST_RULES, np.int64)
+        self.history_bits[plan.seeds & RULE_MASK] = [history_bits(rule.history) for rule in plan.rules]
+        self._stateful = [(at, found) for at, found in enumerate(plan.attributes) if found.kind.state]
+        self._table_maker: list[TableMaker] = []
 
-    def __reduce__(self) -> tuple[type["Extractor"], tuple[Template, Layout], dict[str, Any]]:
-        return Extractor, (self.template, self.layout), {"_known": self._known}
+    def __reduce__(self) -> tuple[Any, ...]:
+        fitted = {"states": self.states, "vocabulary": self.vocabulary}
+        return FeatureExtractor, (self.template, self.layout), fitted
 
-    def __copy__(self) -> "Extractor":
-        """Without this, `copy` would compile the plan again."""
-        extractor = object.__new__(Extractor)
-        vars(extractor).update(vars(self))
-        return extractor
+    def having(
+        self, *, states: Mapping[str, Any] | None = None, vocabulary: Index | None = None
+    ) -> "FeatureExtractor":
+        """A copy that shares the compiled rules and the tokeniser."""
+        other = object.__new__(FeatureExtractor)
+        vars(other).update({name: value for name, value in vars(self).items() if name != "tables"})
+        other.states = self.states if states is None else states
+        other.vocabulary = self.vocabulary if vocabulary is None else vocabulary
+        return other
 
     @cached_property
     def tables(self) -> TableMaker:
         """Made on first use, because it imports spaCy."""
-        return TableMaker(self.plan, self.layout).knowing(self._known)
-
-    def knowing(self, vocabulary: Counts, index: Index) -> "Extractor":
-        """The extractor of a trained model, whose words tell whether a zero-width space parts two."""
-        word_rules = tuple(
+        if not self._table_maker:
+            self._table_maker.append(TableMaker(self.plan, self.layout))
+        word_rules = [
             (seed, rule.atoms[0].attribute.name != "text")
-            for seed, rule in zip(self._all.seeds, self.plan.rules, strict=True)
+            for seed, rule in zip(self.plan.seeds, self.plan.rules, strict=True)
             if [str(atom) for atom in rule.atoms] in (["text"], ["lower"], ["norm"])
+        ]
+        return self._table_maker[0].knowing(partial(_knows, self.word_counts, self.vocabulary, word_rules))
+
+    @property
+    def word_counts(self) -> Counts:
+        return self.states.get(WORDS, WordCounts()).seen
+
+    @property
+    def state_types(self) -> dict[str, tuple[type[State], int]]:
+        """By name, with the column that each is fitted to. A tagger always counts its words."""
+        types: dict[str, Any] = {WORDS: (WordCounts, 0)} if self.layout.task == "tag" else {}
+        types |= {found.state_name: (found.kind.state, at) for at, found in self._stateful}
+        return types
+
+    @property
+    def keys_depend_on_states(self) -> bool:
+        return any(attribute.kind.fitted_values for _, attribute in self._stateful)
+
+    def count_states(self, tables: Callable[[], Iterable[TokenTable]]) -> dict[str, Any]:
+        return {
+            name: kind.total(kind.of(table, column) for table in tables())
+            for name, (kind, column) in self.state_types.items()
+        }
+
+    def fit_states(self, *counted: Mapping[str, Any]) -> "FeatureExtractor":
+        """With the sum of what `count_states` found in each part of the data."""
+        types = self.state_types.items()
+        return self.having(
+            states={name: kind.total(part[name] for part in counted) for name, (kind, _) in types}
         )
-        extractor = copy(self)
-        extractor._known = WordLookUp(vocabulary, index, word_rules)
-        if "tables" in vars(self):
-            extractor.tables = self.tables.knowing(extractor._known)
-        return extractor
 
-    def fire(
-        self,
-        table: TokenTable,
-        vocabulary: Counts,
-        label_hashes: Keys = NO_LABELS,
-        *,
-        trace: bool = False,
-        repeats: bool = False,
-        count: bool = False,
-    ) -> Firings:
-        """Every rule. A tagger gives the hash of each token's label."""
-        words = self.word_counts(table, vocabulary)
-        return fire(self._all, table, words, label_hashes, trace=trace, repeats=repeats, count=count)
+    def check(self, table: TokenTable) -> None:
+        """Refuse new data that does not fit what was learnt."""
+        for at, attribute in self._stateful:
+            if attribute.kind.check and self.states:
+                attribute.kind.check(attribute, table, at, self.states[attribute.state_name])
 
-    def fire_for_decoding(self, table: TokenTable, word_counts: NDArray[np.int64]) -> tuple[Firings, Firings]:
-        """The keys of the rules that read no label, and the stems of those that do."""
-        return fire(self._static, table, word_counts), fire(self._history, table, word_counts)
+    def completed(self, table: TokenTable) -> TokenTable:
+        """With the columns that are computed from a state."""
+        columns = {
+            at: attribute.kind.fitted_values(attribute, table, self.states.get(attribute.state_name))
+            for at, attribute in self._stateful
+            if attribute.kind.fitted_values
+        }
+        return table.with_columns(columns) if columns else table
 
-    def word_counts(self, table: TokenTable, vocabulary: Counts) -> NDArray[np.int64]:
-        """How often training saw each of the table's distinct words."""
-        return vocabulary.look_up(table.word_hashes) if self._counts_words else _UNUSED_COUNTS
+    def extract(self, table: TokenTable, history: Keys = NO_LABELS, **options: bool) -> FeatureKeys:
+        """A tagger gives the hash of each token's label as the `history`. Options are `extract_keys`'s."""
+        return extract_keys(self._all, self.completed(table), history, **options)
+
+    def extract_for_search(self, table: TokenTable) -> tuple[FeatureKeys, FeatureKeys]:
+        """The keys of the rules that read no label, and the partial keys of those that do."""
+        table = self.completed(table)
+        return extract_keys(self._static, table), extract_keys(self._history, table)
+
+    def fit_transform(
+        self, extracted: Iterable[FeatureKeys], min_count: int
+    ) -> tuple["FeatureExtractor", BinaryMatrix, Sites]:
+        """From each table's traced keys. A predicate that is already known stays, however seldom it fires."""
+        parts = map_threads(_number_keys, extracted)
+        keys, counts = Counts.total(own for own, _, _ in parts)
+        kept = self.plan.is_frequent(keys, counts, min_count) | (self.vocabulary.find(keys) >= 0)
+        vocabulary = Index.of(keys[kept])
+        # The spare last row takes the sites of the keys that were dropped.
+        sites, blocks = np.empty((len(vocabulary.keys) + 1, 4), np.int32), []
+        while parts:
+            own, block, own_sites = parts.pop()
+            columns = vocabulary.find(own.keys)
+            sites[columns, 0], sites[columns, 1:] = len(parts), own_sites
+            blocks.append(renumbered(block, columns, len(vocabulary.keys)))
+        return self.having(vocabulary=vocabulary), stacked(blocks[::-1]), sites[:-1]
+
+    def transform(self, extracted: FeatureKeys) -> BinaryMatrix:
+        return _without_unknown(
+            extracted.indptr, self.vocabulary.find(extracted.keys), len(self.vocabulary.keys)
+        )
+
+
+def renumbered(matrix: BinaryMatrix, columns: NDArray[np.int32], n_columns: int) -> BinaryMatrix:
+    """With each column moved to its new place, or dropped for −1."""
+    return _without_unknown(matrix.indptr, columns[matrix.indices], n_columns)
+
+
+def stacked(blocks: Sequence[BinaryMatrix]) -> BinaryMatrix:
+    indptr = running_total(np.concatenate([np.diff(block.indptr) for block in blocks]))
+    return BinaryMatrix(indptr, np.concatenate([block.indices for block in blocks]), blocks[0].n_predicates)
+
+
+def _without_unknown(indptr: NDArray[np.int64], columns: NDArray[np.int32], n_columns: int) -> BinaryMatrix:
+    known = columns >= 0
+    if known.all():
+        return BinaryMatrix(indptr, columns, n_columns)
+    return BinaryMatrix(running_total(known)[indptr], columns[known], n_columns)
+
+
+def _number_keys(extracted: FeatureKeys) -> tuple[Counts, BinaryMatrix, NDArray[np.int32]]:
+    """One table's own vocabulary, its matrix over that, and a site of each key: far less than the keys."""
+    own = Counts.of(extracted.keys)
+    columns = Index.of(own.keys).find(extracted.keys)
+    firsts = np.full(len(own.keys), len(columns))
+    np.minimum.at(firsts, columns, np.arange(len(columns)))
+    return own, BinaryMatrix(extracted.indptr, columns, len(own.keys)), extracted.sites[firsts]
+
+
+def _knows(
+    counts: Counts, vocabulary: Index, word_rules: list[tuple[np.uint64, bool]], words: list[str]
+) -> list[bool]:
+    """Few classifiers count their words, but most have a rule for each word, perhaps in lower case."""
+    hashes = hash_strings(words), hash_strings([word.lower() for word in words])
+    known = counts.look_up(hashes[0]) + counts.look_up(hashes[1]) > 0
+    for seed, is_lower in word_rules:
+        known |= (
+            vocabulary.find(np.array([extend(seed, value) for value in hashes[is_lower]], np.uint64)) >= 0
+        )
+    return known.tolist()

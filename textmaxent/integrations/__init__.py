@@ -1,1 +1,1 @@
-"""spaCy and Dask."""
+"""What other libraries load: the spaCy component."""

@@ -19,7 +19,7 @@ from textmaxent.base.errors import TextmaxentError, listing, suggest
 from textmaxent.base.examples import Examples
 
 if TYPE_CHECKING:
-    from textmaxent.model.bundle import Model
+    from textmaxent.model.model import Model
 
 _TARGETS = ("cats", "tag", "pos", "ents")
 _FILE_NAME = "model.tmx"
@@ -124,12 +124,10 @@ class Component:
 
     def _may_read_text(self) -> bool:
         """Whether the classifier needs nothing of a Doc that it could not make from the Doc's text."""
-        from textmaxent.text.annotations import needs_doc
-
         plan = self._model.plan
-        if not plan.template.folds_text or self._columns or plan.subjects("ext"):
+        if plan.template.is_format_1 or self._columns or plan.subjects("ext"):
             return False
-        return plan.template.pipeline is not None or not any(map(needs_doc, plan.attributes))
+        return plan.template.pipeline is not None or not plan.needs_docs
 
     def _text(self, doc: Doc) -> Doc | str:
         """The Doc's text where spaCy splits it otherwise than `predict` does. A user's own tokens stay."""
@@ -143,14 +141,13 @@ class Component:
     def _tag(self, docs: list[Doc]) -> None:
         from textmaxent.model.raw_text import segmenter_of
         from textmaxent.model.tagging import best_tags
-        from textmaxent.text.annotations import needs_doc
 
         sentences = [words for doc in docs for words in self._sentences(doc)]
         if segmenter := segmenter_of(self._model):
             segmenter.check_tokens(token.text for words in sentences for token in words)
         texts: list[Any]
         pieces = [[[token.text] for token in words] for words in sentences]
-        if any(map(needs_doc, self._model.plan.attributes)):
+        if self._model.plan.needs_docs:
             texts = list(map(_sentence_doc, sentences))
         else:
             pieces = [[self._pieces(token.text) for token in words] for words in sentences]
@@ -209,7 +206,7 @@ def _span(words: list[Token], label: str = "") -> Span:
 
 def _sentence_doc(words: list[Token]) -> Doc:
     """A copy of the sentence with its annotations and extensions, and without whitespace tokens."""
-    from textmaxent.text.annotations import copy_extensions
+    from textmaxent.features.docs import copy_extensions
 
     whole = _span(words).as_doc(copy_user_data=True)
     if len(whole) == len(words):
@@ -233,7 +230,7 @@ def _sentence_doc(words: list[Token]) -> Doc:
 
 def _set_entities(docs: list[Doc], tagged: Iterable[tuple[list[Token], list[Any]]]) -> None:
     """As with spaCy's own recogniser, entities that an earlier component set are kept."""
-    from textmaxent.decoding.spans import find_spans
+    from textmaxent.sequence.spans import find_spans
 
     found = {id(doc): list(doc.ents) for doc in docs}
     for words, tags in tagged:
@@ -269,7 +266,7 @@ def _check_inputs(model: "Model", columns: dict[str, str]) -> None:
 
 
 def _choose_target(model: "Model", asked: str | None) -> str:
-    from textmaxent.decoding.spans import scheme_of
+    from textmaxent.sequence.spans import scheme_of
 
     if model.layout.task == "classify":
         possible = ["cats"]

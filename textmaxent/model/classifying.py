@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
-from textmaxent.base.threads import map_threads
-from textmaxent.decoding.scores import Floats, sigmoid, softmax
-from textmaxent.model.bundle import Model
+from textmaxent.base.keys import Floats
+from textmaxent.base.machine import map_threads
+from textmaxent.model.model import Model
+from textmaxent.model.weights import sigmoid, softmax
 
 
 def class_scores(model: Model, examples: Examples) -> Floats:
@@ -19,7 +20,7 @@ def class_scores(model: Model, examples: Examples) -> Floats:
 
 
 def as_probabilities(model: Model, scores: Floats) -> Floats:
-    return sigmoid(scores) if model.inventory.multi_label else softmax(scores)
+    return sigmoid(scores) if model.multi_label else softmax(scores)
 
 
 def class_probabilities(model: Model, examples: Examples) -> Floats:
@@ -35,7 +36,7 @@ def chosen_labels(
         isinstance(min_probability, Real) and 0 <= float(min_probability) <= 1
     ):
         raise TextmaxentError(f"The minimum probability should be from 0 to 1, not {min_probability}.")
-    if model.inventory.multi_label:
+    if model.multi_label:
         return probabilities >= (model.decision.thresholds if min_probability is None else min_probability)
     is_best = np.arange(probabilities.shape[1]) == probabilities.argmax(axis=1)[:, None]
     return is_best & (probabilities >= (min_probability or 0))

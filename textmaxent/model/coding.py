@@ -10,13 +10,13 @@ from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.data import values
 from textmaxent.data.reading import ExampleReader
 from textmaxent.data.source import Rows
-from textmaxent.model.bundle import Model
 from textmaxent.model.labels import Label, label_numbers
+from textmaxent.model.model import Model
 
 
 @dataclass(frozen=True)
 class Coding:
-    """A model's labels, and the other forms in which they may be given. The last three are as in `Record`."""
+    """A model's labels, and the other forms in which they may be given. See also `TrainingRecord`."""
 
     labels: tuple[Label, ...] = ()
     multi_label: bool = False
@@ -32,9 +32,7 @@ class Coding:
             # An update may have brought labels that had no column.
             found = zip(labels, label_numbers(columns, labels), strict=True)
             columns += tuple(label for label, column in found if column < 0)
-        return Coding(
-            labels, model.inventory.multi_label, record.class_names, columns, record.indicator_columns
-        )
+        return Coding(labels, model.multi_label, record.class_names, columns, record.indicator_columns)
 
     @staticmethod
     def of_training(reader: ExampleReader) -> "Coding":

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.files import replacing
-from textmaxent.base.memory import free_bytes, readable_size
+from textmaxent.base.machine import free_bytes, readable_size
 
 FORMAT = 2
 _STAMP = re.compile(rb'"textmaxent":"([0-9]{1,9}):([0-9a-f]{64})"')
@@ -24,7 +24,6 @@ _BLANK = b"0" * 64
 _LONGEST_HEADER = 1_000_000
 # A smaller file is not worth asking the system about its free memory.
 _SMALLEST_CHECKED = 16_000_000
-_DTYPES = {"U8": "u1", "U16": "<u2", "U32": "<u4", "U64": "<u8", "F32": "<f4"}
 
 
 def write_arrays(path: str | os.PathLike[str], arrays: Mapping[str, NDArray[Any]]) -> None:
@@ -40,31 +39,26 @@ def write_arrays(path: str | os.PathLike[str], arrays: Mapping[str, NDArray[Any]
 
 
 def read_arrays(path: str | os.PathLike[str]) -> dict[str, NDArray[Any]]:
+    from safetensors import SafetensorError
+    from safetensors.numpy import load
+
     try:
         with open(path, "rb") as file:
             size = os.fstat(file.fileno()).st_size
             opening = file.read(min(size, _LONGEST_HEADER))
-            start, stamp, entries = _read_header(opening, size, path)
+            stamp = _read_stamp(opening, size, path)
             _check_size(size, path)
             # Each byte is read once, so the checksum covers what is used, even if the file changes meanwhile.
-            content = np.zeros(size, np.uint8)
-            content[: len(opening)] = np.frombuffer(opening, np.uint8)
-            file.readinto(content[len(opening) :].data)
+            content = opening + file.read(size - len(opening))
     except OSError as error:
         raise TextmaxentError(f"Cannot read the model {path}: {error.strerror or error}.") from None
     checksum = hashlib.sha256(opening[: stamp.start(2)] + _BLANK)
-    checksum.update(content[stamp.end(2) :].data)
+    checksum.update(memoryview(content)[stamp.end(2) :])
     if checksum.hexdigest().encode() != stamp[2]:
         raise damaged(path, "its checksum does not match its content")
-    data = content[start:]
     try:
-        return {
-            name: np.require(
-                data[slice(*entry["data_offsets"])].view(_DTYPES[entry["dtype"]]), requirements=["ALIGNED"]
-            ).reshape(entry["shape"])
-            for name, entry in entries.items()
-        }
-    except (KeyError, TypeError, ValueError, OverflowError):
+        return load(content)
+    except (SafetensorError, KeyError, ValueError):
         raise damaged(path, "its list of arrays is wrong") from None
 
 
@@ -72,9 +66,8 @@ def damaged(path: str | os.PathLike[str], reason: str) -> TextmaxentError:
     return TextmaxentError(f"The model {path} is damaged: {reason}. Copy it again, or train it again.")
 
 
-def _read_header(
-    opening: bytes, size: int, path: str | os.PathLike[str]
-) -> tuple[int, re.Match[bytes], dict[str, Any]]:
+def _read_stamp(opening: bytes, size: int, path: str | os.PathLike[str]) -> re.Match[bytes]:
+    """safetensors has one error for every fault, so those with a fix of their own are told apart here."""
     truncated = TextmaxentError(
         f"The model {path} is truncated: it ends after {size:,} bytes. Copy it again, or train it again."
     )
@@ -104,12 +97,12 @@ def _read_header(
         raise damaged(path, "its header cannot be read") from None
     if is_short:
         raise truncated
-    return start, stamp, entries
+    return stamp
 
 
 def _check_size(size: int, path: str | os.PathLike[str]) -> None:
-    if size >= _SMALLEST_CHECKED and size > (free := free_bytes()):
+    if size >= _SMALLEST_CHECKED and 2 * size > (free := free_bytes()):
         raise TextmaxentError(
-            f"The model {path} takes {readable_size(size)}, and {readable_size(free)} of memory is free. "
-            "Train a smaller one with --max-features."
+            f"The model {path} takes {readable_size(size)}, twice that to load, and "
+            f"{readable_size(free)} of memory is free. Train a smaller one with --max-features."
         )

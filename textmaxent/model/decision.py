@@ -22,19 +22,17 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from textmaxent.decoding.scores import Floats
-from textmaxent.maxent.priors import event_masses, length_scales
-from textmaxent.maxent.problem import Events
+from textmaxent.base.keys import Floats
 
 _Share = Annotated[float, Field(ge=0, le=1)]
 _Size = Annotated[float, Field(ge=0, le=1e30)]
 
 EXTREME_SHARE = 0.01
 """The share of ordinary events that may lie outside a range."""
+# An event of unknown words has almost no mass, and its few scores must not be blown up.
+_LARGEST_SCALE = 3.0
 # New texts have fewer known predicates than training texts, and far fewer when those are few.
 _TRUSTED_SHARE_OF_LEAST_MASS = 1 / 8
-# Texts of up to this many times the longest usual length are read whole, as one with a long footer should be.
-_LONGEST_WHOLE = 2.5
 _SOLID_SHARE_OF_MASS = 1 / 4
 _FLATTENING_FLOORS = {"spread": 0.1, "lead": 0.2}
 
@@ -145,11 +143,6 @@ def _ramp(values: Floats, full: float) -> Floats:
     return np.minimum(np.maximum(values, 0) / full, 1) if full else np.ones(len(values))
 
 
-def training_range(events: Events, variances: Floats) -> dict[str, float]:
-    """`least_mass` and `most_predicates`. The bias has the variance 0 here."""
-    masses = event_masses(events.indptr, events.indices, variances.astype(np.float32))
-    return {
-        "least_mass": float(f"{np.quantile(masses, EXTREME_SHARE, method='lower'):.4g}"),
-        "most_predicates": _LONGEST_WHOLE
-        * float(np.quantile(np.diff(events.indptr), 1 - EXTREME_SHARE, method="higher")),
-    }
+def length_scales(masses: Floats, reference: float) -> Floats:
+    """s = (reference / Σ_{p fires} σ_p²)^½."""
+    return np.sqrt(reference / np.maximum(masses, reference / _LARGEST_SCALE**2))

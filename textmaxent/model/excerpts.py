@@ -11,22 +11,25 @@ adding evidence, while rare words that point elsewhere by chance go on, and in t
 import numpy as np
 from numpy.typing import NDArray
 
-from textmaxent.base.keys import rule_numbers
-from textmaxent.features.firing import Firings
-from textmaxent.templates.plan import Plan
+from textmaxent.features.extraction import FeatureKeys
+from textmaxent.features.rules import Plan
 
 _MOST_STEPS = 50
 
 
 def excerpt_chances(
-    plan: Plan, firings: Firings, is_known: NDArray[np.bool_], events: NDArray[np.intp], most: float
+    plan: Plan, extracted: FeatureKeys, is_known: NDArray[np.bool_], events: NDArray[np.intp], most: float
 ) -> NDArray[np.float32]:
     """x for each key: 1 but in the longest text column of these events, so that a title stays whole."""
     sources = np.array([rule.source if rule.reads_tokens else -1 for rule in plan.rules])
-    chances = np.ones(len(firings.keys), np.float32)
+    chances = np.ones(len(extracted.keys), np.float32)
     for event in events.tolist():
-        own = slice(firings.indptr[event], firings.indptr[event + 1])
-        source, known, counts = sources[rule_numbers(firings.keys[own])], is_known[own], firings.counts[own]
+        own = slice(extracted.indptr[event], extracted.indptr[event + 1])
+        source, known, counts = (
+            sources[plan.rule_numbers(extracted.keys[own])],
+            is_known[own],
+            extracted.counts[own],
+        )
         sizes = np.bincount(source[known & (source >= 0)], minlength=1)
         is_cut = source == sizes.argmax()
         room = max(most - (known.sum() - sizes.max()), most / 2)

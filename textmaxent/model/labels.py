@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.base.errors import TextmaxentError
+from textmaxent.base.keys import Keys, hash_strings
 from textmaxent.base.typography import normalise
 from textmaxent.data.values import plain
-from textmaxent.decoding.scores import MOST_LABELS
+from textmaxent.model.weights import MOST_LABELS
 
 Label = str | bool | int | float
 
@@ -54,6 +55,10 @@ def label_numbers(known: Sequence[Label], labels: Iterable[Any]) -> NDArray[np.i
 
 def _spellings(label: Any) -> tuple[str, ...]:
     return (normalise(str(label)), *([plain(label)] if isinstance(label, bool | float) else []))
+
+
+def label_hashes(labels: Sequence[Label]) -> Keys:
+    return hash_strings(list(map(str, labels)))
 
 
 def is_label_list(label: Any) -> bool:

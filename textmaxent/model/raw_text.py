@@ -8,8 +8,8 @@ from weakref import WeakKeyDictionary
 
 from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.examples import Examples
-from textmaxent.model.bundle import Model
 from textmaxent.model.labels import Label, label_numbers
+from textmaxent.model.model import Model
 from textmaxent.model.segmenting import Segmenter
 from textmaxent.model.tagging import Search, best_tags, n_best_tags, tag_marginals
 from textmaxent.text.sentences import Sentence, split_sentences
@@ -79,6 +79,6 @@ def _sentences(model: Model, text: Any) -> list[Sentence]:
 def segmenter_of(model: Model) -> Segmenter | None:
     """None for a model of format 1, which leaves all text to its tokeniser."""
     template = model.plan.template
-    if template.folds_text and model not in _segmenters:
-        _segmenters[model] = Segmenter(model.inventory.vocabulary, model.table_maker.tokeniser, template)
+    if not template.is_format_1 and model not in _segmenters:
+        _segmenters[model] = Segmenter(model.extractor.word_counts, model.table_maker.tokeniser, template)
     return _segmenters.get(model)

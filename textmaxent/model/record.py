@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, StrictStr
 
-from textmaxent.decoding.scores import MOST_LABELS
+from textmaxent.model.weights import MOST_LABELS
 from textmaxent.templates.schema import Training
 
 StopReason = Literal["converged", "max_iter", "early", "interrupted"]
@@ -14,7 +14,7 @@ class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class HeldOut(_Strict):
+class HeldOutScore(_Strict):
     """What the data that was set aside, or given as dev data, showed."""
 
     source: Literal["dev", "split"]
@@ -26,7 +26,7 @@ class HeldOut(_Strict):
     """Each variance tried, with its log loss."""
 
 
-class Record(_Strict):
+class TrainingRecord(_Strict):
     template: str | None = None
     """The template's shipped name or file name, if it had one."""
     settings: Training = Training()
@@ -42,7 +42,7 @@ class Record(_Strict):
     pruned_below: float = 0.0
     objective_history: tuple[float, ...] = ()
     stop_reason: StopReason = "converged"
-    held_out: HeldOut | None = None
+    held_out: HeldOutScore | None = None
     updates: int = 0
     indicator_columns: Annotated[int, Field(ge=0, le=MOST_LABELS)] = 0
     """If the labels were given as a matrix of 0s and 1s, its width: answers then take that form."""
@@ -53,6 +53,10 @@ class Record(_Strict):
     given_tokens: bool = False
     """Whether the texts were given as lists of tokens, and so a later list is likely to be one."""
     versions: dict[str, str] = {}
+
+    @property
+    def interrupted(self) -> bool:
+        return self.stop_reason == "interrupted"
 
     @property
     def converged(self) -> bool:

@@ -9,9 +9,8 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from textmaxent.base.errors import TextmaxentError
-from textmaxent.base.keys import hash_strings
+from textmaxent.base.keys import Counts, hash_strings
 from textmaxent.base.typography import fold
-from textmaxent.features.counting import Counts
 from textmaxent.templates.schema import Template
 from textmaxent.text.scripts import DENSE, UNSPACED, UNSPACED_RANGES
 from textmaxent.text.tokeniser import Tokeniser, check_length

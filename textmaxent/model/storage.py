@@ -11,17 +11,15 @@ from pydantic import BaseModel, ConfigDict, StrictBool, StrictFloat, StrictInt, 
 
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Layout
-from textmaxent.base.keys import Index, rule_numbers, running_total
-from textmaxent.decoding.scores import SparseWeights
-from textmaxent.decoding.spans import scheme_of
-from textmaxent.features.counting import Counts
-from textmaxent.features.extractor import Extractor
-from textmaxent.model.bundle import Model
+from textmaxent.base.keys import Index, running_total
+from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.model.container import damaged, read_arrays, write_arrays
 from textmaxent.model.decision import Decision
-from textmaxent.model.inventory import Inventory
 from textmaxent.model.labels import sorted_labels
-from textmaxent.model.record import Record
+from textmaxent.model.model import Model
+from textmaxent.model.record import TrainingRecord
+from textmaxent.model.weights import SparseWeights
+from textmaxent.sequence.spans import scheme_of
 from textmaxent.templates.schema import Template
 
 _ARRAYS = {
@@ -32,11 +30,10 @@ _ARRAYS = {
     "row_sizes": np.uint16,
     "weight_labels": np.uint16,
     "weight_values": np.float32,
-    "words": np.uint64,
-    "word_counts": np.uint32,
     "word_tags": np.uint8,
     "seen_pairs": np.uint8,
 }
+_FORMAT_1_NAMES = {"words": "words/keys", "word_counts": "words/counts"}
 # A look-up reads through one bucket. Real keys are spread evenly, a few to a bucket.
 _FULLEST_BUCKET = 64
 
@@ -45,15 +42,14 @@ class _Description(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     template: dict[str, Any]
-    folds_text: StrictBool = False
-    """Format 1 has no such entry, and its models go on reading text as they were trained to."""
+    format_1: StrictBool = True
+    """Such a model goes on reading text and making keys as it was trained to, also once it is saved again."""
     layout: Layout
     labels: tuple[StrictStr | StrictBool | StrictInt | StrictFloat, ...]
     multi_label: bool
     scheme: Literal["bio", "bilou"] | None
-    column_values: dict[str, tuple[str, ...]] = {}
     decision: Decision
-    record: Record
+    record: TrainingRecord
 
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
@@ -73,71 +69,81 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 
 
 def to_arrays(model: Model) -> dict[str, NDArray[Any]]:
-    inventory = model.inventory
     description = _Description(
         template=model.extractor.template.content(),
-        folds_text=model.extractor.template.folds_text,
+        format_1=model.extractor.template.is_format_1,
         layout=model.layout,
         labels=model.labels,
-        multi_label=inventory.multi_label,
-        scheme=inventory.scheme,
-        column_values=inventory.column_values,
+        multi_label=model.multi_label,
+        scheme=model.scheme,
         decision=model.decision,
         record=model.record,
     )
     arrays: dict[str, NDArray[Any]] = {
         "description": np.frombuffer(json.dumps(description.model_dump()).encode(), np.uint8),
-        "keys": inventory.index.keys,
+        "keys": model.extractor.vocabulary.keys,
         "names": model.packed_names,
         "variances": model.variances,
         "row_sizes": np.diff(model.weights.indptr),
         "weight_labels": model.weights.labels,
         "weight_values": model.weights.values,
-        "words": inventory.vocabulary.keys,
-        "word_counts": np.minimum(inventory.vocabulary.counts, np.iinfo(np.uint32).max),
         "word_tags": model.word_tags.ravel(),
         "seen_pairs": model.seen_pairs.ravel(),
     }
-    return {name: array.astype(_ARRAYS[name], copy=False) for name, array in arrays.items()}
+    states = {
+        f"{name}/{part}": array
+        for name, state in model.extractor.states.items()
+        for part, array in state.to_arrays().items()
+    }
+    return {name: array.astype(_ARRAYS[name], copy=False) for name, array in arrays.items()} | states
 
 
 def from_arrays(arrays: Mapping[str, NDArray[Any]]) -> Model:
-    arrays = {"seen_pairs": np.empty(0, np.uint8), **arrays}  # Format 1 has none.
-    _require(set(arrays) == set(_ARRAYS), "it has the wrong set of arrays")
-    for name, dtype in _ARRAYS.items():
+    arrays = {_FORMAT_1_NAMES.get(name, name): array for name, array in arrays.items()}
+    arrays.setdefault("seen_pairs", np.empty(0, np.uint8))
+    _require({name for name in arrays if "/" not in name} == set(_ARRAYS), "it has the wrong set of arrays")
+    for name, array in arrays.items():
         _require(
-            arrays[name].dtype == dtype and arrays[name].ndim == 1, f"the array {name} has the wrong type"
+            array.dtype == _ARRAYS.get(name, array.dtype) and array.ndim == 1,
+            f"the array {name:.60} has the wrong type",
         )
     described = _Description.model_validate(json.loads(arrays["description"].tobytes()))
     template = Template.checked(described.template, {(): "the model's template"})
-    extractor = Extractor(template if described.folds_text else template.unfolded(), described.layout)
+    extractor = FeatureExtractor(template.as_format_1() if described.format_1 else template, described.layout)
     _check_description(described, extractor)
-    _check_arrays(arrays, described, len(extractor.plan.rules))
-    index = Index.of(arrays["keys"])
-    _require(np.diff(index.directory).max() <= _FULLEST_BUCKET, "its keys are not hashes")
-    vocabulary = Counts(arrays["words"], arrays["word_counts"].astype(np.int64))
-    word_tags = arrays["word_tags"].reshape(-1, _bytes_a_row(described))
+    extractor = extractor.having(states=_states(extractor, arrays))
+    _check_arrays(arrays, described, extractor)
+    vocabulary = Index.of(arrays["keys"])
+    _require(np.diff(vocabulary.directory).max() <= _FULLEST_BUCKET, "its keys are not hashes")
     return Model(
-        extractor.knowing(vocabulary, index),
-        Inventory(
-            described.labels,
-            described.multi_label,
-            vocabulary,
-            index,
-            described.scheme,
-            described.column_values,
-        ),
+        extractor.having(vocabulary=vocabulary),
+        described.labels,
+        described.multi_label,
+        described.scheme,
         SparseWeights(running_total(arrays["row_sizes"]), arrays["weight_labels"], arrays["weight_values"]),
         arrays["variances"],
         described.decision,
         described.record,
         arrays["names"],
-        word_tags,
+        arrays["word_tags"].reshape(-1, _bytes_a_row(described)),
         arrays["seen_pairs"].reshape(-1, _bytes_a_row(described)),
     )
 
 
-def _check_description(described: _Description, extractor: Extractor) -> None:
+def _states(extractor: FeatureExtractor, arrays: Mapping[str, NDArray[Any]]) -> dict[str, Any]:
+    states = {}
+    for name, (kind, _) in extractor.state_types.items():
+        own = {
+            key.rpartition("/")[2]: array for key, array in arrays.items() if key.rpartition("/")[0] == name
+        }
+        try:
+            states[name] = kind.from_arrays(own)
+        except (KeyError, ValueError):
+            raise TextmaxentError(f"what it learnt of {name:.60} is wrong") from None
+    return states
+
+
+def _check_description(described: _Description, extractor: FeatureExtractor) -> None:
     labels, layout, record, plan = described.labels, described.layout, described.record, extractor.plan
     _require(bool(labels) and labels == sorted_labels(labels), "its labels are not sorted and distinct")
     _require(len(labels) > 1 or described.multi_label, "it has only one label")
@@ -177,10 +183,12 @@ def _check_description(described: _Description, extractor: Extractor) -> None:
         _require(is_plain and len(layout.texts) == 1, "it is not laid out as a tagger is")
 
 
-def _check_arrays(arrays: Mapping[str, NDArray[Any]], described: _Description, n_rules: int) -> None:
-    keys, words, values = arrays["keys"], arrays["words"], arrays["weight_values"]
+def _check_arrays(
+    arrays: Mapping[str, NDArray[Any]], described: _Description, extractor: FeatureExtractor
+) -> None:
+    keys, values = arrays["keys"], arrays["weight_values"]
     _require(0 < len(keys) < 2**31 and (keys[1:] > keys[:-1]).all(), "its keys are not sorted")
-    _require(rule_numbers(keys).max() < n_rules, "a predicate belongs to no template")
+    _require(extractor.plan.rule_numbers(keys).min() >= 0, "a predicate belongs to no template")
     _require(len(arrays["row_sizes"]) == len(arrays["variances"]) == len(keys), "its arrays differ in length")
     _require(np.count_nonzero(arrays["names"] == 0) == len(keys), "its predicates' names are incomplete")
     _require(
@@ -192,12 +200,9 @@ def _check_arrays(arrays: Mapping[str, NDArray[Any]], described: _Description, n
     _require(
         (np.isfinite(arrays["variances"]) & (arrays["variances"] > 0)).all(), "a variance is not above 0"
     )
-    _require(
-        len(words) == len(arrays["word_counts"]) and (words[1:] > words[:-1]).all(), "its vocabulary is wrong"
-    )
     sizes = {len(keys) * _bytes_a_row(described)} | (set() if described.decision.usual_familiarity else {0})
     _require(len(arrays["seen_pairs"]) in sizes, "its seen pairs are incomplete")
-    listed = len(words) if described.record.settings.tag_dictionary else 0
+    listed = len(extractor.word_counts.keys) if described.record.settings.tag_dictionary else 0
     _require(len(arrays["word_tags"]) == listed * _bytes_a_row(described), "its tag dictionary is incomplete")
 
 

@@ -11,17 +11,15 @@ from numpy.typing import NDArray
 
 from textmaxent.base.errors import TextmaxentError, suggest
 from textmaxent.base.examples import Examples
-from textmaxent.base.threads import stream_threads
-from textmaxent.decoding.lattice import Lattice, remove_dead_ends
-from textmaxent.decoding.marginals import marginals
-from textmaxent.decoding.scores import Floats
-from textmaxent.decoding.spans import OUTSIDE, Scheme, valid_transitions
-from textmaxent.decoding.viterbi import best_paths
-from textmaxent.model.bundle import Model
-from textmaxent.model.column_values import check_columns
-from textmaxent.model.labels import Label, label_numbers
-from textmaxent.model.shards import label_hashes
-from textmaxent.text.table import TokenTable
+from textmaxent.base.keys import Floats
+from textmaxent.base.machine import stream_threads
+from textmaxent.features.table import TokenTable
+from textmaxent.model.labels import Label, label_hashes, label_numbers
+from textmaxent.model.model import Model
+from textmaxent.sequence.lattice import Lattice, remove_dead_ends
+from textmaxent.sequence.marginals import marginals
+from textmaxent.sequence.spans import OUTSIDE, Scheme, valid_transitions
+from textmaxent.sequence.viterbi import best_paths
 
 MOST_EXACT_STATES = 1024
 DEFAULT_BEAM = 32
@@ -119,26 +117,29 @@ def _each_batch(
 
 
 def build_lattice(model: Model, table: TokenTable, fixed: Sequence[Fixed] = ()) -> Lattice:
-    check_columns(model.plan, model.inventory.column_values, table)
-    word_counts = model.extractor.word_counts(table, model.inventory.vocabulary)
-    static, stems = model.extractor.fire_for_decoding(table, word_counts)
-    follows = _follows(model.labels, model.inventory.scheme)
-    bias = np.array([-model.decision.recall_bias * (label == OUTSIDE) for label in model.labels])
+    model.extractor.check(table)
+    static, partial_keys = model.extractor.extract_for_search(table)
+    follows = _follows(model.labels, model.scheme)
     return Lattice(
         table.starts,
         model.evidence(static).sums,
-        stems.indptr,
-        stems.keys,
+        partial_keys.indptr,
+        partial_keys.keys,
         model.extractor.history_bits,
-        *model.inventory.index,
+        *model.extractor.vocabulary,
         *model.weights,
         label_hashes(model.labels),
         len(model.labels) ** np.arange(max(model.plan.order, 1)),
         1 / model.decision.temperature,
-        bias - bias.max(),
-        _allowed(model, table, word_counts, fixed, follows),
+        label_biases(model.labels, model.decision.recall_bias),
+        _allowed(model, table, fixed, follows),
         follows,
     )
+
+
+def label_biases(labels: Sequence[Label], recall_bias: float) -> Floats:
+    bias = np.array([-recall_bias * (label == OUTSIDE) for label in labels])
+    return bias - bias.max()
 
 
 @lru_cache(maxsize=16)
@@ -149,7 +150,6 @@ def _follows(labels: tuple[Label, ...], scheme: Scheme | None) -> NDArray[np.boo
 def _allowed(
     model: Model,
     table: TokenTable,
-    word_counts: NDArray[np.int64],
     fixed: Sequence[Fixed],
     follows: NDArray[np.bool_],
 ) -> NDArray[np.bool_]:
@@ -158,17 +158,17 @@ def _allowed(
     allowed = np.ones((len(table.word_ids), n_labels), np.bool_)
     tokens, labels = _fixed_labels(model, table, fixed)
     allowed[tokens] = np.arange(n_labels) == labels[:, None]
-    if model.inventory.scheme:
+    if model.scheme:
         for sentence in np.flatnonzero(~remove_dead_ends(table.starts, allowed, follows)):
             words = " ".join(table.tokens(*table.starts[sentence : sentence + 2])[:12])
             raise TextmaxentError(
-                f"No valid {model.inventory.scheme.upper()} sequence fits the fixed labels of {words!r}."
+                f"No valid {model.scheme.upper()} sequence fits the fixed labels of {words!r}."
             )
     if not (least := model.record.settings.tag_dictionary):
         return allowed
-    listed = word_counts >= least
+    listed = model.extractor.word_counts.look_up(table.word_hashes) >= least
     by_word = np.ones((table.n_words, n_labels), np.bool_)
-    rows = np.searchsorted(model.inventory.vocabulary.keys, table.word_hashes[listed])
+    rows = np.searchsorted(model.extractor.word_counts.keys, table.word_hashes[listed])
     by_word[listed] = np.unpackbits(model.word_tags[rows], axis=1, count=n_labels)
     narrowed = allowed & by_word[table.word_ids]
     narrowed[tokens] = allowed[tokens]

@@ -1,15 +1,14 @@
 """A shipped name, a path or Python data → a checked template."""
 
 import os
+import re
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from textmaxent.base.errors import TextmaxentError, suggest
 from textmaxent.base.files import shipped_folder
-from textmaxent.templates.lexicon_files import read_lexicon, read_text
 from textmaxent.templates.schema import KeyPath, Template, nearest_place
-from textmaxent.templates.yaml_tree import as_typed, parse_yaml
 
 TemplateSource = str | os.PathLike[str] | Mapping[str, Any]
 _Places = dict[KeyPath, str]
@@ -123,3 +122,148 @@ def _overlay(base: dict[str, Any], content: dict[str, Any], places: _Places) -> 
         entries = inherited | content[section]
         merged[section] = {name: entry for name, entry in entries.items() if entry is not None}
     return merged
+
+
+MOST_LEXICON_BYTES = 50_000_000
+_CSV_ROW = re.compile(r'(?!"[^"]*"$).*[,;].*')
+_TWO_CELLS = re.compile(r"[^,;]+[,;][^,;\s][^,;]*")
+_BROWN_CLUSTER = re.compile(r"([01]+)\t([^\t]+)\t\d+")
+
+
+def read_text(path: Path, most_bytes: int, kind: str) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(most_bytes + 1)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise TextmaxentError(f"Cannot read the {kind} {path}: {reason}.") from None
+    if len(content) > most_bytes:
+        raise TextmaxentError(f"{path} is larger than a {kind} may be ({most_bytes // 10**6} MB).")
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise TextmaxentError(f"{path}, line {line}: not UTF-8. Save the {kind} as UTF-8.") from None
+    if "\0" in text:
+        raise TextmaxentError(f"{path} holds NUL bytes, so it is not text. Save the {kind} as UTF-8.")
+    return text
+
+
+def read_lexicon(path: Path) -> list[str] | dict[str, str]:
+    """One word or phrase a line; or `word<TAB>class`; or Brown clusters, `bits<TAB>word<TAB>count`."""
+    text = read_text(path, MOST_LEXICON_BYTES, "lexicon")
+    lines = {
+        number: line.strip() for number, line in enumerate(re.split("\r\n?|\n", text), 1) if line.strip()
+    }
+    if not lines:
+        raise TextmaxentError(f"The lexicon {path} is empty.")
+    if not any("\t" in line for line in lines.values()):
+        separated = _CSV_ROW if path.suffix.lower() == ".csv" else _TWO_CELLS
+        if 2 * sum(map(bool, map(separated.fullmatch, lines.values()))) > len(lines):
+            raise TextmaxentError(f"The lexicon {path} has several columns. Save it with tabs between them.")
+        return list(map(_unquoted, lines.values()))
+    classes: dict[str, str] = {}
+    for number, line in lines.items():
+        brown = _BROWN_CLUSTER.fullmatch(line)
+        cells = [brown[2], brown[1]] if brown else [_unquoted(cell.strip()) for cell in re.split("\t+", line)]
+        if len(cells) != 2:
+            raise TextmaxentError(
+                f"{path}, line {number}: other lines map a word to a class, so this one should be "
+                "word<TAB>class, or bits<TAB>word<TAB>count."
+            )
+        if classes.setdefault(cells[0], cells[1]) != cells[1]:
+            raise TextmaxentError(
+                f"{path}, line {number}: {cells[0]!r} already has the class {classes[cells[0]]!r}. "
+                "Give a word one class, or make a lexicon for each class."
+            )
+    return classes
+
+
+def _unquoted(cell: str) -> str:
+    """Spreadsheets put quotes around a cell, and double those inside it."""
+    return cell[1:-1].replace('""', '"') if len(cell) > 2 and cell[0] == cell[-1] == '"' else cell
+
+
+MOST_NODES = 200_000
+_DEEPEST = 8
+_CORE_TAG = "tag:yaml.org,2002:"
+_PLAIN_TAGS = {"str", "int", "float", "bool", "null", "timestamp", "seq", "map", "merge", "value"}
+
+
+def parse_yaml(text: str, name: str) -> tuple[Any, dict[KeyPath, str]]:
+    from ruamel.yaml import YAML, YAMLError
+
+    try:
+        root = YAML(typ="safe", pure=True).compose(text)
+    except RecursionError:
+        raise TextmaxentError(f"{name}: the YAML is nested too deeply to be a template.") from None
+    except (YAMLError, AssertionError, ValueError, OverflowError) as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
+        place = name if mark is None else f"{name}, line {mark.line + 1}"
+        hint = " Indent with spaces, not tabs." if "'\\t'" in problem else ""
+        if "escape" in problem:
+            hint = " Put a regular expression in single quotes."
+        raise TextmaxentError(f"{place}: not valid YAML: {problem}.{hint}") from None
+    walk = _Walk(name)
+    return None if root is None else walk.convert(root, ()), walk.places
+
+
+def as_typed(value: Any, depth: int = 0) -> Any:
+    """A template given as Python data, in the form that `parse_yaml` gives."""
+    if depth > _DEEPEST:
+        raise TextmaxentError("the template is nested too deeply.")
+    if isinstance(value, Mapping):
+        return {str(key): as_typed(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        items = [as_typed(item, depth + 1) for item in value]
+        return items if isinstance(value, list | tuple) else sorted(items)
+    return str(value) if isinstance(value, int | float | PurePath) else value
+
+
+class _Walk:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.places: dict[KeyPath, str] = {(): name}
+        self.visited = 0
+
+    def place(self, node: Any) -> str:
+        return f"{self.name}, line {node.start_mark.line + 1}"
+
+    def convert(self, node: Any, path: KeyPath, depth: int = 0) -> Any:
+        self.visited += 1
+        if self.visited > MOST_NODES or depth > _DEEPEST:
+            raise TextmaxentError(
+                f"{self.place(node)}: with its aliases expanded, the template is nested deeper than "
+                f"{_DEEPEST} or has more than {MOST_NODES:,} items. Put long word lists in lexicon files."
+            )
+        tag = str(node.tag).removeprefix(_CORE_TAG)
+        if tag not in _PLAIN_TAGS:
+            raise TextmaxentError(
+                f"{self.place(node)}: YAML tags such as {tag!r} are not allowed; a template is only data. "
+                "Quote text that starts with '!'."
+            )
+        if node.id == "sequence":
+            return [self.convert(item, (*path, at), depth + 1) for at, item in enumerate(node.value)]
+        if node.id == "mapping":
+            return self.convert_mapping(node, path, depth)
+        is_word = len(path) > 2 and (path[0] == "lexicons" or isinstance(path[-1], int))
+        return None if tag == "null" and not (is_word and node.value) else node.value
+
+    def convert_mapping(self, node: Any, path: KeyPath, depth: int) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, value in node.value:
+            if key.id != "scalar":
+                raise TextmaxentError(f"{self.place(key)}: a key must be plain text.")
+            if str(key.tag) == _CORE_TAG + "merge":
+                for source in value.value if value.id == "sequence" else [value]:
+                    if source.id != "mapping":
+                        raise TextmaxentError(f"{self.place(key)}: '<<' needs a mapping to merge.")
+                    merged = {**self.convert(source, path, depth + 1), **merged}
+                continue
+            if key.value in own:
+                raise TextmaxentError(f"{self.place(key)}: the key {key.value!r} is given twice.")
+            self.places[(*path, key.value)] = self.place(key)
+            own[key.value] = self.convert(value, (*path, key.value), depth + 1)
+        return {**merged, **own}

@@ -123,7 +123,7 @@ class Template(_Closed):
     _places: dict[KeyPath, str] = PrivateAttr({})
     _files: tuple[Path, ...] = PrivateAttr(())
     _name: str | None = PrivateAttr(None)
-    _folds_text: bool = PrivateAttr(True)
+    _is_format_1: bool = PrivateAttr(False)
 
     @staticmethod
     def checked(
@@ -149,14 +149,14 @@ class Template(_Closed):
         return self._name
 
     @property
-    def folds_text(self) -> bool:
-        """False only in a model of format 1. It is no part of the content, so a new model always folds."""
-        return self._folds_text
+    def is_format_1(self) -> bool:
+        """Whether it is that of a model of format 1. This is no part of the content, so a clone never is."""
+        return self._is_format_1
 
-    def unfolded(self) -> "Template":
-        """This template, reading text by the rules of format 1."""
+    def as_format_1(self) -> "Template":
+        """This template, reading text and making keys as format 1 does."""
         template = self.model_copy()
-        template._folds_text = False
+        template._is_format_1 = True
         return template
 
     def fault(self, path: KeyPath, message: str) -> TextmaxentError:

@@ -2,15 +2,15 @@
 const chooser = document.getElementById("label");
 const errors = [...document.querySelectorAll(".error")];
 
-function show(wanted, given) {
+function show(gold, predicted) {
   for (const error of errors) {
-    const pair = [error.dataset.wanted, error.dataset.given];
-    error.hidden = given === undefined
-      ? wanted !== "" && !pair.includes(wanted)
-      : pair[0] !== wanted || pair[1] !== given;
+    const pair = [error.dataset.gold, error.dataset.predicted];
+    error.hidden = predicted === undefined
+      ? gold !== "" && !pair.includes(gold)
+      : pair[0] !== gold || pair[1] !== predicted;
   }
   for (const part of document.querySelectorAll("[data-label]")) {
-    part.hidden = wanted !== "" && part.dataset.label !== wanted && part.dataset.label !== given;
+    part.hidden = gold !== "" && part.dataset.label !== gold && part.dataset.label !== predicted;
   }
   document.getElementById("shown").textContent = errors.filter((error) => !error.hidden).length;
 }
@@ -20,10 +20,10 @@ document.getElementById("everything").addEventListener("click", () => show((choo
 
 const matrix = document.querySelector(".matrix");
 matrix.addEventListener("click", (event) => {
-  const cell = event.target.closest("td[data-given]");
+  const cell = event.target.closest("td[data-predicted]");
   if (cell) {
-    chooser.value = cell.parentElement.dataset.wanted;
-    show(chooser.value, cell.dataset.given);
+    chooser.value = cell.parentElement.dataset.gold;
+    show(chooser.value, cell.dataset.predicted);
     document.getElementById("errors").scrollIntoView();
   }
 });

@@ -1,0 +1,67 @@
+import numpy as np
+
+from tests.support import ROOT
+from textmaxent.data.source import ReadOptions
+from textmaxent.distributed.checkpoints import CheckpointFolder
+from textmaxent.distributed.streaming import Stream
+from textmaxent.training.preparing import ColumnChoice, DatasetReference, prepare
+from textmaxent.training.settings import complete
+from textmaxent.training.train import train
+
+TEXTS = ROOT / "corpora" / "demo" / "train.csv"
+SENTENCES = ROOT / "corpora" / "demo-pos" / "train.conllu"
+
+
+def trained(
+    data,
+    *,
+    template=None,
+    client=None,
+    observe=None,
+    memory_limit=None,
+    checkpoint=None,
+    resume=False,
+    **settings,
+):
+    given = (ReadOptions(), ColumnChoice())
+    prepared = prepare(data, *given, template, overrides=settings)
+    extractor, settings = (
+        prepared.extractor,
+        complete(prepared.settings, prepared.extractor.plan, has_dev=False),
+    )
+    checkpoints = checkpoint and CheckpointFolder(checkpoint, extractor, settings, resume=resume, seconds=0)
+    if client is None and memory_limit is None:
+        examples = prepared.reader.read_all()
+    else:
+        stream, reference = Stream(extractor, settings, memory_limit), DatasetReference.of(data, *given)
+        examples = stream.extract_features(prepared.reader.examples(), reference, None, client)
+    return train(extractor, examples, settings, observe=observe, checkpoints=checkpoints)
+
+
+def updates(data, **options):
+    """The weights after each iteration."""
+    kept = []
+    trained(data, observe=lambda _, progress: progress and kept.append(progress.weights()), **options)
+    return np.array(kept)
+
+
+def dense(model):
+    return model.weights_over(model.extractor.vocabulary, model.labels)
+
+
+def assert_same_model(ours, theirs, tolerance=0.05):
+    """Two models of one optimum, neither pruned."""
+    assert ours.labels == theirs.labels
+    np.testing.assert_array_equal(ours.extractor.vocabulary.keys, theirs.extractor.vocabulary.keys)
+    np.testing.assert_array_equal(ours.extractor.word_counts, theirs.extractor.word_counts)
+    np.testing.assert_allclose(ours.variances, theirs.variances, rtol=1e-5)
+    np.testing.assert_allclose(ours.record.label_counts, theirs.record.label_counts)
+    np.testing.assert_allclose(
+        ours.record.objective_history[-1], theirs.record.objective_history[-1], rtol=1e-4
+    )
+    np.testing.assert_allclose(dense(ours), dense(theirs), atol=tolerance)
+    for name in ("examples", "events", "predicates", "trained_features"):
+        assert getattr(ours.record, name) == getattr(theirs.record, name)
+    assert ours.names() == theirs.names()
+    assert ours.scheme == theirs.scheme
+    np.testing.assert_array_equal(ours.word_tags, theirs.word_tags)

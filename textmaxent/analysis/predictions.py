@@ -1,0 +1,166 @@
+"""A model's predictions beside the gold labels, event by event: what every metric is computed from."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmaxent.base.errors import TextmaxentError, listing, warn
+from textmaxent.base.examples import Examples
+from textmaxent.base.keys import Floats, running_total
+from textmaxent.base.machine import map_threads
+from textmaxent.model.classifying import as_probabilities, chosen_labels
+from textmaxent.model.labels import Label, label_numbers, sorted_labels
+from textmaxent.model.model import Model
+from textmaxent.model.tagging import DEFAULT_BEAM, build_lattice, search_width
+from textmaxent.model.weights import log_softmax
+from textmaxent.sequence.marginals import marginals
+from textmaxent.sequence.spans import Span, find_spans, scheme_of, written_scheme
+from textmaxent.sequence.viterbi import best_paths
+from textmaxent.training.batches import Batch, make_batches
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """N events: a classifier's examples, or a tagger's tokens."""
+
+    is_tagged: bool
+    labels: tuple[Label, ...]
+    """The model's L labels, then those that only the data has."""
+    bounds: NDArray[np.int64]
+    """Where each example's events lie."""
+    gold: NDArray[Any]
+    """N label numbers; for multi-label data, N × labels truth values."""
+    predicted: NDArray[Any]
+    """Shaped as `gold` is."""
+    probabilities: Floats
+    """N × L. A tagger's are its marginals."""
+    losses: Floats
+    """−ln P of the gold label (given the gold earlier tags); NaN where the model lacks that label."""
+    is_unknown_word: NDArray[np.bool_]
+    """For a tagger, whether training never saw the token."""
+
+    @property
+    def multi_label(self) -> bool:
+        return self.gold.ndim == 2
+
+    @property
+    def correct(self) -> NDArray[np.bool_]:
+        return (self.gold == self.predicted).reshape(len(self.gold), -1).all(axis=1)
+
+    @property
+    def confidence(self) -> Floats:
+        """The probability of each predicted label. Not for multi-label data."""
+        return self.probabilities[np.arange(len(self.predicted)), self.predicted]
+
+    @cached_property
+    def scheme(self) -> str:
+        """That of the gold span tags. No model has a say in it, so that two are scored alike."""
+        return written_scheme(self.sentences(self.gold))
+
+    def sentences(self, numbers: NDArray[Any]) -> list[list[str]]:
+        """`gold` or `predicted` as each sentence's tags."""
+        tags = np.array(list(map(str, self.labels)), object)[numbers].tolist()
+        return [tags[start:end] for start, end in pairwise(self.bounds.tolist())]
+
+
+def predict_labelled(model: Model, examples: Examples, beam: int | None = None) -> Predictions:
+    model.table_maker  # noqa: B018  It warns if the tokeniser has changed.
+    return predict_batches(model, list(make_batches(model.extractor, examples)), beam)
+
+
+def predict_batches(model: Model, batches: Sequence[Batch], beam: int | None = None) -> Predictions:
+    if not sum(len(batch.weights) for batch in batches):
+        raise TextmaxentError("There are no labelled examples to evaluate.")
+    is_tagged = batches[0].is_tagged
+    if beam is not None and not is_tagged:
+        raise TextmaxentError("A beam applies only to a tagger, and this is a classifier.")
+    if batches[0].label_bounds is not None and not model.multi_label:
+        raise TextmaxentError("The data has lists of labels, but the model gives one label an example.")
+    labels = _all_labels(model, (label for batch in batches for label in batch.labels))
+    parts = map_threads(lambda batch: _predict_batch(model, batch, labels, beam), batches)
+    sizes = [
+        np.diff(batch.table.starts) if is_tagged else np.ones(len(batch.weights), int) for batch in batches
+    ]
+    return Predictions(
+        is_tagged,
+        labels,
+        running_total(np.concatenate(sizes)),
+        *map(np.concatenate, zip(*parts, strict=True)),
+    )
+
+
+def sentence_spans(
+    predictions: Predictions, strict: bool = False
+) -> list[tuple[set[Span], set[Span]]] | None:
+    """Each sentence's gold and predicted spans; None unless the tags are chunk tags."""
+    if not (predictions.is_tagged and scheme_of(predictions.labels[: predictions.probabilities.shape[1]])):
+        return None
+    rules = predictions.scheme if strict else None
+    own_rules = written_scheme(predictions.sentences(predictions.predicted)) if strict else None
+    return [
+        (set(find_spans(gold, rules)), set(find_spans(predicted, own_rules)))
+        for gold, predicted in zip(
+            *map(predictions.sentences, (predictions.gold, predictions.predicted)), strict=True
+        )
+    ]
+
+
+def pooled(parts: Sequence[Predictions]) -> Predictions:
+    """Several models' predictions as one model's. A label that some model lacked has probability 0 there."""
+    labels = sorted_labels(label for part in parts for label in part.labels)
+
+    def relabelled(part: Predictions) -> tuple[NDArray[Any], ...]:
+        numbers = label_numbers(labels, part.labels)
+
+        def widened(matrix: NDArray[Any]) -> NDArray[Any]:
+            wide = np.zeros((len(matrix), len(labels)), matrix.dtype)
+            wide[:, numbers[: matrix.shape[1]]] = matrix
+            return wide
+
+        answers = map(widened if part.multi_label else numbers.take, (part.gold, part.predicted))
+        return *answers, widened(part.probabilities), part.losses, part.is_unknown_word
+
+    return Predictions(
+        parts[0].is_tagged,
+        labels,
+        running_total(np.concatenate([np.diff(part.bounds) for part in parts])),
+        *map(np.concatenate, zip(*map(relabelled, parts), strict=True)),
+    )
+
+
+def _all_labels(model: Model, found: Iterable[Label]) -> tuple[Label, ...]:
+    distinct = sorted_labels(found)
+    numbers = label_numbers(model.labels, distinct)
+    if distinct and (numbers < 0).all():
+        warn(
+            f"The model has none of these labels: {listing(distinct, 5)}. "
+            f"Its own are {listing(model.labels, 5)}."
+        )
+    return model.labels + tuple(label for label, number in zip(distinct, numbers, strict=True) if number < 0)
+
+
+def _predict_batch(
+    model: Model, batch: Batch, labels: tuple[Label, ...], beam: int | None
+) -> tuple[NDArray[Any], ...]:
+    gold, n_known = batch.targets(labels), len(model.labels)
+    scores = model.scores(batch.table, batch.history())
+    is_unknown_word = np.zeros(len(gold), np.bool_)
+    if model.multi_label:
+        gold = gold if gold.ndim == 2 else gold[:, None] == np.arange(len(labels))
+        probabilities = as_probabilities(model, scores)
+        predicted = np.pad(chosen_labels(model, probabilities), ((0, 0), (0, len(labels) - n_known)))
+        losses = np.logaddexp(0, np.where(gold[:, :n_known], -scores, scores)).mean(axis=1)
+        return gold, predicted, probabilities, losses, is_unknown_word
+    losses = np.where(gold < n_known, -log_softmax(scores)[np.arange(len(gold)), gold % n_known], np.nan)
+    if not batch.is_tagged:
+        return gold, scores.argmax(axis=1), as_probabilities(model, scores), losses, is_unknown_word
+    lattice, width = build_lattice(model, batch.table), search_width(model, beam)
+    is_unknown_word = model.extractor.word_counts.look_up(batch.table.word_hashes)[batch.table.word_ids] == 0
+    # Exact marginals of a long history would take far longer than the tagging that is being scored.
+    probabilities = marginals(lattice, min(width, max(n_known, DEFAULT_BEAM)))[0]
+    return gold, best_paths(lattice, width)[0][0], probabilities, losses, is_unknown_word

@@ -1,0 +1,88 @@
+"""A JSON Schema of template files as they are written, with which editors complete and check them.
+
+`Template` describes a file once it is resolved. A written one also has short forms, `extends`, empty entries
+and paths to lexicons, and an editor takes a word such as 007 for a number where the loader keeps its text.
+"""
+
+from typing import Any
+
+from textmaxent.features.attributes import SPACY_TESTS
+from textmaxent.templates.schema import Template
+
+_EMPTY = {"type": "null"}
+_TEXT = {"type": ["string", "number", "boolean"]}
+_WORD = {"type": ["string", "number", "boolean", "null"]}
+_NOTES = ("description", "default")
+_EXPRESSIONS = [
+    "lower",
+    "lower@-2..2",
+    "lower@-1 & lower",
+    "prefix(1..4)",
+    "suffix(1..4)",
+    "chars(2..5)",
+    "shape",
+    "short_shape",
+    "label@-1",
+    "matches(NAME)",
+    "in(NAME)",
+    "column(NAME)",
+    "field(NAME)",
+    *SPACY_TESTS,
+]
+
+
+def template_schema() -> dict[str, Any]:
+    resolved = Template.model_json_schema()
+    definitions, keys = resolved["$defs"], resolved["properties"]
+    feature, training = definitions["Feature"]["properties"], definitions["Training"]["properties"]
+    for field in (*keys.values(), *feature.values(), *training.values()):
+        field.pop("title", None)
+
+    feature["of"]["examples"] = _EXPRESSIONS
+    feature["when"]["examples"] = ["rare(5)", "not rare(5)", "is_title & not first"]
+    feature["labels"] = _either(feature["labels"], {"type": "array", "items": _WORD, "minItems": 1})
+    for holder, name in ((feature, "source"), (keys, "description")):
+        holder[name] = _either(holder[name], _TEXT)
+    for name, field in training.items():
+        choices = field.get("anyOf") or [{key: field[key] for key in field if key not in _NOTES}]
+        training[name] = _either(field, *(choice for choice in choices if choice != _EMPTY))
+    keys["training"] = _either(definitions["Training"], {"$ref": "#/$defs/Training"})
+
+    entries: dict[str, list[dict[str, Any]]] = {
+        "features": [{"type": "string", "examples": _EXPRESSIONS}, {"$ref": "#/$defs/Feature"}],
+        "patterns": [_TEXT],
+        "lexicons": [
+            {"type": "string", "description": "The path of a lexicon file, from this file's folder."},
+            {"type": "array", "items": _WORD},
+            {"type": "object", "additionalProperties": _WORD},
+        ],
+    }
+    for section, forms in entries.items():
+        keys[section] = _either(
+            keys[section], {"type": "object", "additionalProperties": {"anyOf": [*forms, _EMPTY]}}
+        )
+    keys["extends"] = {
+        "description": "A shipped template or a path to build on. An empty entry removes one that it has.",
+        "type": ["string", "null"],
+        "examples": ["text", "pos"],
+    }
+    no_empty_entries = {"additionalProperties": {"not": _EMPTY}}
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "textmaxent feature template",
+        "type": "object",
+        "additionalProperties": False,
+        "properties": keys,
+        "if": {"required": ["extends"], "properties": {"extends": {"type": "string"}}},
+        "else": {
+            "required": ["features"],
+            "properties": dict.fromkeys(entries, no_empty_entries)
+            | {"features": {"type": "object", **no_empty_entries}},
+        },
+        "$defs": definitions,
+    }
+
+
+def _either(field: dict[str, Any], *forms: dict[str, Any]) -> dict[str, Any]:
+    """The field with these forms in place of its own. It may also be left empty."""
+    return {key: field[key] for key in _NOTES if field.get(key)} | {"anyOf": [*forms, _EMPTY]}

@@ -1,0 +1,202 @@
+"""Checkpoints: a folder with one file for each run of a solver, holding its weights so far.
+
+A resumed training reads its data again and takes the same path. Each run that had ended is then answered
+from its file, and the one that was cut short goes on from its weights.
+"""
+
+import hashlib
+import math
+import os
+import time
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from textmaxent.base.errors import TextmaxentError, listing, warn
+from textmaxent.base.files import check_writable
+from textmaxent.features.extractor import FeatureExtractor
+from textmaxent.model.container import read_arrays, write_arrays
+from textmaxent.solvers.monitor import warn_of_max_iter
+from textmaxent.solvers.problem import Progress, Solution, Watcher, Weights
+from textmaxent.solvers.solve import takes_a_start
+from textmaxent.templates.schema import Training
+from textmaxent.training.fit import Solve
+from textmaxent.training.training_set import TrainingData
+
+_DEFAULT_SECONDS = 60.0
+_SUFFIX = ".checkpoint"
+_MANIFEST = f"settings{_SUFFIX}"
+
+
+class _Manifest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    settings: dict[str, Any]
+
+
+class _State(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    digest: str
+    """Of the predicates, their counts and the labels."""
+    mark: float
+    """A weighted sum of the counts of all pairs. The order of adding may change its last digits."""
+    history: tuple[float, ...]
+    converged: bool
+    is_double: bool
+
+
+class CheckpointFolder:
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None,
+        extractor: FeatureExtractor,
+        settings: Training,
+        *,
+        resume: bool,
+        seconds: float | None = None,
+    ) -> None:
+        """Refuses now what would otherwise be found only once the data has been read."""
+        if path is None:
+            raise TextmaxentError("To resume, name the checkpoint's folder too (--checkpoint).")
+        _check_settings(settings)
+        if not isinstance(path, str | os.PathLike):
+            raise TextmaxentError(f"checkpoint should be the path of a folder, not {path!r:.40}.")
+        self.folder, self.seconds = Path(path), _DEFAULT_SECONDS if seconds is None else seconds
+        layout = extractor.layout
+        self._manifest = _Manifest(
+            settings={
+                "template": _digest(extractor.template.model_dump_json(exclude={"training", "description"})),
+                "columns": [*layout.inputs, layout.label],
+                **settings.model_dump(mode="json", exclude={"max_iter"}),
+            }
+        )
+        try:
+            self.folder.mkdir(exist_ok=True)
+        except OSError as error:
+            raise TextmaxentError(f"Cannot make the checkpoint folder {path}: {error.strerror}.") from None
+        check_writable(self.folder / _MANIFEST)
+        if not any(self.folder.glob(f"*{_SUFFIX}")):
+            if resume:
+                warn(f"There is no checkpoint in {path} to resume, so training starts from the beginning.")
+        elif not resume:
+            raise TextmaxentError(f"{path} holds a checkpoint. Go on from it with --resume, or delete it.")
+        else:
+            then = self._read(_MANIFEST, _Manifest)[0].settings
+            if changed := [name for name, now in self._manifest.settings.items() if then.get(name) != now]:
+                raise self._misfit(f"settings ({listing(changed)}); only max_iter may change")
+
+    def resumable(
+        self, solve: Solve, data: TrainingData, settings: Training, fit_name: str, label: int | None
+    ) -> Solve:
+        return partial(self._solve, solve, data, settings, fit_name, label)
+
+    def _solve(
+        self,
+        solve: Solve,
+        data: TrainingData,
+        settings: Training,
+        fit_name: str,
+        label: int | None,
+        start: Weights | None,
+        watch: Watcher,
+    ) -> Solution:
+        name = f"fit-{_digest(repr((fit_name, settings.variance, label)))[:12]}{_SUFFIX}"
+        counts = data.pair_counts(np.ones(len(data.labels) if label is None else 2), label)
+        shape = counts.shape
+        state = _State(
+            digest=_digest(data.extractor.vocabulary.keys, data.uses(), repr(data.labels)),
+            mark=float(np.sqrt(np.arange(shape[0]) + 2) @ counts @ np.sqrt(np.arange(shape[1]) + 2)),
+            history=(),
+            converged=False,
+            is_double=False,
+        )
+        del counts
+        if (self.folder / name).exists():
+            state, start = self._restored(name, state, shape)
+        history, due = list(state.history), 0.0
+
+        def save(weights: Weights, converged: bool) -> None:
+            if not (self.folder / _MANIFEST).exists():
+                self._write(_MANIFEST, self._manifest, np.empty(0))
+            changes = {"history": tuple(history), "converged": converged, "is_double": weights.itemsize == 8}
+            self._write(name, state.model_copy(update=changes), weights)
+
+        def report(progress: Progress) -> bool:
+            nonlocal due
+            history.append(progress.objective)
+            if time.monotonic() >= due:
+                save(progress.weights(), converged=False)
+                due = time.monotonic() + self.seconds
+            is_interrupted = watch(replace(progress, iteration=len(history)))
+            return bool(is_interrupted) or (bool(state.history) and len(history) >= settings.max_iter)
+
+        if state.converged or len(history) >= settings.max_iter:
+            assert start is not None
+            solution = Solution(start, (), "converged" if state.converged else "stopped")
+        else:
+            solution = solve(start, report)
+            save(solution.weights, solution.stop_reason == "converged")
+        if solution.stop_reason == "stopped" and len(history) >= settings.max_iter:
+            warn_of_max_iter(settings.solver, settings.tol, settings.max_iter)
+            solution = replace(solution, stop_reason="max_iter")
+        return replace(solution, objective_history=tuple(history))
+
+    def _restored(self, name: str, now: _State, shape: tuple[int, ...]) -> tuple[_State, Weights]:
+        then, content = self._read(name, _State)
+        if then.digest != now.digest or not math.isclose(then.mark, now.mark, rel_tol=1e-11):
+            raise self._misfit("data")
+        dtype = np.dtype("<f8" if then.is_double else "<f4")
+        if content.nbytes != math.prod(shape) * dtype.itemsize or not then.history:
+            raise self._damaged(name)
+        weights = np.frombuffer(content, dtype).reshape(shape).copy()
+        if not np.isfinite(weights).all():
+            raise self._damaged(name)
+        return then, weights
+
+    def _write(self, name: str, description: BaseModel, weights: Weights) -> None:
+        arrays = {
+            "state": np.frombuffer(description.model_dump_json().encode(), np.uint8),
+            "weights": np.ascontiguousarray(weights).reshape(-1).view(np.uint8),
+        }
+        write_arrays(self.folder / name, arrays)
+
+    def _read(self, name: str, kind: type[BaseModel]) -> tuple[Any, NDArray[Any]]:
+        try:
+            arrays = read_arrays(self.folder / name)
+            return kind.model_validate_json(arrays["state"].tobytes()), arrays["weights"]
+        except (KeyError, ValueError) as error:
+            raise self._damaged(name) from error
+
+    def _damaged(self, name: str) -> TextmaxentError:
+        return TextmaxentError(
+            f"The checkpoint file {self.folder / name} is damaged or missing. Delete the folder."
+        )
+
+    def _misfit(self, what: str) -> TextmaxentError:
+        return TextmaxentError(
+            f"The checkpoint in {self.folder} was made with other {what}. Resume with the same, or delete it."
+        )
+
+
+def _check_settings(settings: Training) -> None:
+    if settings.patience is not None:
+        raise TextmaxentError(
+            "A checkpoint keeps the latest weights, and patience needs the best. Leave out one or the other."
+        )
+    if not takes_a_start(settings.solver):
+        raise TextmaxentError(
+            f"The solver {settings.solver!r} cannot go on from saved weights, so it has no checkpoints."
+        )
+
+
+def _digest(*parts: str | NDArray[Any]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part.encode(errors="replace") if isinstance(part, str) else part.tobytes())
+    return digest.hexdigest()

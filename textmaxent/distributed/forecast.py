@@ -1,0 +1,201 @@
+"""What training will cost, from one reading of the data and a random sample of it.
+
+Examples, tokens and firings scale with the corpus. A template's predicates follow Heaps' law, F ∝ n^β: β is
+measured on the sample's last two doublings, and goes on falling as it fell between them.
+"""
+
+import math
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from textmaxent.base.errors import TextmaxentWarning
+from textmaxent.base.examples import Examples
+from textmaxent.base.keys import Counts
+from textmaxent.base.machine import free_bytes, readable_size
+from textmaxent.distributed.budget import COSTS, WORKING_BYTES, check_solver, model_bytes
+from textmaxent.distributed.intake import Sample, checked, sizes_of
+from textmaxent.distributed.store import Store
+from textmaxent.features.extractor import FeatureExtractor
+from textmaxent.model.labels import Label, is_label_list
+from textmaxent.model.storage import to_arrays
+from textmaxent.solvers.objective import Floats
+from textmaxent.templates.schema import Training
+from textmaxent.training.batches import Batch, make_batches, needs_held_out, training_labels
+from textmaxent.training.settings import check_against_labels, complete
+from textmaxent.training.train import train
+from textmaxent.training.training_set import training_bytes
+
+_SAMPLED_CHARACTERS = 4_000_000
+_FASTEST_FALL = 0.9
+# The trial model, which shows how many weights survive pruning.
+_TRIAL_WEIGHTS = 4_000_000
+_TRIAL_SETTINGS = {"calibrate": False, "patience": None, "recall_bias": None, "max_iter": 15, "solver": "iis"}
+# Python with spaCy, Numba and the kernels.
+BASE_BYTES = 300_000_000
+_DASK_BYTES = 50_000_000
+_BYTES_AN_EVENT, _BYTES_A_FIRING = 40, 4
+_BYTES_A_CHARACTER = 2
+
+
+def forecast(
+    extractor: FeatureExtractor,
+    settings: Training,
+    batches: Iterable[Examples],
+    *,
+    memory_limit: int | None = None,
+    workers: int | None = None,
+    has_dev: bool = False,
+) -> dict[str, Any]:
+    settings = complete(settings, extractor.plan, has_dev=has_dev)
+    if memory_limit is not None or workers is not None:
+        check_solver(settings, has_limit=memory_limit is not None)
+    sample = Sample(math.inf, _SAMPLED_CHARACTERS)
+    labels: set[Label] = set()
+    for batch in checked(extractor, batches):
+        sample.offer(batch)
+        for label in batch.labels or ():
+            labels.update(label if is_label_list(label) else [label])
+    examples = sample.examples
+    multi_label = any(map(is_label_list, examples.labels or ()))
+    known = training_labels(labels, multi_label)
+    check_against_labels(settings, extractor.plan, known, multi_label)
+    if not has_dev and len(examples) == sample.offered:
+        needs_held_out(extractor, settings, examples.labels or ())  # Refuses what too few examples rule out.
+    n_labels = len(known)
+    quarters = [examples.take(range(first, len(examples), 4)) for first in (0, 2, 1, 3)]
+    by_quarter = [list(make_batches(extractor, quarter)) if len(quarter) else [] for quarter in quarters]
+    sampled = [batch for quarter in by_quarter for batch in quarter]
+    factor = sample.offered / len(examples)
+
+    growing = [sampled[: len(by_quarter[0])], by_quarter[0] + by_quarter[1], sampled]
+    counted = [_count(extractor, part, settings.min_count) for part in growing]
+    per_entry = _extrapolated([found for found, _ in counted], factor)
+    n_predicates, n_firings = int(per_entry.sum()), round(counted[-1][1] * factor)
+    n_events = round(sum(len(batch.weights) for batch in sampled) * factor)
+    table_bytes = Store(math.inf, sampled).bytes_in_memory * factor
+    kept_bytes = table_bytes + _BYTES_AN_EVENT * n_events + _BYTES_A_FIRING * n_firings
+    in_memory = (
+        BASE_BYTES
+        + _BYTES_A_CHARACTER * sum(sizes_of(examples)) * factor
+        + kept_bytes
+        + training_bytes(settings.solver, n_events, n_firings, n_predicates, n_labels)
+    )
+    found = {
+        "examples": sample.offered,
+        "sampled_examples": len(examples),
+        "tokens": round(sum(len(batch.table.word_ids) for batch in sampled) * factor),
+        "events": n_events,
+        "labels": n_labels,
+        "predicates": n_predicates,
+        "predicates_per_template": dict(zip(extractor.plan.entries, per_entry.tolist(), strict=True)),
+        "firings": n_firings,
+        "model_bytes": _file_bytes(
+            extractor, settings, examples, counted[-1][0].sum(), n_predicates, n_labels
+        ),
+    }
+    sizes = _sizes(settings, n_predicates, n_labels, kept_bytes, in_memory, memory_limit, workers)
+    found |= {name: None if size is None else round(size) for name, size in sizes.items()}
+    return found | {"shortfall": _shortfall(found, memory_limit, workers)}
+
+
+def _count(extractor: FeatureExtractor, batches: Sequence[Batch], min_count: int) -> tuple[Floats, int]:
+    """Each entry's predicates, and all firings."""
+    plan = extractor.plan
+    extractor = extractor.fit_states(extractor.count_states(lambda: (batch.table for batch in batches)))
+    keys, counts = Counts.total(
+        Counts.of(extractor.extract(one.table, one.history()).keys) for one in batches
+    )
+    sizes = plan.entry_sizes(keys[plan.is_frequent(keys, counts, min_count)])
+    return np.array(list(sizes.values()), float), int(counts.sum())
+
+
+def _extrapolated(found: Sequence[Floats], factor: float) -> Any:
+    """`found` is for a quarter, a half and all of the sample."""
+    earlier, exponents = np.clip(np.diff(np.log2(np.maximum(found, 1)), axis=0), 1e-9, None)
+    fall = np.clip(exponents / earlier, _FASTEST_FALL, 1)
+    predicates, doublings = found[-1], math.log2(factor)
+    for done in range(math.ceil(doublings)):
+        exponents = np.minimum(exponents * fall, 1)
+        predicates = predicates * 2 ** (exponents * min(doublings - done, 1))
+    return predicates.round().astype(np.int64)
+
+
+def _file_bytes(
+    extractor: FeatureExtractor,
+    settings: Training,
+    examples: Examples,
+    n_sampled: float,
+    n_predicates: int,
+    n_labels: int,
+) -> int:
+    """A short training on part of the sample shows what a predicate takes once it is pruned and named."""
+    stride = max(1, min(math.ceil(n_sampled * n_labels / _TRIAL_WEIGHTS), len(examples) // (20 * n_labels)))
+    part = examples.take(range(0, len(examples), stride))
+    if len(set(map(repr, part.labels or ()))) < 2:
+        part = examples
+    changes = _TRIAL_SETTINGS | {"max_features": None, "class_weight": None}
+    if settings.variance == "auto":
+        changes["variance"] = None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", TextmaxentWarning)
+        model = train(extractor, part, settings.model_copy(update=changes))
+    sizes = {name: array.nbytes for name, array in to_arrays(model).items()}
+    fixed = sizes.pop("description")
+    growth = n_predicates / sum(model.record.predicates.values())
+    n_weights = len(model.weights.values) * growth
+    share = min((settings.max_features or math.inf) / max(n_weights, 1), 1)
+    return round(fixed + sum(sizes.values()) * growth * share)
+
+
+def _sizes(
+    settings: Training,
+    n_predicates: int,
+    n_labels: int,
+    kept_bytes: float,
+    in_memory: float,
+    limit: int | None,
+    workers: int | None,
+) -> dict[str, float | None]:
+    """`kept_bytes` is that of the token tables and the events, which can go to disk."""
+    sizes: dict[str, float | None] = dict.fromkeys(
+        ["memory_bytes", "least_memory_limit", "worker_memory_bytes", "disk_bytes", "bytes_per_pass"]
+    )
+    sizes["memory_bytes"] = in_memory
+    if settings.solver not in COSTS:
+        return sizes
+    costs = COSTS[settings.solver]
+    driver = BASE_BYTES + model_bytes(costs.driver, n_predicates, n_labels)
+    if settings.solver != "iis-classic" and not settings.l1:
+        sizes["least_memory_limit"] = driver + WORKING_BYTES
+    if limit is not None or workers is not None:
+        sizes["disk_bytes"] = kept_bytes
+    if workers is not None:
+        worker = BASE_BYTES + _DASK_BYTES + model_bytes(costs.worker, n_predicates, n_labels)
+        sizes["memory_bytes"] = driver + _DASK_BYTES
+        sizes["worker_memory_bytes"] = worker + _resident(kept_bytes / workers, worker, limit)
+        sizes["bytes_per_pass"] = workers * costs.sent * n_predicates * n_labels
+    elif limit is not None:
+        sizes["memory_bytes"] = driver + _resident(kept_bytes, driver, limit)
+    return sizes
+
+
+def _resident(kept_bytes: float, taken: float, limit: int | None) -> float:
+    return kept_bytes if limit is None else min(kept_bytes, max(limit - taken - WORKING_BYTES, 0) / 2)
+
+
+def _shortfall(found: dict[str, Any], limit: int | None, workers: int | None) -> str | None:
+    needed, least = found["memory_bytes"], found["least_memory_limit"]
+    if limit is not None and least > limit:
+        return (
+            f"The weights are forecast to need a limit of {readable_size(least)}, above the "
+            f"{readable_size(limit)} given. Raise it or min_count, or use fewer templates."
+        )
+    if limit is None and workers is None and needed > BASE_BYTES + (free := free_bytes()):
+        return (
+            f"Training is forecast to need {readable_size(needed)}, and {readable_size(free)} is free. "
+            "Use --memory-limit, or raise min_count."
+        )
+    return None

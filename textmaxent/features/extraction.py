@@ -1,0 +1,263 @@
+"""Rules × token table → the keys of the predicates that fire.
+
+    key(rule, t) = extend(seed_rule, values of its atoms around token t, then the earlier labels it reads)
+
+A tagger has an event for each token. A classifier has one for each example, made of what fired at any
+token. An atom with several values, such as `chars(3)`, makes its rule fire once for each combination.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmaxent.base.errors import TextmaxentError
+from textmaxent.base.jit import kernel
+from textmaxent.base.keys import RULE_BITS, RULE_MASK, Keys, extend, padding
+from textmaxent.features.rules import Atom, Plan, Role
+from textmaxent.features.table import Level, TokenTable
+
+MOST_FIRINGS = 100_000_000
+NO_LABELS = np.empty(0, np.uint64)
+
+_WORD, _TOKEN, _ROW = map(int, Level)
+_VALUE, _REQUIRE, _FORBID = map(int, Role)
+# The columns of `Program.atoms` and `Program.rules`.
+_LEVEL, _ROLE, _OFFSET, _COLUMN = range(4)
+_FROM, _TO, _SOURCE, _SLIDES, _HISTORY, _PLAIN = range(6)
+
+
+class Program(NamedTuple):
+    """Some of a plan's rules, as arrays."""
+
+    seeds: Keys
+    rules: NDArray[np.int64]
+    atoms: NDArray[np.int64]
+    n_sources: int
+    per_token: bool
+
+
+def assemble(plan: Plan, numbers: list[int]) -> Program:
+    columns = {attribute: number for number, attribute in enumerate(plan.attributes)}
+    rules: list[tuple[int, ...]] = []
+    atoms: list[tuple[int, ...]] = []
+    for rule in (plan.rules[number] for number in numbers):
+        first = len(atoms)
+        for atom in rule.conditions + rule.atoms:
+            if not atom.is_history:
+                atoms.append((atom.attribute.kind.level, atom.role, atom.offset, columns[atom.attribute]))
+        is_plain = all(atom.is_history or _is_plain(atom) for atom in rule.conditions + rule.atoms)
+        rules.append(
+            (first, len(atoms), rule.source, rule.reads_tokens, history_bits(rule.history), is_plain)
+        )
+    return Program(
+        plan.seeds[numbers],
+        np.array(rules, np.int64).reshape(-1, 6),
+        np.array(atoms, np.int64).reshape(-1, 4),
+        max(len(plan.sources), 1),
+        plan.task == "tag",
+    )
+
+
+def _is_plain(atom: Atom) -> bool:
+    """Whether it has exactly one value for each word, so that its rule needs no search."""
+    return atom.role == Role.VALUE and atom.attribute.kind.is_single
+
+
+def history_bits(distances: list[int]) -> int:
+    return sum(1 << distance for distance in distances)
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureKeys:
+    indptr: NDArray[np.int64]
+    keys: Keys
+    sites: NDArray[np.int32]
+    """If traced, for each key: its example, its token, and which combination of values it is."""
+    counts: NDArray[np.int32]
+    """If counted, how often each key fired in its event."""
+
+    def compact(self) -> "FeatureKeys":
+        """The arrays are views of larger ones, so copies take less memory to keep."""
+        return FeatureKeys(self.indptr, self.keys.copy(), self.sites.copy(), self.counts.copy())
+
+
+def extract_keys(
+    program: Program,
+    table: TokenTable,
+    label_hashes: Keys = NO_LABELS,
+    *,
+    trace: bool = False,
+    repeats: bool = False,
+    count: bool = False,
+) -> FeatureKeys:
+    """Without `label_hashes`, a rule that reads labels gives a partial key, which the search extends.
+
+    An event lists each key once, unless `repeats` asks for every place where it fired.
+    """
+    n_tokens = len(table.word_ids)
+    indptr = np.empty((n_tokens if program.per_token else table.n_examples) + 1, np.int64)
+    room = min((n_tokens + table.n_examples) * (len(program.seeds) + 24), MOST_FIRINGS // 10)
+    while True:
+        keys = np.empty(room, np.uint64)
+        sites = np.empty((room if trace else 0, 3), np.int32)
+        _extract(
+            *program,
+            table.starts,
+            table.word_ids,
+            table.values.hashes,
+            table.slots,
+            table.base,
+            label_hashes,
+            indptr,
+            keys,
+            sites,
+        )
+        if indptr[-1] <= room:
+            break
+        room = int(indptr[-1])
+        if room > MOST_FIRINGS:
+            raise TextmaxentError(
+                f"The template fires more than {MOST_FIRINGS:,} times on one batch of text. Split very long "
+                "texts, or use fewer templates and fewer conjunctions of chars()."
+            )
+    counts = np.ones(indptr[-1] if count else 0, np.int32)
+    # Keys can repeat within an event only if a rule slides over tokens or an atom has several values.
+    if not repeats and (not program.per_token or table.is_multi_valued):
+        _drop_repeats(indptr, keys, sites, counts)
+    return FeatureKeys(indptr, keys[: indptr[-1]], sites[: indptr[-1]], counts[: indptr[-1]])
+
+
+@kernel()
+def _extract(
+    seeds: Keys,
+    rules: NDArray[np.int64],
+    atoms: NDArray[np.int64],
+    n_sources: int,
+    per_token: bool,
+    starts: NDArray[np.int64],
+    word_ids: NDArray[np.int32],
+    hashes: Keys,
+    slots: NDArray[np.int64],
+    base: NDArray[np.int64],
+    label_hashes: Keys,
+    indptr: NDArray[np.int64],
+    keys: Keys,
+    sites: NDArray[np.int32],
+) -> None:
+    """Counts every firing in `indptr`, and writes those for which `keys` has room."""
+    total = example = indptr[0] = 0
+    for event in range(len(indptr) - 1):
+        if per_token:
+            while starts[example + 1] <= event:
+                example += 1
+        else:
+            example = event
+        for rule in range(len(seeds)):
+            segment = example * n_sources + rules[rule, _SOURCE]
+            start, end = starts[segment], starts[segment + 1]
+            first = event if per_token else start
+            last = end if rules[rule, _SLIDES] and not per_token else first + 1
+            if rules[rule, _PLAIN] and total + last - first <= len(keys):
+                for token in range(first, last):
+                    key = seeds[rule]
+                    for atom in range(rules[rule, _FROM], rules[rule, _TO]):
+                        at = token + atoms[atom, _OFFSET]
+                        if start <= at < end:
+                            key = extend(key, hashes[slots[base[atoms[atom, _COLUMN]]] + word_ids[at]])
+                        else:
+                            key = extend(key, padding(at - start if at < start else at - end + 1))
+                    if rules[rule, _HISTORY] and len(label_hashes):
+                        key = _with_history(key, rules[rule, _HISTORY], label_hashes, start, token)
+                    keys[total] = key
+                    if len(sites):
+                        sites[total, 0], sites[total, 1], sites[total, 2] = example, token, 0
+                    total += 1
+                continue
+            for token in range(first, last):
+                combination, combinations = 0, 1
+                while combination < combinations:
+                    key, rest, combinations = seeds[rule], combination, 1
+                    for atom in range(rules[rule, _FROM], rules[rule, _TO]):
+                        level, role, column = (
+                            atoms[atom, _LEVEL],
+                            atoms[atom, _ROLE],
+                            atoms[atom, _COLUMN],
+                        )
+                        at = token + atoms[atom, _OFFSET]
+                        if level != _ROW and not start <= at < end:
+                            if role == _VALUE:
+                                key = extend(key, padding(at - start if at < start else at - end + 1))
+                                continue
+                            found = 0
+                        else:
+                            slot = base[column] + (
+                                word_ids[at] if level == _WORD else at if level == _TOKEN else example
+                            )
+                            found = slots[slot + 1] - slots[slot]
+                            if role == _VALUE and found == 1:
+                                key = extend(key, hashes[slots[slot]])
+                            elif role == _VALUE and found > 1:
+                                key = extend(key, hashes[slots[slot] + rest % found])
+                                rest //= found
+                                combinations = min(combinations * found, MOST_FIRINGS + 1)
+                        if (found > 0) == (role == _FORBID):
+                            combinations = 0
+                            break
+                    if combinations == 0:
+                        break
+                    if total + combinations - combination > len(keys):
+                        total += combinations - combination
+                        break
+                    if rules[rule, _HISTORY] and len(label_hashes):
+                        key = _with_history(key, rules[rule, _HISTORY], label_hashes, start, token)
+                    keys[total] = key
+                    if len(sites):
+                        sites[total, 0], sites[total, 1], sites[total, 2] = example, token, combination
+                    total += 1
+                    combination += 1
+        indptr[event + 1] = total
+
+
+@kernel()
+def _with_history(key: np.uint64, bits: int, label_hashes: Keys, start: int, token: int) -> np.uint64:
+    for distance in range(8, 0, -1):
+        if bits >> distance & 1:
+            at = token - distance
+            key = extend(key, label_hashes[at] if at >= start else padding(at - start))
+    return key
+
+
+@kernel()
+def _drop_repeats(
+    indptr: NDArray[np.int64], keys: Keys, sites: NDArray[np.int32], counts: NDArray[np.int32]
+) -> None:
+    """Keeps each event's first firing of a key, in place."""
+    longest = 0
+    for event in range(len(indptr) - 1):
+        longest = max(longest, indptr[event + 1] - indptr[event])
+    size = 4
+    while size < 2 * longest:
+        size *= 2
+    # An entry is the position of a kept key; those of earlier events count as free.
+    seen = np.full(size, -1, np.int32)
+    kept = start = 0
+    for event in range(len(indptr) - 1):
+        end, event_start = indptr[event + 1], kept
+        for position in range(start, end):
+            key = keys[position]
+            entry = np.int64((key >> np.uint64(RULE_BITS)) ^ (key & RULE_MASK)) & (size - 1)
+            while seen[entry] >= event_start and keys[seen[entry]] != key:
+                entry = (entry + 1) & (size - 1)
+            if seen[entry] < event_start:
+                seen[entry] = kept
+                keys[kept] = key
+                if len(sites):
+                    for column in range(3):
+                        sites[kept, column] = sites[position, column]
+                kept += 1
+            elif len(counts):
+                counts[seen[entry]] += 1
+        start = end
+        indptr[event + 1] = kept

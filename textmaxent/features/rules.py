@@ -1,0 +1,311 @@
+"""A checked template → rules with every range expanded.
+
+    expression = term { "&" term }
+    term       = [ "not" ] name [ "(" argument { "," argument } ")" ] [ "@" range ]
+    range      = integer [ ".." integer ]
+
+A rule's keys grow from a seed, the hash of how it is written, so they do not depend on the other rules.
+"""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property, partial
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmaxent.base.errors import TextmaxentError
+from textmaxent.base.examples import Task
+from textmaxent.base.keys import RULE_BITS, RULE_MASK, Keys, hash_strings
+from textmaxent.features.attributes import Attribute, parse_attribute, parse_range
+from textmaxent.features.table import Level
+from textmaxent.templates.patterns import compile_pattern
+from textmaxent.templates.schema import Feature, Template
+
+BIAS = "bias"
+MOST_RULES = 1 << RULE_BITS
+MOST_PATTERNS = 200
+LONGEST_HISTORY = 4
+_MOST_TERMS = 32
+_LONGEST_EXPRESSION = 2000
+_TERM = re.compile(r"(?P<not>not\s+)?(?P<name>\w+)\s*(?:\((?P<arguments>.*)\))?\s*(?:@(?P<offsets>[^@]*))?")
+_AND_OUTSIDE_BRACKETS = re.compile(r"&(?![^()]*\))")
+
+
+class Role(IntEnum):
+    VALUE = 0
+    REQUIRE = 1
+    FORBID = 2
+
+
+class _Term(NamedTuple):
+    name: str
+    arguments: str | None
+    offsets: range
+    negated: bool
+
+
+@dataclass(frozen=True)
+class Atom:
+    attribute: Attribute
+    offset: int
+    role: Role
+
+    def __str__(self) -> str:
+        negation = "not " if self.role == Role.FORBID else ""
+        return f"{negation}{self.attribute}{f'@{self.offset}' if self.offset else ''}"
+
+    @property
+    def is_history(self) -> bool:
+        return self.attribute.name == "label"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A feature entry with one value of each of its ranges, over one text column."""
+
+    entry: str
+    atoms: tuple[Atom, ...] = ()
+    conditions: tuple[Atom, ...] = ()
+    source: int = 0
+    min_count: int = 1
+    labels: tuple[str, ...] | None = None
+
+    @property
+    def history(self) -> list[int]:
+        """How far back each label that it reads lies, farthest first."""
+        return sorted({-atom.offset for atom in self.atoms if atom.is_history}, reverse=True)
+
+    @property
+    def reads_tokens(self) -> bool:
+        return any(atom.attribute.kind.level != Level.ROW for atom in self.atoms + self.conditions)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    template: Template
+    task: Task
+    sources: tuple[str, ...]
+    rules: tuple[Rule, ...]
+    attributes: tuple[Attribute, ...]
+    """Those that need a column in the token table."""
+    patterns: dict[str, Callable[[str], bool]]
+
+    @property
+    def order(self) -> int:
+        """How many earlier labels a decision depends on."""
+        return max((distance for rule in self.rules for distance in rule.history), default=0)
+
+    @property
+    def needs_text(self) -> bool:
+        """Whether some rule reads a text column that the template does not name."""
+        features = self.template.features
+        return any(rule.reads_tokens and features[rule.entry].source is None for rule in self.rules)
+
+    @property
+    def entries(self) -> list[str]:
+        return list(dict.fromkeys(rule.entry for rule in self.rules))
+
+    @cached_property
+    def seeds(self) -> Keys:
+        """One a rule. Its low bits are the rule's code, which its keys keep."""
+        numbers = np.arange(len(self.rules), dtype=np.uint64)
+        if self.template.is_format_1:
+            return hash_strings(list(map(str, numbers))) << np.uint64(RULE_BITS) | numbers
+        written = [
+            f"{rule.entry}: {' & '.join(map(str, rule.atoms + rule.conditions))} in {rule.source}"
+            for rule in self.rules
+        ]
+        hashes, codes = hash_strings(written), {0: None}
+        for code in (hashes[1:] & RULE_MASK).tolist():
+            # Of two rules that want one code, the earlier keeps it.
+            while code in codes:
+                code = (code + 1) % MOST_RULES
+            codes[code] = None
+        return hashes & ~RULE_MASK | np.array(list(codes), np.uint64)
+
+    @cached_property
+    def _rule_of_code(self) -> NDArray[np.int64]:
+        numbers = np.full(MOST_RULES, -1)
+        numbers[self.seeds & RULE_MASK] = np.arange(len(self.rules))
+        return numbers
+
+    def rule_numbers(self, keys: Keys) -> NDArray[np.int64]:
+        """For each key, its rule's place in `rules`; −1 if it has none."""
+        return self._rule_of_code[(keys & RULE_MASK).view(np.int64)]
+
+    def entry_numbers(self, keys: Keys) -> NDArray[np.int64]:
+        """For each key, the place in `entries` of the entry that yields it."""
+        numbers = {entry: number for number, entry in enumerate(self.entries)}
+        return np.array([numbers[rule.entry] for rule in self.rules])[self.rule_numbers(keys)]
+
+    def entry_sizes(self, keys: Keys) -> dict[str, int]:
+        counts = np.bincount(self.entry_numbers(keys), minlength=len(self.entries))
+        return dict(zip(self.entries, counts.tolist(), strict=True))
+
+    def is_frequent(self, keys: Keys, counts: NDArray[np.int64], floor: int) -> NDArray[np.bool_]:
+        """Whether each reaches its rule's `min_count` and the floor. The bias always does."""
+        needed = np.array([0] + [max(rule.min_count, floor) for rule in self.rules[1:]])
+        return counts >= needed[self.rule_numbers(keys)]
+
+    @property
+    def needs_docs(self) -> bool:
+        return any(attribute.kind.annotation is not None for attribute in self.attributes)
+
+    @property
+    def annotations(self) -> dict[str, Callable[[], TextmaxentError]]:
+        """What a spaCy Doc must have for these attributes, each with the error for its absence."""
+        needs = (found for found in self.attributes if found.kind.annotation)
+        return {str(found.kind.annotation): partial(self._unavailable, found) for found in needs}
+
+    def _unavailable(self, attribute: Attribute) -> TextmaxentError:
+        entry = next(r.entry for r in self.rules for a in r.atoms + r.conditions if a.attribute == attribute)
+        if self.template.pipeline is None:
+            fix = "Add 'pipeline: en_core_web_sm' or another trained spaCy pipeline to the template"
+        else:
+            fix = f"The pipeline {self.template.pipeline!r} has no component that does"
+        fix += f"; for a column of the data, write column({attribute})"
+        message = f"{entry!r} reads {attribute}, which nothing here provides. {fix}."
+        return self.template.fault(("features", entry), message)
+
+    def subjects(self, name: str) -> tuple[str, ...]:
+        """The names given to `field`, `column` or the like."""
+        return tuple(dict.fromkeys(found.subject for found in self.attributes if found.name == name))
+
+    def expression(self, number: int) -> str:
+        rule = self.rules[number]
+        written = " & ".join(map(str, rule.atoms)) or BIAS
+        return (
+            f"{self.sources[rule.source]}: {written}"
+            if len(self.sources) > 1 and rule.reads_tokens
+            else written
+        )
+
+
+def named_sources(template: Template) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(feature.source for feature in template.features.values() if feature.source))
+
+
+def compile_plan(template: Template, task: Task, sources: tuple[str, ...] | None = None) -> Plan:
+    """`sources` are the text columns; leave them out to learn what the template needs before reading data."""
+    if template.task not in (None, task):
+        raise template.fault(
+            ("task",), f"this template has 'task: {template.task}', but the task here is to {task}."
+        )
+    if sources is None:
+        sources = named_sources(template) or ("text",)
+    rules = [Rule(BIAS)]
+    for name, feature in template.features.items():
+        key = "of"
+        try:
+            atoms = _alternatives(feature.of, template, task, are_tests=False)
+            key = "when"
+            conditions = _conditions(feature.when, template, task)
+            key = "source"
+            added = list(_rules(name, feature, atoms, conditions, sources))
+            key = "of"
+            if name == BIAS:
+                raise TextmaxentError("the bias is always there. Give this entry another name.")
+            if len(rules) + len(added) > MOST_RULES:
+                raise TextmaxentError(f"with ranges expanded, there may be at most {MOST_RULES:,} templates.")
+        except TextmaxentError as error:
+            raise template.fault(("features", name, key), f"in {name!r}, {error}") from None
+        rules += added
+    used = (atom for rule in rules for atom in rule.atoms + rule.conditions if not atom.is_history)
+    attributes = dict.fromkeys(atom.attribute for atom in used)
+    return Plan(template, task, sources, tuple(rules), tuple(attributes), _patterns(template))
+
+
+def _rules(
+    name: str,
+    feature: Feature,
+    alternatives: list[tuple[Atom, ...]],
+    conditions: tuple[Atom, ...],
+    sources: tuple[str, ...],
+) -> Iterator[Rule]:
+    if feature.source is not None and feature.source not in sources:
+        raise TextmaxentError(f"the source {feature.source!r} is not among the text columns {list(sources)}.")
+    labels = None if feature.labels is None else tuple(feature.labels)
+    for atoms in alternatives:
+        if not Rule(name, atoms, conditions).reads_tokens:
+            if feature.source is not None:
+                raise TextmaxentError("source has no effect on a feature that reads only fields.")
+            yield Rule(name, atoms, conditions, 0, feature.min_count, labels)
+            continue
+        for number, source in enumerate(sources):
+            if feature.source in (None, source):
+                yield Rule(name, atoms, conditions, number, feature.min_count, labels)
+
+
+def _parse_expression(expression: str) -> list[_Term]:
+    if len(expression) > _LONGEST_EXPRESSION:
+        raise TextmaxentError(f"an expression may have at most {_LONGEST_EXPRESSION:,} characters.")
+    terms = []
+    for part in _AND_OUTSIDE_BRACKETS.split(" ".join(expression.split())):
+        match = _TERM.fullmatch(part.strip())
+        if match is None:
+            raise TextmaxentError(
+                f"cannot read {part.strip()!r} in {expression!r}. Join terms such as lower, suffix(3) or "
+                "lower@-1 with &."
+            )
+        offsets = parse_range(match["offsets"]) if match["offsets"] is not None else range(1)
+        terms.append(_Term(match["name"], match["arguments"], offsets, bool(match["not"])))
+    return terms
+
+
+def _conditions(expression: str | None, template: Template, task: Task) -> tuple[Atom, ...]:
+    if expression is None:
+        return ()
+    alternatives = _alternatives(expression, template, task, are_tests=True)
+    if len(alternatives) > 1:
+        raise TextmaxentError("a range has no meaning in 'when'. Write each test out, joined by &.")
+    return alternatives[0]
+
+
+def _alternatives(expression: str, template: Template, task: Task, are_tests: bool) -> list[tuple[Atom, ...]]:
+    terms = _parse_expression(expression)
+    if len(terms) > _MOST_TERMS:
+        raise TextmaxentError(f"an expression may join at most {_MOST_TERMS} terms.")
+    attributes = [parse_attribute(term.name, term.arguments, template) for term in terms]
+    if math.prod(len(a) * len(term.offsets) for a, term in zip(attributes, terms, strict=True)) > MOST_RULES:
+        raise TextmaxentError(f"the ranges multiply to more than {MOST_RULES:,} templates.")
+    choices = [
+        [_atom(attribute, offset, term, task, are_tests) for attribute in options for offset in term.offsets]
+        for options, term in zip(attributes, terms, strict=True)
+    ]
+    return list(product(*choices))
+
+
+def _atom(attribute: Attribute, offset: int, term: _Term, task: Task, must_test: bool) -> Atom:
+    if attribute.name == "label":
+        if task != "tag":
+            raise TextmaxentError("label is an earlier token's label, so only a tagger can read it.")
+        if not -LONGEST_HISTORY <= offset <= -1:
+            raise TextmaxentError(f"only earlier labels are known: label@-{LONGEST_HISTORY} to label@-1.")
+    if attribute.kind.level == Level.ROW and offset:
+        raise TextmaxentError(f"{attribute} belongs to the whole row, so it takes no offset.")
+    if not (attribute.is_test or must_test or term.negated):
+        return Atom(attribute, offset, Role.VALUE)
+    if not attribute.is_test and not attribute.kind.may_test:
+        raise TextmaxentError(
+            f"{attribute} is a value, and 'when' and 'not' need a test, such as is_title, rare(5), "
+            "matches(NAME) or in(NAME)."
+        )
+    return Atom(attribute, offset, Role.FORBID if term.negated else Role.REQUIRE)
+
+
+def _patterns(template: Template) -> dict[str, Callable[[str], bool]]:
+    if len(template.patterns) > MOST_PATTERNS:
+        raise template.fault(("patterns",), f"there may be at most {MOST_PATTERNS} patterns.")
+    compiled = {}
+    for name, pattern in template.patterns.items():
+        try:
+            compiled[name] = compile_pattern(pattern, folded=not template.is_format_1)
+        except TextmaxentError as error:
+            raise template.fault(("patterns", name), str(error)) from None
+    return compiled

@@ -1,0 +1,374 @@
+"""Examples → the token table, where text becomes integers once.
+
+A segment is one text column of one example. Each attribute has a column, with a slot for every distinct word,
+every token or every example, by its level. Slot i of column a holds the values `slots[base[a] + i]` up to
+`slots[base[a] + i + 1]`. A value is a span of one long string, so no string is built for a slice of a word.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cache, cached_property, partial
+from itertools import accumulate, chain, count
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmaxent.base.errors import TextmaxentError
+from textmaxent.base.examples import Examples, Layout, is_doc
+from textmaxent.base.jit import kernel
+from textmaxent.base.keys import Keys, code_points_and_lengths, hash_span
+from textmaxent.base.machine import thread_count
+from textmaxent.base.typography import Normaliser, fold
+from textmaxent.features.docs import annotated_tokens
+from textmaxent.features.lexicons import Lexicon
+from textmaxent.text.tokeniser import Tokeniser
+from textmaxent.text.zero_width import KnownWords
+
+if TYPE_CHECKING:
+    from textmaxent.features.rules import Plan
+
+PREFIX, SUFFIX, CHARS = range(3)
+# Large enough that words repeat within a batch, small enough that its predicates stay in the CPU's cache.
+_BATCH_CHARACTERS = 400_000
+_FEWEST_SHARED_CHARACTERS = 20_000
+_CHARACTERS_A_TOKEN = 6
+
+
+class Level(IntEnum):
+    """What an attribute's value depends on, and so how often it is computed."""
+
+    WORD = 0
+    TOKEN = 1
+    ROW = 2
+
+
+class Column(NamedTuple):
+    """Slot i holds `counts[i]` consecutive `values`. A test holds one empty value where it is true."""
+
+    values: Sequence[str]
+    counts: Sequence[int]
+
+    @staticmethod
+    def single(values: Sequence[str]) -> "Column":
+        return Column(values, [1] * len(values))
+
+    @staticmethod
+    def test(holds: Sequence[bool]) -> "Column":
+        return Column([""] * sum(holds), holds)
+
+    @staticmethod
+    def several(slots: Sequence[Sequence[str]]) -> "Column":
+        return Column([value for slot in slots for value in slot], list(map(len, slots)))
+
+
+class Slices(NamedTuple):
+    """A column of each word's prefix, suffix or character n-grams."""
+
+    way: int
+    size: int
+    words: list[str]
+
+
+class Values(NamedTuple):
+    joined: str
+    spans: NDArray[np.int32]
+    hashes: Keys
+
+    def pick(self, numbers: NDArray[np.integer]) -> list[str]:
+        starts, ends = self.spans[numbers].T.tolist()
+        return [self.joined[start:end] for start, end in zip(starts, ends, strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class TokenTable:
+    n_examples: int
+    starts: NDArray[np.int64]
+    """The first token of each segment, then the number of tokens."""
+    word_ids: NDArray[np.int32]
+    n_words: int
+    values: Values
+    """The distinct words come first."""
+    slots: NDArray[np.int64]
+    base: NDArray[np.int64]
+    levels: tuple[Level, ...]
+    is_multi_valued: bool
+
+    @property
+    def word_hashes(self) -> Keys:
+        return self.values.hashes[: self.n_words]
+
+    def tokens(self, start: int, end: int) -> list[str]:
+        return self.values.pick(self.word_ids[start:end])
+
+    def with_columns(self, columns: Mapping[int, Column]) -> "TokenTable":
+        """With those columns filled in that had to wait for a fitted state."""
+        values, slots, base, is_multi_valued = _lay_out([], columns, len(self.base))
+        joined, spans, hashes = self.values
+        return replace(
+            self,
+            values=Values(
+                joined + values.joined,
+                np.concatenate([spans, values.spans + np.int32(len(joined))]),
+                np.concatenate([hashes, values.hashes]),
+            ),
+            slots=np.concatenate([self.slots[:-1], slots + self.slots[-1]]),
+            base=np.where(base < 0, self.base, base + len(self.slots) - 1),
+            is_multi_valued=self.is_multi_valued or is_multi_valued,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Tokens:
+    """A tokenised batch, from which attributes compute their columns."""
+
+    maker: "TableMaker"
+    examples: Examples
+    texts: Sequence[Any]
+    segments: list[Sequence[str]]
+    words: list[str]
+    """The distinct ones."""
+    word_ids: list[int]
+    starts: list[int]
+    _made: dict[Any, list[str]]
+
+    def once(self, form: Callable[["Tokens"], list[str]]) -> list[str]:
+        """A form of all the words, made once however many attributes read it."""
+        if form not in self._made:
+            self._made[form] = form(self)
+        return self._made[form]
+
+    @cached_property
+    def annotated(self) -> list[Any]:
+        """Every token as spaCy's."""
+        maker = self.maker
+        return annotated_tokens(
+            maker.tokeniser, self.texts, self.segments, maker.doc_tokens, maker.plan.annotations
+        )
+
+    def field(self, name: str) -> Column:
+        return self._given(self.examples.inputs[name])
+
+    def token_column(self, name: str) -> Column:
+        cells = self.examples.inputs[name]
+        if len(self.segments) != len(cells):
+            raise TextmaxentError(f"column({name}) needs the data to have exactly one column of tokens.")
+        for tokens, cell in zip(self.segments, cells, strict=True):
+            if not isinstance(cell, list | tuple) or len(cell) != len(tokens):
+                raise TextmaxentError(
+                    f"column({name}) needs a list with one value a token, but the sentence "
+                    f"{' '.join(tokens[:12])!r} has {len(tokens)} tokens and {cell!r:.60}."
+                )
+        return self._given(list(chain.from_iterable(cells)))
+
+    def _given(self, cells: Sequence[Any]) -> Column:
+        """A cell holds one value, several or, if it is empty, none."""
+        if all(type(cell) is str and cell.isascii() and cell for cell in cells):
+            return Column.single(cells)
+        form = self.maker.tokeniser.form
+        slots = (cell if isinstance(cell, list | tuple) else [cell] for cell in cells)
+        texts = ([str(value) for value in slot if value is not None] for slot in slots)
+        # An invisible character can have kept the reader from stripping a space.
+        spelt = ([form(text).strip() if form is fold else form(text) for text in slot] for slot in texts)
+        return Column.several([list(filter(None, slot)) for slot in spelt])
+
+
+class TableMaker:
+    """Safe to share between threads; it keeps nothing of a batch but the tokeniser's bounded cache."""
+
+    def __init__(self, plan: "Plan", layout: Layout) -> None:
+        from spacy.attrs import IDS, NORM, ORTH
+
+        self.plan, self.layout, self.patterns = plan, layout, plan.patterns
+        self.tokeniser = Tokeniser(plan.template)
+        nlp = self.tokeniser.nlp
+        self.lexical_getters = {name.lower(): nlp.vocab.lex_attr_getters.get(at) for name, at in IDS.items()}
+        # A special case such as n't → not holds for the word anywhere, so that raw and pre-split text agree.
+        # Those for plain letters (the "am" of "10am") hold only in their own context.
+        pieces = (piece for case in (getattr(nlp.tokenizer, "rules", None) or {}).values() for piece in case)
+        pairs = {(piece[ORTH], piece[NORM]) for piece in pieces if NORM in piece and ORTH in piece}
+        self.special_norms = {word: norm for word, norm in sorted(pairs, reverse=True) if not word.isalpha()}
+        self._levels = tuple(attribute.kind.level for attribute in plan.attributes)
+        self._computed = [
+            (at, one, one.kind.values) for at, one in enumerate(plan.attributes) if one.kind.values
+        ]
+        self.lexicon = cache(partial(_lexicon, plan.template.lexicons, self.tokeniser))
+        # Tags and token columns must line up with the tokens as they were given.
+        self._drops_invisible = self.tokeniser.folds and plan.task == "classify" and not layout.token_columns
+
+    def knowing(self, known: KnownWords | None) -> "TableMaker":
+        maker = copy(self)
+        maker.tokeniser = self.tokeniser.knowing(known)
+        return maker
+
+    def batches(self, examples: Examples, *, shared: bool = False) -> Iterator[Examples]:
+        """Cut examples into runs of bounded size; if `shared`, into enough to give each thread one."""
+        sizes = [_CHARACTERS_A_TOKEN] * len(examples)
+        for name in self.layout.texts:
+            sizes = [size + _size(text) for size, text in zip(sizes, examples.inputs[name], strict=True)]
+        most = _BATCH_CHARACTERS
+        if shared and sum(sizes) > 2 * _FEWEST_SHARED_CHARACTERS:
+            most = min(most, max(sum(sizes) // thread_count() + 1, _FEWEST_SHARED_CHARACTERS))
+        start = total = 0
+        for end, size in enumerate(sizes, 1):
+            total += size
+            if total >= most and end < len(sizes):
+                yield examples.take(range(start, end))
+                start, total = end, 0
+        yield examples.take(range(start, len(sizes))) if start else examples
+
+    def tokens(self, text: Any) -> Sequence[str]:
+        tokens = self._with_invisible(text)
+        return [token for token in tokens if not _is_invisible(token)] if self._drops_invisible else tokens
+
+    def _with_invisible(self, text: Any) -> Sequence[str]:
+        if isinstance(text, str):
+            return self.tokeniser.split(text)
+        if isinstance(text, list | tuple):
+            return text
+        if is_doc(text):
+            # A tagger's answers must line up with the Doc.
+            return [token.text for token in text if self.plan.task == "tag" or not token.is_space]
+        raise TextmaxentError(
+            f"A text should be a string, a list of tokens or a spaCy Doc, but one is {text!r:.60}, "
+            f"of type {type(text).__name__}."
+        )
+
+    def tokens_as_given(self, text: Any) -> Sequence[str]:
+        """The same tokens, spelt as the text spells them."""
+        tokens = self.tokens(text)
+        if not isinstance(text, str):
+            return tokens
+        spans = self.tokeniser.locate(text, tokens)
+        return [text[start:end] or token for token, (start, end) in zip(tokens, spans, strict=True)]
+
+    def doc_tokens(self, doc: Any) -> list[Any]:
+        if self.plan.task == "tag":
+            return list(doc)
+        drops = self._drops_invisible
+        return [token for token in doc if not (token.is_space or (drops and _is_invisible(token.text)))]
+
+    def table(self, examples: Examples) -> TokenTable:
+        inputs = [examples.inputs[name] for name in self.layout.texts] or [[""] * len(examples)]
+        texts = inputs[0] if len(inputs) == 1 else list(chain.from_iterable(zip(*inputs, strict=True)))
+        segments, form = list(map(self._with_invisible, texts)), self.tokeniser.form
+        words, word_ids = _number_words(list(chain.from_iterable(segments)), form)
+        if self._drops_invisible and "" in words:
+            segments = [[token for token in tokens if not _is_invisible(token)] for tokens in segments]
+            words, word_ids = _number_words(list(chain.from_iterable(segments)), form)
+        starts = list(accumulate(map(len, segments), initial=0))
+        tokens = Tokens(self, examples, texts, segments, words, word_ids, starts, {})
+        columns = {at: compute(attribute, tokens) for at, attribute, compute in self._computed}
+        values, slots, base, is_multi_valued = _lay_out(words, columns, len(self._levels))
+        return TokenTable(
+            len(examples),
+            np.array(starts, np.int64),
+            np.fromiter(word_ids, np.int32, len(word_ids)),
+            len(words),
+            values,
+            slots,
+            base,
+            self._levels,
+            is_multi_valued,
+        )
+
+
+def _lexicon(lexicons: Mapping[str, Any], tokeniser: Tokeniser, name: str) -> Lexicon:
+    return Lexicon(lexicons[name], tokeniser)
+
+
+def _size(text: Any) -> int:
+    if isinstance(text, str):
+        return len(text)
+    return len(text) * _CHARACTERS_A_TOKEN if hasattr(text, "__len__") else 0
+
+
+def _is_invisible(token: Any) -> bool:
+    return isinstance(token, str) and not token.isascii() and not fold(token)
+
+
+def _number_words(tokens: list[str], form: Normaliser) -> tuple[list[str], list[int]]:
+    try:
+        numbers = dict(zip(dict.fromkeys(tokens), count()))
+        is_ascii = "".join(numbers).isascii()
+    except TypeError:
+        wrong = next(token for token in tokens if not isinstance(token, str))
+        raise TextmaxentError(f"A token should be a string, but one is {wrong!r:.60}.") from None
+    return list(numbers if is_ascii else map(form, numbers)), list(map(numbers.__getitem__, tokens))
+
+
+def _lay_out(
+    words: list[str], columns: Mapping[int, Column | Slices], n_columns: int
+) -> tuple[Values, NDArray[np.int64], NDArray[np.int64], bool]:
+    """The values, the bounds of their slots, each column's first slot, and whether any slot holds several."""
+    strings, counts, base = list(words), [1] * len(words), [-1] * n_columns
+    firsts: dict[tuple[int, bool], int] = {}
+    slicings: dict[int, tuple[int, int, int]] = {}
+    for at, column in columns.items():
+        if isinstance(column, Column):
+            base[at] = len(counts)
+            strings += column.values
+            counts += column.counts
+            continue
+        # N-grams are of the word between ‹ and ›, so that those at its edges differ from those inside.
+        form = (id(column.words), column.way == CHARS)
+        if form not in firsts:
+            firsts[form] = len(strings)
+            strings += [f"‹{word}›" for word in column.words] if column.way == CHARS else column.words
+            counts += [1] * len(words)
+        slicings[at] = (column.way, column.size, firsts[form])
+    for number, at in enumerate(slicings):
+        base[at] = len(counts) + number * len(words)
+    joined, code_points, lengths = code_points_and_lengths(strings)
+    spans, hashes, slots, fullest = _slice_and_hash(
+        code_points,
+        lengths,
+        np.fromiter(counts, np.int64, len(counts)),
+        np.array(list(slicings.values()) or np.empty((0, 3)), np.int64),
+        len(words),
+    )
+    return Values(joined, spans, hashes), slots, np.array(base, np.int64), fullest > 1
+
+
+@kernel()
+def _slice_and_hash(
+    code_points: NDArray[np.uint32],
+    lengths: NDArray[np.int64],
+    counts: NDArray[np.int64],
+    slicings: NDArray[np.int64],
+    n_words: int,
+) -> tuple[NDArray[np.int32], Keys, NDArray[np.int64], int]:
+    """`counts` deals the strings into slots. Each slicing (way, size, first string) adds a slot a word."""
+    slots = np.zeros(len(counts) + len(slicings) * n_words + 1, np.int64)
+    fullest = 0
+    for slot in range(len(slots) - 1):
+        if slot < len(counts):
+            count = counts[slot]
+        else:
+            slicing, word = divmod(slot - len(counts), n_words)
+            room = lengths[slicings[slicing, 2] + word] - slicings[slicing, 1] + 1
+            count = max(room, 0) if slicings[slicing, 0] == CHARS else 1
+        slots[slot + 1] = slots[slot] + count
+        fullest = max(fullest, count)
+
+    spans = np.empty((slots[-1], 2), np.int32)
+    position = 0
+    for string in range(len(lengths)):
+        spans[string, 0], spans[string, 1] = position, position + lengths[string]
+        position += lengths[string]
+    for slicing in range(len(slicings)):
+        kind, size, first = slicings[slicing, 0], slicings[slicing, 1], slicings[slicing, 2]
+        for word in range(n_words):
+            slot = len(counts) + slicing * n_words + word
+            start, end = spans[first + word, 0], spans[first + word, 1]
+            start = max(start, end - size) if kind == SUFFIX else start
+            for step in range(slots[slot + 1] - slots[slot]):
+                spans[slots[slot] + step, 0] = start + step
+                spans[slots[slot] + step, 1] = min(start + step + size, end)
+
+    hashes = np.empty(len(spans), np.uint64)
+    for value in range(len(spans)):
+        hashes[value] = hash_span(code_points, spans[value, 0], spans[value, 1])
+    return spans, hashes, slots, fullest

@@ -1,1 +1,0 @@
-"""The objective, its priors and its solvers, on arrays only."""

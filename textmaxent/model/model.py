@@ -1,0 +1,137 @@
+"""The fitted model: everything between raw text and a label."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmaxent.base.errors import warn
+from textmaxent.base.examples import Examples, Layout
+from textmaxent.base.keys import Floats, Index, Keys, is_bias
+from textmaxent.features.extraction import NO_LABELS, FeatureKeys
+from textmaxent.features.extractor import FeatureExtractor
+from textmaxent.features.rules import Plan
+from textmaxent.features.table import TableMaker, TokenTable
+from textmaxent.model.decision import Decision, Evidence
+from textmaxent.model.excerpts import excerpt_chances
+from textmaxent.model.labels import Label, label_numbers
+from textmaxent.model.record import TrainingRecord
+from textmaxent.model.weights import DenseRows, SparseWeights, score_events
+from textmaxent.sequence.spans import Scheme
+from textmaxent.text.tokeniser import describe_spacy
+
+NO_BITS = np.empty((0, 0), np.uint8)
+_NO_FLOATS = np.empty(0, np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Never changed once made, so any number of threads can use it."""
+
+    extractor: FeatureExtractor
+    labels: tuple[Label, ...]
+    multi_label: bool
+    scheme: Scheme | None
+    """For a tagger of spans, the rules that its output keeps."""
+    weights: SparseWeights
+    """For a multi-label model, the weights of each label's log odds."""
+    variances: NDArray[np.float32]
+    """One a predicate; all 1 with no prior."""
+    decision: Decision = field(default_factory=Decision)
+    record: TrainingRecord = field(default_factory=TrainingRecord)
+    packed_names: NDArray[np.uint8] = field(default_factory=lambda: np.empty(0, np.uint8))
+    """Each predicate's values as UTF-8, with a NUL after each."""
+    word_tags: NDArray[np.uint8] = field(default_factory=NO_BITS.copy)
+    """With a tag dictionary, for each training word, one bit for each label it was seen with."""
+    seen_pairs: NDArray[np.uint8] = field(default_factory=NO_BITS.copy)
+    """If the decision measures familiarity, the same for each predicate."""
+
+    @property
+    def layout(self) -> Layout:
+        return self.extractor.layout
+
+    @property
+    def plan(self) -> Plan:
+        return self.extractor.plan
+
+    @cached_property
+    def table_maker(self) -> TableMaker:
+        maker = self.extractor.tables
+        then, now = (
+            self.record.versions,
+            describe_spacy(maker.tokeniser.nlp, bool(self.plan.template.pipeline)),
+        )
+        for part in ("pipeline", "tokeniser"):
+            if then.get(part, now[part]) != now[part]:
+                warn(
+                    f"spaCy's {part} has changed since this model was trained: it was {then[part]} in spaCy "
+                    f"{then.get('spacy')}, and is {now[part]} in spaCy {now['spacy']}. Predictions may "
+                    "differ; train the model again to be sure of them."
+                )
+        return maker
+
+    @cached_property
+    def _dense_rows(self) -> DenseRows:
+        return DenseRows.of(self.weights, len(self.labels))
+
+    @cached_property
+    def _bias_mass(self) -> float:
+        return float(self.variances[is_bias(self.extractor.vocabulary.keys)].sum())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    def tables(self, examples: Examples) -> Iterator[TokenTable]:
+        return map(self.table_maker.table, self.table_maker.batches(examples, shared=True))
+
+    def extract(self, table: TokenTable, history: Keys = NO_LABELS) -> FeatureKeys:
+        """A tagger gives the hash of each token's label as the `history`."""
+        self.extractor.check(table)
+        count = self.decision.most_predicates is not None
+        return self.extractor.extract(table, history, count=count)
+
+    def look_up(self, extracted: FeatureKeys) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+        """Each key's predicate and, if any text is so long that it is scored by excerpts, its chance."""
+        predicates, most = self.extractor.vocabulary.find(extracted.keys), self.decision.most_predicates
+        if most is None or not len(
+            long := np.flatnonzero(extracted.indptr[1:] - extracted.indptr[:-1] > most)
+        ):
+            return predicates, _NO_FLOATS
+        return predicates, excerpt_chances(self.plan, extracted, predicates >= 0, long, most)
+
+    def evidence(self, extracted: FeatureKeys) -> Evidence:
+        variances = _NO_FLOATS if self.decision.reference_mass is None else self.variances
+        sums, (masses, *counts) = score_events(
+            extracted.indptr,
+            *self.look_up(extracted),
+            self.weights,
+            self._dense_rows,
+            variances,
+            self.seen_pairs,
+        )
+        return Evidence(sums, masses, masses - self._bias_mass if len(variances) else masses, *counts)
+
+    def scores(self, table: TokenTable, history: Keys = NO_LABELS) -> Floats:
+        """N × L."""
+        return self.decision.scores(self.evidence(self.extract(table, history)))
+
+    def names(self) -> list[str]:
+        """Each predicate's values. One that has no weight left has no name."""
+        return self.packed_names.tobytes().decode(errors="replace").split("\0")[:-1]
+
+    def weights_over(self, vocabulary: Index, labels: tuple[Label, ...]) -> NDArray[np.float32]:
+        """The weights as a dense matrix over other predicates and labels."""
+        dense = self.weights.dense(self.extractor.vocabulary.find(vocabulary.keys), len(self.labels))
+        if labels == self.labels:
+            return dense
+        columns = label_numbers(self.labels, labels)
+        return np.ascontiguousarray(np.where(columns >= 0, dense[:, columns], np.float32(0)))
+
+    def deciding(self, **changes: Any) -> "Model":
+        return replace(self, decision=self.decision.model_copy(update=changes))
+
+    def recording(self, **changes: Any) -> "Model":
+        return replace(self, record=self.record.model_copy(update=changes))

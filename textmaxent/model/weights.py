@@ -1,0 +1,168 @@
+"""Sparse weights, and the scores of events.
+
+    score[n, y] = Σ_{p fires in n} w_py        mass[n] = Σ_{p fires in n} σ_p²
+
+score is N × L. An unknown predicate has the id −1 and adds nothing. One is familiar if training saw it with
+the label of the highest score.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmaxent.base.jit import kernel
+from textmaxent.base.keys import Floats, running_total
+
+MOST_LABELS = 65_535
+_FEWEST_DENSE = 8
+_MOST_DENSE_WEIGHTS = 1_000_000
+
+
+class SparseWeights(NamedTuple):
+    """One row a predicate, with its labels in ascending order."""
+
+    indptr: NDArray[np.int64]
+    labels: NDArray[np.uint16]
+    values: NDArray[np.float32]
+
+    @staticmethod
+    def of(dense: NDArray[np.floating], smallest: float = 0.0) -> "SparseWeights":
+        """Without the weights that are 0, or smaller in size than `smallest`."""
+        kept = np.abs(dense) >= max(smallest, 1e-30)
+        labels = np.broadcast_to(np.arange(dense.shape[1], dtype=np.uint16), dense.shape)[kept]
+        return SparseWeights(running_total(kept.sum(axis=1)), labels, dense[kept].astype(np.float32))
+
+    def rows(self) -> NDArray[np.int32]:
+        """The predicate of each weight."""
+        return np.repeat(np.arange(len(self.indptr) - 1, dtype=np.int32), np.diff(self.indptr))
+
+    def dense(self, predicates: NDArray[np.integer], n_labels: int) -> NDArray[np.float32]:
+        """The rows of these predicates; zeros for −1."""
+        dense = np.zeros((len(predicates), n_labels), np.float32)
+        _spread(predicates.astype(np.int32), *self, dense)
+        return dense
+
+
+@kernel()
+def _spread(
+    predicates: NDArray[np.int32],
+    indptr: NDArray[np.int64],
+    labels: NDArray[np.uint16],
+    values: NDArray[np.float32],
+    dense: NDArray[np.float32],
+) -> None:
+    for row, predicate in enumerate(predicates):
+        if predicate >= 0:
+            for at in range(indptr[predicate], indptr[predicate + 1]):
+                dense[row, labels[at]] = values[at]
+
+
+class DenseRows(NamedTuple):
+    """A copy of the fullest rows, which are the most used: a dense row adds several labels at a time."""
+
+    numbers: NDArray[np.int32]
+    """For each predicate, its row here or −1."""
+    rows: NDArray[np.float32]
+
+    @staticmethod
+    def of(weights: SparseWeights, n_labels: int) -> "DenseRows":
+        sizes = np.diff(weights.indptr)
+        chosen = np.flatnonzero(sizes >= max(n_labels // 4, _FEWEST_DENSE))
+        chosen = chosen[np.argsort(-sizes[chosen], kind="stable")][: _MOST_DENSE_WEIGHTS // n_labels]
+        numbers = np.full(len(sizes), -1, np.int32)
+        numbers[chosen] = np.arange(len(chosen))
+        return DenseRows(numbers, weights.dense(chosen, n_labels))
+
+
+def score_events(
+    indptr: NDArray[np.int64],
+    predicates: NDArray[np.int32],
+    chances: NDArray[np.float32],
+    weights: SparseWeights,
+    dense: DenseRows,
+    variances: NDArray[np.float32],
+    seen_pairs: NDArray[np.uint8],
+) -> tuple[Floats, Floats]:
+    """The scores, and 4 × N: the masses, and how many predicates fired, are known and are familiar.
+
+    Each predicate counts by its chance, or as 1 if there are none. The counts need `variances`.
+    """
+    scores = np.zeros((len(indptr) - 1, dense.rows.shape[1]))
+    tallies = np.zeros((4, len(scores)))
+    _add_rows(indptr, predicates, chances, *weights, *dense, scores)
+    if len(variances):
+        _tally(indptr, predicates, chances, variances, seen_pairs, scores, tallies)
+    return scores, tallies
+
+
+@kernel()
+def _add_rows(
+    events: NDArray[np.int64],
+    predicates: NDArray[np.int32],
+    chances: NDArray[np.float32],
+    indptr: NDArray[np.int64],
+    labels: NDArray[np.uint16],
+    values: NDArray[np.float32],
+    dense_numbers: NDArray[np.int32],
+    dense_rows: NDArray[np.float32],
+    scores: Floats,
+) -> None:
+    for event in range(len(scores)):
+        for position in range(events[event], events[event + 1]):
+            predicate = predicates[position]
+            if predicate < 0:
+                continue
+            row, chance = dense_numbers[predicate], np.float64(chances[position] if len(chances) else 1)
+            if row >= 0:
+                for label in range(scores.shape[1]):
+                    scores[event, label] += chance * dense_rows[row, label]
+            else:
+                # Unsigned positions spare the loop a test for negative indices.
+                for at in range(np.uint64(indptr[predicate]), np.uint64(indptr[predicate + 1])):
+                    scores[event, labels[at]] += chance * values[at]
+
+
+@kernel()
+def _tally(
+    events: NDArray[np.int64],
+    predicates: NDArray[np.int32],
+    chances: NDArray[np.float32],
+    variances: NDArray[np.float32],
+    seen_pairs: NDArray[np.uint8],
+    scores: Floats,
+    tallies: Floats,
+) -> None:
+    for event in range(len(scores)):
+        best = 0
+        for label in range(scores.shape[1]):
+            best = label if scores[event, label] > scores[event, best] else best
+        mass = fired = known = familiar = 0.0
+        for position in range(events[event], events[event + 1]):
+            predicate, chance = predicates[position], np.float64(chances[position] if len(chances) else 1)
+            fired += chance
+            if predicate >= 0:
+                mass += chance * variances[predicate]
+                known += chance
+                if len(seen_pairs):
+                    familiar += chance * (seen_pairs[predicate, best >> 3] >> (7 - (best & 7)) & 1)
+        tallies[0, event], tallies[1, event], tallies[2, event], tallies[3, event] = (
+            mass,
+            fired,
+            known,
+            familiar,
+        )
+
+
+def log_softmax(scores: Floats) -> Floats:
+    shifted = scores - scores.max(axis=1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+
+
+def softmax(scores: Floats) -> Floats:
+    unnormalised = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return unnormalised / unnormalised.sum(axis=1, keepdims=True)
+
+
+def sigmoid(scores: Floats) -> Floats:
+    return np.exp(-np.logaddexp(0, -scores))

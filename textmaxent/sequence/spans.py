@@ -1,0 +1,113 @@
+"""Chunk tags: which may follow which, and the spans they stand for."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Scheme = Literal["bio", "bilou"]
+"""The transitions to which a tagger can be held."""
+OUTSIDE = "O"
+
+_CHUNK_TAG = re.compile(r"([BIELUS])(?:[-_](.+))?", re.DOTALL)
+_SYNONYMS = {"E": "L", "S": "U"}
+# The roles with which a span may begin and end. Lower case: only where it touches a span of its own kind.
+_EDGES = {
+    "IOB2": ("B", "BI"),
+    "IOB1": ("Ib", "IB"),
+    "IOE2": ("IL", "L"),
+    "IOE1": ("IL", "Il"),
+    "BILOU": ("BU", "LU"),
+    "BIOES": ("BU", "LU"),
+    # IOB1 and IOE1 data look like this where no two spans touch.
+    "IO": ("IbL", "IBl"),
+}
+
+
+class Span(NamedTuple):
+    kind: str
+    start: int
+    end: int
+
+
+def parse_tag(tag: object) -> tuple[str, str]:
+    """The role, one of BILOU, and the span's kind. Whatever is no chunk tag is outside."""
+    match = _CHUNK_TAG.fullmatch(str(tag))
+    return (OUTSIDE, "") if match is None else (_SYNONYMS.get(match[1], match[1]), match[2] or "")
+
+
+def scheme_of(tags: Iterable[object]) -> Scheme | None:
+    """None unless every tag is a chunk tag, as INTJ and SYM are not."""
+    names = set(map(str, tags)) - {OUTSIDE}
+    parsed = list(map(parse_tag, names))
+    roles = {role for role, _ in parsed}
+    if not roles or OUTSIDE in roles:
+        return None
+    # Bare letters could be any tag set, unless they include both B and I.
+    if not all(kind for _, kind in parsed) and not {"B", "I"} <= roles:
+        return None
+    return "bilou" if roles & {"L", "U"} else "bio"
+
+
+def valid_transitions(tags: Sequence[object], scheme: Scheme | None) -> NDArray[np.bool_]:
+    """(L + 1) × (L + 1): whether the column's tag may follow the row's. L stands for a sentence's edge."""
+    if scheme is None:
+        return np.ones((len(tags) + 1, len(tags) + 1), np.bool_)
+    roles, kinds = map(np.array, zip(*map(parse_tag, [*tags, OUTSIDE]), strict=True))
+    is_open = np.isin(roles, ("B", "I"))[:, None]
+    continues = np.isin(roles, ("I", "L"))[None, :]
+    may_start = ~is_open if scheme == "bilou" else True
+    return np.where(continues, is_open & (kinds[:, None] == kinds[None, :]), may_start)
+
+
+def find_spans(tags: Sequence[object], strict: str | None = None) -> list[Span]:
+    """As conlleval reads them, so that I-NP after O opens a span; or those well formed in a scheme."""
+    spans = []
+    for span, first, last in _marked_spans(tags):
+        if strict is None or _is_well_formed(first, last, strict):
+            spans.append(span)
+        elif strict in ("IOB1", "IO") and first == "B" and last in "Ii":
+            spans.append(span._replace(start=span.start + 1))  # Here I opens a span, so only the B is lost.
+    return spans
+
+
+def written_scheme(sentences: Sequence[Sequence[object]]) -> str:
+    """The scheme in which the most of these spans are well formed."""
+    edges = Counter((first, last) for tags in sentences for _, first, last in _marked_spans(tags))
+    if set(edges) <= {("I", "I")}:
+        return "IO"
+    best = max(_EDGES, key=lambda name: sum(n for ends, n in edges.items() if _is_well_formed(*ends, name)))
+    if best == "BILOU" and any(
+        str(tag)[:2] in ("E", "S", "E-", "S-", "E_", "S_") for tags in sentences for tag in tags
+    ):
+        return "BIOES"
+    return best
+
+
+def _marked_spans(tags: Sequence[object]) -> Iterator[tuple[Span, str, str]]:
+    """Each span with its first and last roles, in lower case where it touches a span of its own kind."""
+    parsed = {tag: parse_tag(tag) for tag in set(tags)}
+    start, kind, first, last = -1, "", OUTSIDE, OUTSIDE
+    for at, (role, this_kind) in enumerate([*map(parsed.__getitem__, tags), (OUTSIDE, "")]):
+        if not (role in "IL" and last in "BI" and this_kind == kind):
+            touches = this_kind == kind and OUTSIDE not in (role, last)
+            if last != OUTSIDE:
+                yield Span(kind, start, at), first, last.lower() if touches else last
+            start, kind, first = at, this_kind, role.lower() if touches else role
+        last = role
+
+
+def _is_well_formed(first: str, last: str, scheme: str) -> bool:
+    firsts, lasts = _EDGES[scheme]
+    return (first in firsts or first.upper() in firsts) and (last in lasts or last.upper() in lasts)
+
+
+def span_f1(gold: Iterable[Sequence[object]], predicted: Iterable[Sequence[object]]) -> float:
+    true_positives = total = 0
+    for gold_spans, predicted_spans in zip(map(find_spans, gold), map(find_spans, predicted), strict=True):
+        true_positives += len(set(gold_spans) & set(predicted_spans))
+        total += len(gold_spans) + len(predicted_spans)
+    return 2 * true_positives / total if total else 0.0

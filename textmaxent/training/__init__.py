@@ -1,0 +1,1 @@
+"""Examples → a fitted model. `train.train` is the whole of it."""

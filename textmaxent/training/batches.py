@@ -1,0 +1,235 @@
+"""Labelled examples: checked, dealt into folds, and tokenised in batches that know nothing of each other."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, count
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmaxent.base.errors import TextmaxentError, listing
+from textmaxent.base.examples import Examples, is_doc
+from textmaxent.base.keys import Keys, running_total
+from textmaxent.features.extraction import NO_LABELS
+from textmaxent.features.extractor import FeatureExtractor
+from textmaxent.features.table import TokenTable
+from textmaxent.model.labels import (
+    Label,
+    is_label_list,
+    label_hashes,
+    label_numbers,
+    plain_label,
+    sorted_labels,
+)
+from textmaxent.sequence.spans import Scheme, scheme_of, valid_transitions
+from textmaxent.templates.schema import Training
+
+FEWEST_TO_SPLIT = 50
+_FEWEST_HELD_OUT = 5
+_MOST_HELD_OUT = 10_000
+# Above this share of ill-formed spans the data follows another convention, such as IOB1.
+_MOST_ILL_FORMED = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    table: TokenTable
+    labels: tuple[Label, ...]
+    """The distinct labels of this batch."""
+    label_ids: NDArray[np.int32]
+    """One an event; for multi-label data, those of all events end to end."""
+    label_bounds: NDArray[np.int64] | None
+    """For multi-label data, where each event's labels lie."""
+    weights: NDArray[np.float64]
+    """One an event."""
+    is_tagged: bool
+
+    def targets(self, known: Sequence[Label]) -> NDArray[Any]:
+        """Each event's label number, −1 if unknown; for multi-label data, events × labels of truth values."""
+        numbers = label_numbers(known, self.labels)[self.label_ids]
+        if self.label_bounds is None:
+            return numbers
+        targets = np.zeros((len(self.weights), len(known) + 1), np.bool_)
+        targets[np.repeat(np.arange(len(targets)), np.diff(self.label_bounds)), numbers] = True
+        return targets[:, :-1]
+
+    def history(self) -> Keys:
+        return label_hashes(self.labels)[self.label_ids] if self.is_tagged else NO_LABELS
+
+    def tags(self) -> list[str]:
+        names = list(map(str, self.labels))
+        return [names[number] for number in self.label_ids.tolist()] if self.is_tagged else []
+
+
+def make_batches(extractor: FeatureExtractor, examples: Examples) -> Iterator[Batch]:
+    """Examples of weight 0 are left out, so that they add no predicate and no label."""
+    check_examples(extractor, examples)
+    assert examples.labels is not None
+    multi_label = extractor.layout.task == "classify" and any(map(is_label_list, examples.labels))
+    examples = examples.without_weightless()
+    for batch in extractor.tables.batches(examples):
+        if len(batch):
+            yield _batch(extractor, batch, multi_label)
+
+
+def check_examples(extractor: FeatureExtractor, examples: Examples) -> None:
+    labels = examples.labels if examples.labels is not None else ()
+    if len(labels) != len(examples):
+        raise TextmaxentError(f"There are {len(examples):,} examples but {len(labels):,} labels.")
+    if examples.weights is not None:
+        weights = np.asarray(examples.weights)
+        if weights.shape != (len(examples),) or weights.dtype.kind not in "iufb":
+            raise TextmaxentError(f"The weights should be {len(examples):,} numbers, one for each example.")
+        if not (np.isfinite(weights) & (weights >= 0)).all():
+            raise TextmaxentError("Example weights should be finite, and 0 or more.")
+    if extractor.layout.task == "classify":
+        if len(set(map(is_label_list, labels))) > 1:
+            raise TextmaxentError(
+                "Some labels are lists and some are not. For multi-label data, make all lists."
+            )
+        return
+    for number, (sentence, tags) in enumerate(
+        zip(examples.inputs[extractor.layout.texts[0]], labels, strict=True)
+    ):
+        if isinstance(sentence, str) or not is_label_list(tags):
+            raise TextmaxentError(
+                f"Sentence {number + 1} should be a list of tokens with a list of tags, but is "
+                f"{sentence!r:.60} with {tags!r:.40}."
+            )
+        tokens = extractor.tables.tokens(sentence)
+        if len(tokens) != len(tags):
+            raise TextmaxentError(
+                f"Sentence {number + 1} (index {number}), {' '.join(map(str, tokens[:8]))!r:.80}, has "
+                f"{len(tokens)} tokens but {len(tags)} tags."
+            )
+
+
+def _batch(extractor: FeatureExtractor, examples: Examples, multi_label: bool) -> Batch:
+    assert examples.labels is not None
+    table = extractor.tables.table(examples)
+    is_tagged = extractor.layout.task == "tag"
+    flat = list(chain.from_iterable(examples.labels)) if is_tagged or multi_label else examples.labels
+    try:
+        numbers = dict(zip(dict.fromkeys(flat), count()))
+    except TypeError:
+        raise TextmaxentError("A label should be text or a number, not a list or a mapping.") from None
+    weights = np.ones(len(examples)) if examples.weights is None else np.asarray(examples.weights, np.float64)
+    return Batch(
+        table,
+        tuple(map(plain_label, numbers)),
+        np.fromiter(map(numbers.__getitem__, flat), np.int32, len(flat)),
+        running_total(list(map(len, examples.labels))) if multi_label else None,
+        np.repeat(weights, np.diff(table.starts)) if is_tagged else weights,
+        is_tagged,
+    )
+
+
+def assign_folds(examples: Examples, n_folds: int) -> NDArray[np.int64]:
+    """A fold for each example: seeded, and spreading each single label evenly.
+
+    Copies of a text stay together: apart, one would give the other away.
+    """
+    seen: dict[Hashable, int] = {}
+    originals = [seen.setdefault(key, row) for row, key in enumerate(identities(examples))]
+    firsts = list(seen.values())
+    labels = [(examples.labels or ())[row] for row in firsts]
+    # NumPy promises that this older generator's stream never changes.
+    order = np.random.RandomState(0).permutation(len(labels))
+    if not any(map(is_label_list, labels)):
+        order = order[np.argsort(np.array([str(labels[at]) for at in order], object), kind="stable")]
+    folds = np.empty(len(labels), np.int64)
+    folds[order] = np.arange(len(labels)) % n_folds
+    return folds[np.searchsorted(firsts, originals)]
+
+
+def held_out_part(examples: Examples, n_folds: int) -> NDArray[np.bool_]:
+    """One fold, without the examples of any label that the other folds lack."""
+    aside = assign_folds(examples, n_folds) == 1
+    labels = examples.labels or ()
+    if any(map(is_label_list, labels)):
+        return aside
+    taught = {str(label) for label, is_aside in zip(labels, aside, strict=True) if not is_aside}
+    return aside & np.array([str(label) in taught for label in labels], np.bool_)
+
+
+def identities(examples: Examples) -> list[Hashable]:
+    """For each example, a value that is equal for examples with the same inputs."""
+    columns = [list(map(_frozen, column)) for column in examples.inputs.values()]
+    if not columns:
+        return list(range(len(examples)))
+    return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+
+
+def _frozen(cell: Any) -> Hashable:
+    if isinstance(cell, str):
+        return cell.strip()
+    if is_doc(cell):
+        return tuple(token.text for token in cell)
+    return tuple(map(_frozen, cell)) if isinstance(cell, list | tuple) else repr(cell)
+
+
+def needs_held_out(extractor: FeatureExtractor, settings: Training, labels: Sequence[object]) -> bool:
+    """Whether training with no dev data holds out a part of the examples that have these labels."""
+    multi_label = extractor.plan.task == "classify" and any(map(is_label_list, labels))
+    if not (settings.calibrate or multi_label or "auto" in (settings.variance, settings.recall_bias)):
+        return False
+    if len(labels) < FEWEST_TO_SPLIT and settings.variance == "auto":
+        raise TextmaxentError(
+            f"Choosing the variance needs dev data or at least {FEWEST_TO_SPLIT} examples, and there are "
+            f"{len(labels)}."
+        )
+    return len(labels) >= FEWEST_TO_SPLIT
+
+
+def set_aside(
+    extractor: FeatureExtractor, settings: Training, examples: Examples
+) -> tuple[Examples, Examples | None]:
+    """What to train on first and, if the settings need it, what to hold out."""
+    check_examples(extractor, examples)
+    examples = examples.without_weightless()
+    labels = examples.labels or []
+    if not needs_held_out(extractor, settings, labels):
+        return examples, None
+    aside = held_out_part(examples, max(5, len(labels) // _MOST_HELD_OUT))
+    if is_enough_held_out(int(aside.sum()), settings):
+        return examples.parted(~aside)
+    return examples, None
+
+
+def is_enough_held_out(count: int, settings: Training) -> bool:
+    if count < _FEWEST_HELD_OUT and settings.variance == "auto":
+        raise TextmaxentError(
+            "Choosing the variance needs dev data, or more different examples of each label."
+        )
+    return count >= _FEWEST_HELD_OUT
+
+
+def training_labels(found: Iterable[Label], multi_label: bool) -> tuple[Label, ...]:
+    labels = sorted_labels(found)
+    if not labels:
+        raise TextmaxentError(
+            "There is nothing to train on: no example has both a label and a weight above 0."
+        )
+    if len(labels) < 2 and not multi_label:
+        raise TextmaxentError(f"Every example has the label {listing(labels)}. Training needs at least two.")
+    return labels
+
+
+def count_transitions(batches: Iterable[Batch], labels: Sequence[Label]) -> NDArray[np.int64]:
+    """For chunk tags, how often each follows each, laid out as `valid_transitions` is."""
+    edge = len(labels) if scheme_of(labels) else 0
+    counts = np.zeros((edge + 1, edge + 1), np.int64)
+    for batch in batches if edge else ():
+        path = np.insert(batch.targets(labels), batch.table.starts, edge)
+        np.add.at(counts, (path[:-1], path[1:]), 1)
+    return counts
+
+
+def choose_scheme(labels: Sequence[Label], transitions: NDArray[np.int64]) -> Scheme | None:
+    scheme = scheme_of(labels)
+    if scheme is None:
+        return None
+    valid = valid_transitions(labels, scheme)
+    openings = transitions[:, :-1][:, valid[-1, :-1] & (np.array(labels) != "O")].sum()
+    return scheme if transitions[~valid].sum() <= _MOST_ILL_FORMED * openings else None

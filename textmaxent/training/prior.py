@@ -1,0 +1,255 @@
+"""All that counting settles before any weight is fitted: the prior, the class weights and the length scale.
+
+The informed prior gives each predicate a variance, which does for binary features what TF-IDF does:
+
+    q_py = (n_py + α π_y) / (n_p + α)           the predicate's smoothed label distribution
+    d_p  = KL(q_p ‖ π), times 1 + ln(N / n_p) if its group asks for IDF
+    σ_p² ∝ emphasis · d_p / (Σ_{p' in p's group} n_p' d_p')^β
+
+n is F × L, the weighted count of events with predicate p and label y, and π is the labels' distribution.
+The divisor evens out the groups, so that many weak predicates do not drown a few strong ones.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmaxent.base.errors import TextmaxentError
+from textmaxent.base.jit import kernel
+from textmaxent.base.keys import Floats, is_bias
+from textmaxent.base.machine import stream_threads
+from textmaxent.model.decision import EXTREME_SHARE, Decision
+from textmaxent.model.labels import Label, label_numbers
+from textmaxent.model.model import NO_BITS, Model
+from textmaxent.model.record import TrainingRecord
+from textmaxent.model.weights import SparseWeights
+from textmaxent.solvers.problem import Prior
+from textmaxent.templates.schema import Training
+from textmaxent.training.training_set import TrainingData, event_masses
+
+_SMOOTHING = 1.0
+_EVENING = 0.6
+_LEAST_DIVERGENCE = 1e-4
+_LEAST_MEAN_WEIGHT = 1e-15
+_MOST_CHANCE_RATIO = 2.0
+# Texts of up to this many times the longest usual length are read whole, as one with a long footer should be.
+_LONGEST_WHOLE = 2.5
+_MULTI_LABEL_SHARE = 0.2
+# The sum of an average event's variances, by task and prior.
+_DEFAULT_MASS = {
+    ("classify", "informed"): 30.0,
+    ("classify", "flat"): 60.0,
+    ("tag", "informed"): 50.0,
+    ("tag", "flat"): 100.0,
+}
+
+
+def untrained_model(data: TrainingData, settings: Training) -> Model:
+    """A model with its variances and its decision's ranges, and no weights yet.
+
+    Its variances are for events of weight 1. With no prior all are 1, and only measure an event's length.
+    """
+    plan, keys, (totals, whole) = data.extractor.plan, data.extractor.vocabulary.keys, data.totals()
+    counts, unit = _multi_label_counts(data) if data.multi_label else _single_label_counts(data, settings)
+    firings = counts.sum(axis=1)
+    n_events = firings[is_bias(keys)].sum()
+    if settings.prior == "none":
+        variance = 1.0
+    elif isinstance(settings.variance, float):
+        variance = settings.variance * unit
+    else:
+        variance = _default_variance(data, settings, n_events, firings.sum() / n_events)
+        settings = settings.model_copy(update={"variance": variance / unit})
+    variances = np.full(len(keys), variance)
+    if settings.prior == "informed":
+        features = [plan.template.features[entry] for entry in plan.entries[1:]]
+        emphases = np.array([1.0, *(feature.emphasis for feature in features)])
+        use_idf = np.array([False, *(feature.idf for feature in features)])
+        variances *= informed_variances(counts, plan.entry_numbers(keys), emphases, use_idf)
+
+    decision = Decision(thresholds=(0.5,) * len(totals) if data.multi_label else ())
+    if settings.length_scaling:
+        scaling = {
+            "reference_mass": float((variances * firings).sum() / n_events),
+            "base_scores": base_scores(settings, data.labels, data.multi_label, totals, whole),
+        }
+        decision = decision.model_copy(update=scaling | training_range(data, variances))
+    record = TrainingRecord(
+        template=plan.template.name,
+        settings=settings,
+        examples=data.n_examples,
+        events=data.n_events,
+        weight_unit=unit,
+        label_counts=tuple((totals / weight_unit(whole, data.n_events)).tolist()),
+        predicates=plan.entry_sizes(keys),
+    )
+    measures_familiarity = settings.calibrate and settings.length_scaling and not data.multi_label
+    return Model(
+        data.extractor,
+        data.labels,
+        data.multi_label,
+        data.scheme,
+        SparseWeights.of(np.empty((len(keys), 0))),
+        variances.astype(np.float32),
+        decision,
+        record,
+        seen_pairs=np.packbits(counts > 0, axis=1) if measures_familiarity else NO_BITS,
+    )
+
+
+def prior_of(model: Model) -> Prior:
+    """For J divided by the weight unit, which is what the solver is given."""
+    settings, plan = model.record.settings, model.plan
+    pairs = None
+    if any(rule.labels for rule in plan.rules):
+        by_rule = np.ones((len(plan.rules), len(model.labels)), np.bool_)
+        for number, rule in enumerate(plan.rules):
+            if rule.labels:
+                by_rule[number] = np.isin(
+                    np.arange(len(model.labels)), label_numbers(model.labels, rule.labels)
+                )
+        pairs = by_rule[plan.rule_numbers(model.extractor.vocabulary.keys)]
+    variances = None if settings.prior == "none" else model.variances.astype(np.float64)
+    return Prior(variances, pairs=pairs, l1=settings.l1 / model.record.weight_unit)
+
+
+def training_range(data: TrainingData, variances: NDArray[np.floating]) -> dict[str, float]:
+    """A decision's `least_mass` and `most_predicates`."""
+    matrix, without_bias = data.matrix, np.where(is_bias(data.extractor.vocabulary.keys), 0, variances)
+    masses = event_masses(matrix.indptr, matrix.indices, without_bias.astype(np.float32))
+    return {
+        "least_mass": float(f"{np.quantile(masses, EXTREME_SHARE, method='lower'):.4g}"),
+        "most_predicates": _LONGEST_WHOLE
+        * float(np.quantile(np.diff(matrix.indptr), 1 - EXTREME_SHARE, method="higher")),
+    }
+
+
+def _single_label_counts(data: TrainingData, settings: Training) -> tuple[Floats, float]:
+    """n, and the weight unit.
+
+    Class weights say what an error costs, not what was seen, so n leaves them out. With them, a rare label
+    would look common and its own words uninformative: more weight would cost it recall. Example weights are
+    class weights too, where they lift one label above another by more than chance would.
+    """
+    (totals, _), sizes = data.totals(), data.label_sizes()
+    means = totals / np.maximum(sizes, 1)
+    ratios = means / means[sizes > 0].min()
+    even = 1 / np.where(ratios > _MOST_CHANCE_RATIO, ratios, 1)
+    counts = data.pair_counts(even / weight_unit(float(totals @ even), data.n_events))
+    return counts, weight_unit(float(totals @ class_weights(settings, data.labels, totals)), data.n_events)
+
+
+def _multi_label_counts(data: TrainingData) -> tuple[Floats, float]:
+    """All labels share one prior: a label's own few examples would overrate rare words."""
+    n_labels, unit = len(data.labels), weight_unit(data.totals()[1], data.n_events)
+    counts = np.empty((len(data.extractor.vocabulary.keys), n_labels + 1))
+    by_label = stream_threads(lambda label: data.pair_counts(np.ones(2) / unit, label), range(n_labels))
+    for label, by_answer in enumerate(by_label):
+        counts[:, label] = by_answer[:, 1]
+    # The last column stands for having no label.
+    counts[:, -1] = np.maximum(by_answer.sum(axis=1) - counts[:, :-1].sum(axis=1), 0)
+    # Examples with several labels can hide all of those with none from the bias, which every event has.
+    counts[is_bias(data.extractor.vocabulary.keys), -1] = counts[:, -1].max()
+    return counts, unit
+
+
+def _default_variance(data: TrainingData, settings: Training, n_events: float, active: float) -> float:
+    """The variance at which an average event's `active` predicates sum to the default mass."""
+    task = data.extractor.layout.task
+    mass = _DEFAULT_MASS[task, str(settings.prior)]
+    if task == "classify" and settings.prior == "informed":
+        # In cross-validation the best mass fell as data grew, and rose with more labels and longer texts.
+        mass *= (7000 / min(max(n_events, 100), 100_000)) ** 0.25
+        mass *= min(max(active / 200, 1), 4) ** 0.5
+        mass *= _MULTI_LABEL_SHARE if data.multi_label else (min(len(data.labels), 12) / 6) ** 0.5
+    return float(f"{mass / max(active, 10):.3g}")
+
+
+def informed_variances(
+    counts: Floats, groups: NDArray[np.int64], emphases: Floats, use_idf: NDArray[np.bool_]
+) -> Floats:
+    """Relative variances, whose mean over all firings is 1. Group 0 is the bias, which every event has.
+
+    `emphases` and `use_idf` have one item a group.
+    """
+    of_bias = groups == 0
+    overall = counts[of_bias].sum(axis=0)
+    firings = counts.sum(axis=1)
+    variances = np.maximum(_divergences(counts, overall / overall.sum()), _LEAST_DIVERGENCE)
+    variances *= 1 + use_idf[groups] * np.log((1 + overall.sum()) / (1 + firings))
+    # A group that seldom fires is evened out by what it weighs where it does fire.
+    share_of_events = np.minimum(np.bincount(groups, firings) / overall.sum(), 1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        group_masses = np.bincount(groups, firings * variances) / share_of_events / overall.sum()
+    group_masses = np.nan_to_num(group_masses, nan=1.0)
+    typical = np.median(group_masses[1:]) if len(group_masses) > 1 else 1.0
+    variances /= np.maximum(group_masses, typical / 10)[groups] ** _EVENING
+    variances *= emphases[groups]
+    variances[of_bias] = 0
+    if (mass := variances @ firings) > 0:
+        variances *= firings[~of_bias].sum() / mass
+    variances[of_bias] = max(1.0, firings.sum() / overall.sum() / 20)
+    return variances
+
+
+@kernel()
+def _divergences(counts: Floats, overall: Floats) -> Floats:
+    divergences = np.zeros(len(counts))
+    for predicate in range(len(counts)):
+        total, unseen = _SMOOTHING, 0.0
+        for label in range(len(overall)):
+            total += counts[predicate, label]
+        for label in range(len(overall)):
+            if counts[predicate, label] > 0:
+                share = (counts[predicate, label] + _SMOOTHING * overall[label]) / total
+                divergences[predicate] += share * np.log(share / overall[label])
+            else:
+                unseen += overall[label]
+        divergences[predicate] += unseen * _SMOOTHING / total * np.log(_SMOOTHING / total)
+    return divergences
+
+
+def weight_unit(total: float, n_events: int) -> float:
+    """The weight that counts as one event: 1, or the mean if that is less, as when weights sum to 1."""
+    if total < _LEAST_MEAN_WEIGHT * n_events:
+        raise TextmaxentError(
+            f"The weights average {total / n_events:.3g}, and the least that training can take is "
+            f"{_LEAST_MEAN_WEIGHT:g}. Multiply them all by one number."
+        )
+    return min(total / n_events, 1.0)
+
+
+def class_weights(settings: Training, labels: Sequence[Label], totals: Floats) -> Floats:
+    """A weight for each label, given the summed example weights of each."""
+    if settings.class_weight == "balanced":
+        return totals[totals > 0].mean() / np.where(totals > 0, totals, 1)
+    weights = np.ones(len(labels))
+    if isinstance(settings.class_weight, dict):
+        numbers = label_numbers(labels, settings.class_weight)
+        weights[numbers[numbers >= 0]] = np.array(list(settings.class_weight.values()))[numbers >= 0]
+    if not (weights * totals).any():
+        raise TextmaxentError("class_weight gives every example the weight 0.")
+    return weights
+
+
+def yes_or_no_weights(settings: Training, labels: Sequence[Label], totals: Floats, whole: float) -> Floats:
+    """L × 2, for multi-label data: the class weights of the events without each label, and with it."""
+    if settings.class_weight != "balanced":
+        return np.stack([np.ones(len(labels)), class_weights(settings, labels, totals + 1)], axis=1)
+    without = np.where(whole - totals > 1e-9 * whole, whole - totals, 0)
+    return np.array([class_weights(settings, (False, True), pair) for pair in np.stack([without, totals], 1)])
+
+
+def base_scores(
+    settings: Training, labels: Sequence[Label], multi_label: bool, totals: Floats, whole: float
+) -> tuple[float, ...]:
+    """The log of each label's weighted frequency or, for multi-label data, its log odds."""
+    if multi_label:
+        weighted = yes_or_no_weights(settings, labels, totals, whole) * np.stack([whole - totals, totals], 1)
+        against, totals = weighted.T
+    else:
+        totals = totals * class_weights(settings, labels, totals)
+        against = totals.sum()
+    scores = np.log(np.maximum(totals, 1e-300)) - np.log(np.maximum(against, 1e-300))
+    return tuple(np.round(np.clip(scores, -20, 20), 6).tolist())

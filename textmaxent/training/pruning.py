@@ -1,0 +1,70 @@
+"""Small models: which weights can go."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmaxent.base.keys import Index, is_bias, running_total
+from textmaxent.model.decision import length_scales
+from textmaxent.model.model import Model
+from textmaxent.solvers.problem import BinaryMatrix, Weights
+from textmaxent.training.training_set import event_masses
+
+# Pruning may move the lead of an event's best label over its second by this much, as a root mean square.
+_TOLERATED_SHIFT = 0.05
+# Under a strong prior all leads are small, and the shift must be small beside them too.
+_TOLERATED_SHARE = 0.02
+_THRESHOLDS = 0.2 * 2 ** (-np.arange(24) / 2)
+_SAMPLED_EVENTS = 2000
+_MOST_SAMPLED_WEIGHTS = 20_000_000
+
+
+def negligible_size(model: Model, weights: Weights, events: BinaryMatrix) -> float:
+    """The largest size below which weights can go with hardly a change to these events' decisions."""
+    stride = max(
+        len(events) // _SAMPLED_EVENTS, len(events.indices) * weights.shape[1] // _MOST_SAMPLED_WEIGHTS, 1
+    )
+    rows = [
+        events.indices[events.indptr[event] : events.indptr[event + 1]]
+        for event in range(0, len(events), stride)
+    ]
+    indptr, predicates = running_total(list(map(len, rows))), np.concatenate(rows)
+    owners = np.repeat(np.arange(len(rows)), np.diff(indptr))
+    ranked = np.argsort(np.add.reduceat(weights[predicates], indptr[:-1]), axis=1, kind="stable")
+    best = weights[predicates, ranked[owners, -1]]
+    second = np.zeros_like(best) if model.multi_label else weights[predicates, ranked[owners, -2]]
+    scales = np.ones(len(rows))
+    if model.decision.reference_mass is not None:
+        masses = event_masses(indptr, predicates, model.variances)
+        scales = length_scales(masses, model.decision.reference_mass)
+    leads = np.bincount(owners, best - second) * scales
+    tolerated = min(_TOLERATED_SHIFT, _TOLERATED_SHARE * np.sqrt(np.mean(leads**2)))
+    for size in _THRESHOLDS:
+        dropped = best * (np.abs(best) < size) - second * (np.abs(second) < size)
+        if np.sqrt(np.mean((np.bincount(owners, dropped) * scales) ** 2)) <= tolerated:
+            return float(f"{size:.2g}")
+    return 0.0
+
+
+def strongest_pairs(model: Model, uses: NDArray[np.int64], most: int) -> NDArray[np.bool_]:
+    """F × L: the `most` weights that matter most, by their size and by how often they are used."""
+    rows, weights = model.weights.rows(), model.weights
+    chosen = np.argsort(-np.abs(weights.values) * uses[rows] ** 0.25, kind="stable")[:most]
+    kept = np.zeros((len(uses), len(model.labels)), np.bool_)
+    kept[rows[chosen], weights.labels[chosen]] = True
+    return kept
+
+
+def without_idle_predicates(model: Model) -> Model:
+    """Predicates with no weight left go, unless they still count toward an event's length."""
+    if model.decision.reference_mass is not None:
+        return model
+    sizes, keys = np.diff(model.weights.indptr), model.extractor.vocabulary.keys
+    kept = (sizes > 0) | is_bias(keys)
+    return replace(
+        model,
+        extractor=model.extractor.having(vocabulary=Index.of(keys[kept])),
+        weights=model.weights._replace(indptr=running_total(sizes[kept])),
+        variances=model.variances[kept],
+    )

@@ -1,0 +1,74 @@
+"""Filling in the defaults that depend on the task and the data, and refusing what cannot take effect."""
+
+from collections.abc import Sequence
+
+from textmaxent.base.errors import TextmaxentError, suggest
+from textmaxent.features.rules import Plan
+from textmaxent.model.labels import Label, label_numbers
+from textmaxent.sequence.spans import OUTSIDE, scheme_of
+from textmaxent.solvers.solve import check_limits, check_options
+from textmaxent.templates.schema import Training
+
+_TAGGING_ONLY = ("beam", "tag_dictionary", "recall_bias")
+
+
+def complete(settings: Training, plan: Plan, *, has_dev: bool) -> Training:
+    """All that can be settled before the data is read. The variance stays open until it is."""
+    is_classifier = plan.task == "classify"
+    is_prior_unsaid = settings.prior is None
+    # A tagger's many rare predicates make the informed prior overconfident: it lost on every dev set tried.
+    prior = settings.prior or ("informed" if is_classifier else "flat")
+    defaults = {
+        "prior": prior,
+        "pairs": "seen" if prior == "none" else "all",
+        "length_scaling": is_classifier and prior == "informed",
+        "calibrate": is_classifier and prior == "informed",
+    }
+    settings = settings.model_copy(
+        update={name: value for name, value in defaults.items() if getattr(settings, name) is None}
+    )
+    for name in _TAGGING_ONLY:
+        if is_classifier and getattr(settings, name) is not None:
+            raise TextmaxentError(f"{name} applies only to a tagger, and this is a classifier.")
+    for entry, feature in plan.template.features.items() if is_prior_unsaid and prior != "informed" else ():
+        if feature.emphasis != 1 or feature.idf:
+            message = (
+                f"in {entry!r}, emphasis and idf need 'prior: informed', and a tagger's default is flat."
+            )
+            raise plan.template.fault(("features", entry), message)
+    if settings.length_scaling and not is_classifier:
+        raise TextmaxentError("length_scaling applies only to a classifier, and this is a tagger.")
+    if prior == "none" and settings.variance is not None:
+        raise TextmaxentError("A variance has no effect with no prior. Leave out one or the other.")
+    if settings.patience is not None and not has_dev:
+        raise TextmaxentError("patience stops training by the score on dev data, and none was given (--dev).")
+    check_limits(settings.tol, settings.max_iter)
+    check_options(
+        settings.solver,
+        prior=prior != "none",
+        l1=settings.l1 > 0,
+        warm_start=False,
+    )
+    return settings
+
+
+def check_against_labels(settings: Training, plan: Plan, labels: Sequence[Label], multi_label: bool) -> None:
+    names = list(map(str, labels))
+    for entry, feature in plan.template.features.items():
+        for name in _unknown(labels, feature.labels or ()):
+            message = f"in {entry!r}, the data has no label {name!r}. {suggest(name, names)}"
+            raise plan.template.fault(("features", entry, "labels"), message)
+    for name in _unknown(
+        labels, list(settings.class_weight) if isinstance(settings.class_weight, dict) else ()
+    ):
+        raise TextmaxentError(f"class_weight names {name!r}, which is not a label. {suggest(name, names)}")
+    if settings.recall_bias and not (scheme_of(labels) and OUTSIDE in labels):
+        raise TextmaxentError(
+            "recall_bias needs span tags, such as B-PER, I-PER and O. Set it to 0 for these."
+        )
+    if multi_label and settings.patience is not None:
+        raise TextmaxentError("patience does not apply to multi-label data, whose labels are trained apart.")
+
+
+def _unknown(labels: Sequence[Label], names: Sequence[str]) -> list[str]:
+    return [name for name, number in zip(names, label_numbers(labels, names), strict=True) if number < 0]

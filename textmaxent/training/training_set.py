@@ -1,0 +1,335 @@
+"""Examples → a binary matrix with each event's label and weight. Features are extracted here, once."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmaxent.base.errors import TextmaxentError, listing, warn
+from textmaxent.base.examples import Examples
+from textmaxent.base.jit import kernel
+from textmaxent.base.keys import Floats, Index, Keys
+from textmaxent.base.machine import free_bytes, map_threads, readable_size, stream_threads
+from textmaxent.features.extraction import FeatureKeys
+from textmaxent.features.extractor import FeatureExtractor, Sites, renumbered
+from textmaxent.features.names import name_sites
+from textmaxent.model.decision import length_scales
+from textmaxent.model.labels import Label
+from textmaxent.sequence.spans import Scheme
+from textmaxent.solvers.problem import BinaryMatrix, Prior, Problem, Solution, Watcher, Weights
+from textmaxent.solvers.solve import bytes_needed, solve
+from textmaxent.templates.schema import Training
+from textmaxent.training.batches import (
+    Batch,
+    choose_scheme,
+    count_transitions,
+    make_batches,
+    set_aside,
+    training_labels,
+)
+
+# Besides the solver's arrays: a start, the result, and the sparse copy of it.
+_BYTES_A_WEIGHT = 16
+
+LengthScaling = tuple[NDArray[np.float32], float]
+"""The variances that measure an event's length, and their sum in an average event."""
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Examples that a first fit does not see, by which it is calibrated."""
+
+    batches: Sequence[Batch]
+    keys: Sequence[FeatureKeys]
+    states: Mapping[str, Any]
+    """The extractor's, as counted without these examples, which are then as new to it as any."""
+    is_dev: bool
+    """Dev data is never trained on. Otherwise these are the training set's last rows."""
+
+    @staticmethod
+    def of(
+        extractor: FeatureExtractor, batches: Sequence[Batch], *, is_dev: bool, trace: bool = False
+    ) -> "HeldOut":
+        if not batches:
+            raise TextmaxentError("The dev data has no examples.")
+        for batch in batches if is_dev else ():
+            extractor.check(batch.table)
+
+        def extract(batch: Batch) -> FeatureKeys:
+            return extractor.extract(batch.table, batch.history(), trace=trace, count=True).compact()
+
+        return HeldOut(batches, map_threads(extract, batches), extractor.states, is_dev)
+
+
+class TrainingData(Protocol):
+    """All that training asks of the events. Each answer is a sum over them, so they need not be in memory.
+
+    Where a method takes a `label`, the data is multi-label, and the answers are whether that label applies.
+    """
+
+    @property
+    def extractor(self) -> FeatureExtractor: ...
+    @property
+    def labels(self) -> tuple[Label, ...]: ...
+    @property
+    def multi_label(self) -> bool: ...
+    @property
+    def scheme(self) -> Scheme | None: ...
+    @property
+    def held_out(self) -> HeldOut | None: ...
+    @property
+    def n_examples(self) -> int: ...
+    @property
+    def n_events(self) -> int: ...
+    @property
+    def matrix(self) -> BinaryMatrix:
+        """All its rows, or a sample."""
+
+    def totals(self) -> tuple[Floats, float]:
+        """The summed example weights of each label, and of all events."""
+
+    def label_sizes(self) -> NDArray[np.int64]:
+        """The number of events of each single label."""
+
+    def uses(self) -> NDArray[np.int64]:
+        """The number of events that have each predicate."""
+
+    def pair_counts(self, class_weights: Floats, label: int | None = None) -> Floats:
+        """F × L: the weighted number of events with each predicate and answer."""
+
+    def restricted(self, kept: NDArray[np.bool_]) -> "TrainingData":
+        """The same events with only the `kept` predicates."""
+
+    def without_held_out(self, min_count: int) -> "TrainingData":
+        """The other rows, with the predicates that reach `min_count` in them."""
+
+    def check_memory(self, solver: str) -> None: ...
+
+    def problem(
+        self, prior: Prior, class_weights: Floats, scaling: LengthScaling | None, label: int | None = None
+    ) -> Any: ...
+
+    def solve(self, problem: Any, settings: Training, start: Weights | None, watch: Watcher) -> Solution: ...
+
+    def names(self, keys: Keys) -> list[str]:
+        """The values of these predicates."""
+
+    def word_tags(self) -> NDArray[np.uint8]:
+        """For each training word, a bit for each label that it has."""
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """Training data in memory."""
+
+    extractor: FeatureExtractor
+    labels: tuple[Label, ...]
+    multi_label: bool
+    matrix: BinaryMatrix
+    targets: NDArray[Any]
+    """As `Batch.targets` gives them."""
+    weights: Floats
+    scheme: Scheme | None = None
+    batches: Sequence[Batch] = ()
+    sites: Sites | None = None
+    """Without them, predicates get no names."""
+    held_out: HeldOut | None = None
+
+    @property
+    def n_examples(self) -> int:
+        return sum(batch.table.n_examples for batch in self.batches)
+
+    @property
+    def n_events(self) -> int:
+        return len(self.matrix)
+
+    def totals(self) -> tuple[Floats, float]:
+        if self.multi_label:
+            return self.weights @ self.targets, float(self.weights.sum())
+        by_label = np.bincount(self.targets, self.weights, len(self.labels)).astype(np.float64)
+        return by_label, float(self.weights.sum())
+
+    def label_sizes(self) -> NDArray[np.int64]:
+        return np.bincount(self.targets, minlength=len(self.labels))
+
+    def uses(self) -> NDArray[np.int64]:
+        return np.bincount(self.matrix.indices, minlength=self.matrix.n_predicates)
+
+    def answers(self, class_weights: Floats, label: int | None) -> tuple[NDArray[np.int32], Floats]:
+        """Each event's answer and weight."""
+        answers = self.targets if label is None else self.targets[:, label].astype(np.int32)
+        return answers, self.weights * class_weights[answers]
+
+    def pair_counts(self, class_weights: Floats, label: int | None = None) -> Floats:
+        counts = np.zeros((self.matrix.n_predicates, len(class_weights)))
+        add_pair_counts(self.matrix.indptr, self.matrix.indices, *self.answers(class_weights, label), counts)
+        return counts
+
+    def restricted(self, kept: NDArray[np.bool_]) -> "TrainingSet":
+        vocabulary = Index.of(self.extractor.vocabulary.keys[kept])
+        columns = np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)
+        return replace(
+            self,
+            extractor=self.extractor.having(vocabulary=vocabulary),
+            matrix=renumbered(self.matrix, columns, len(vocabulary.keys)),
+            sites=None if self.sites is None else self.sites[kept],
+        )
+
+    def without_held_out(self, min_count: int) -> "TrainingSet":
+        assert self.held_out is not None
+        batches = self.batches[: -len(self.held_out.batches)]
+        n, whole = sum(len(batch.weights) for batch in batches), self.matrix
+        rows = BinaryMatrix(whole.indptr[: n + 1], whole.indices[: whole.indptr[n]], whole.n_predicates)
+        part = replace(self, matrix=rows, targets=self.targets[:n], weights=self.weights[:n], batches=batches)
+        part = replace(part, extractor=self.extractor.having(states=self.held_out.states))
+        return part.restricted(
+            self.extractor.plan.is_frequent(self.extractor.vocabulary.keys, part.uses(), min_count)
+        )
+
+    def check_memory(self, solver: str) -> None:
+        sizes = (self.n_events, len(self.matrix.indices), self.matrix.n_predicates, len(self.labels))
+        if (needed := training_bytes(solver, *sizes)) > (free := free_bytes()):
+            raise too_many_weights(self, needed, f"and {readable_size(free)} of memory is free")
+
+    def problem(
+        self, prior: Prior, class_weights: Floats, scaling: LengthScaling | None, label: int | None = None
+    ) -> Problem:
+        answers, weights = self.answers(class_weights, label)
+        scales = None
+        if scaling is not None:
+            scales = length_scales(
+                event_masses(self.matrix.indptr, self.matrix.indices, scaling[0]), scaling[1]
+            )
+        return Problem(
+            self.matrix, answers, len(class_weights), prior, None if (weights == 1).all() else weights, scales
+        )
+
+    def solve(self, problem: Problem, settings: Training, start: Weights | None, watch: Watcher) -> Solution:
+        return solve(
+            problem, settings.solver, tol=settings.tol, max_iter=settings.max_iter, start=start, watch=watch
+        )
+
+    def names(self, keys: Keys) -> list[str]:
+        if self.sites is None:
+            return [""] * len(keys)
+        tables = ((batch.table, batch.tags()) for batch in self.batches)
+        return name_sites(self.extractor, tables, keys, self.sites[self.extractor.vocabulary.find(keys)])
+
+    def word_tags(self) -> NDArray[np.uint8]:
+        return word_tags(self.extractor, self.labels, self.batches)
+
+
+def extract_features(
+    extractor: FeatureExtractor, examples: Examples, settings: Training, dev: Examples | None
+) -> TrainingSet:
+    """With no dev data, a part of the examples is held out if the settings need it."""
+    examples, aside = set_aside(extractor, settings, examples) if dev is None else (examples, None)
+    kept = list(make_batches(extractor, examples))
+    held = [] if aside is None else list(make_batches(extractor, aside))
+    multi_label = any(batch.label_bounds is not None for batch in kept + held)
+    labels = training_labels((label for batch in kept + held for label in batch.labels), multi_label)
+
+    extractor = extractor.fit_states(extractor.count_states(lambda: (batch.table for batch in kept)))
+    held_out, held_keys = None, traced_keys(extractor, ())
+    if held:
+        held_out = HeldOut.of(extractor, held, is_dev=False, trace=True)
+        extractor = extractor.fit_states(
+            extractor.states, extractor.count_states(lambda: (one.table for one in held))
+        )
+        # With `rare` or the like, their keys as new data differ from their keys as training data.
+        held_keys = traced_keys(extractor, held) if extractor.keys_depend_on_states else held_out.keys
+    extractor, matrix, sites = extractor.fit_transform(
+        chain(traced_keys(extractor, kept), held_keys), settings.min_count
+    )
+    warn_of_idle_entries(extractor)
+    if held_out is not None:
+        held_out = replace(
+            held_out, keys=[replace(keys, sites=keys.sites[:0].copy()) for keys in held_out.keys]
+        )
+    elif dev is not None:
+        held_out = HeldOut.of(extractor, list(make_batches(extractor, dev)), is_dev=True)
+
+    data = labelled(extractor, labels, matrix, kept + held)
+    scheme = choose_scheme(labels, count_transitions(data.batches, labels)) if kept[0].is_tagged else None
+    return replace(data, scheme=scheme, sites=sites, held_out=held_out)
+
+
+def traced_keys(extractor: FeatureExtractor, batches: Iterable[Batch]) -> Iterable[FeatureKeys]:
+    return stream_threads(lambda batch: extractor.extract(batch.table, batch.history(), trace=True), batches)
+
+
+def labelled(
+    extractor: FeatureExtractor, labels: tuple[Label, ...], matrix: BinaryMatrix, batches: Sequence[Batch]
+) -> TrainingSet:
+    """The matrix of these batches, with their labels and weights."""
+    targets = np.concatenate([batch.targets(labels) for batch in batches])
+    weights = np.concatenate([batch.weights for batch in batches])
+    return TrainingSet(extractor, labels, targets.ndim == 2, matrix, targets, weights, batches=batches)
+
+
+def word_tags(
+    extractor: FeatureExtractor, labels: Sequence[Label], batches: Iterable[Batch]
+) -> NDArray[np.uint8]:
+    """Those of several sets of batches combine by bitwise or."""
+    words = extractor.word_counts.keys
+    seen = np.zeros((len(words), len(labels)), np.bool_)
+    for batch in batches:
+        seen[np.searchsorted(words, batch.table.word_hashes)[batch.table.word_ids], batch.targets(labels)] = (
+            True
+        )
+    return np.packbits(seen, axis=1)
+
+
+def warn_of_idle_entries(extractor: FeatureExtractor) -> None:
+    idle = [
+        entry for entry, count in extractor.plan.entry_sizes(extractor.vocabulary.keys).items() if not count
+    ]
+    if idle:
+        warn(
+            f"The template{'s' * (len(idle) > 1)} {listing(map(repr, idle))} never fired in the training "
+            "data, or too seldom to reach min_count."
+        )
+
+
+def training_bytes(solver: str, n_events: int, n_firings: int, n_predicates: int, n_labels: int) -> int:
+    solving = bytes_needed(solver, n_events, n_firings, n_predicates, n_labels)
+    return solving + _BYTES_A_WEIGHT * n_predicates * n_labels
+
+
+def too_many_weights(data: TrainingData, needed: int, shortage: str) -> TextmaxentError:
+    sizes = data.extractor.plan.entry_sizes(data.extractor.vocabulary.keys)
+    largest = max(sizes, key=sizes.__getitem__)
+    return TextmaxentError(
+        f"Training needs about {readable_size(needed)} for {sum(sizes.values()):,} predicates × "
+        f"{len(data.labels):,} labels, {shortage}. The largest template is {largest!r}, with "
+        f"{sizes[largest]:,} predicates. Give it a higher min_count or remove it, and check that the label "
+        "column is the right one."
+    )
+
+
+@kernel()
+def add_pair_counts(
+    indptr: NDArray[np.int64],
+    indices: NDArray[np.int32],
+    labels: NDArray[np.int32],
+    weights: Floats,
+    counts: Floats,
+) -> None:
+    for event in range(len(labels)):
+        for at in range(indptr[event], indptr[event + 1]):
+            counts[indices[at], labels[event]] += weights[event]
+
+
+@kernel()
+def event_masses(
+    indptr: NDArray[np.int64], indices: NDArray[np.int32], variances: NDArray[np.float32]
+) -> Floats:
+    """Each event's summed variances."""
+    masses = np.zeros(len(indptr) - 1)
+    for event in range(len(masses)):
+        for at in range(indptr[event], indptr[event + 1]):
+            masses[event] += variances[indices[at]]
+    return masses

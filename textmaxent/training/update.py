@@ -1,0 +1,306 @@
+"""Continuing from a trained model, whose weights μ become the prior's mean.
+
+    J(w) = Σ_{new n} c_n · (−ln P(y_n|x_n)) + Σ_py k_p (w_py − μ_py)² / (2σ_p²)
+
+k_p is the stiffness for a predicate that the model had, and 1 for a new one. A predicate that fires in no new
+event stays at μ, so only the others are trained. Old predicates keep their variances and the model keeps its
+reference length, so a text that the update does not touch keeps its scores.
+
+An update seldom shows the labels in their true proportions, and training would explain that by tying every
+common word to the labels it does show. So while training, and only then, each label's bias is raised by
+
+    ln( (its count in the update + ε) / (its count in a fair sample of all data, of the same size, + ε) )
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmaxent.base.errors import TextmaxentError, listing, warn
+from textmaxent.base.examples import Examples
+from textmaxent.base.keys import Counts, Floats, Index, is_bias, running_total
+from textmaxent.features.attributes import WORDS, WordCounts
+from textmaxent.features.extractor import FeatureExtractor
+from textmaxent.model.decision import Decision
+from textmaxent.model.labels import Label, is_label_list, label_numbers, sorted_labels
+from textmaxent.model.model import Model
+from textmaxent.model.weights import SparseWeights
+from textmaxent.sequence.spans import scheme_of
+from textmaxent.templates.schema import Training
+from textmaxent.training.batches import Batch, make_batches
+from textmaxent.training.calibration import calibrate
+from textmaxent.training.fit import Observer
+from textmaxent.training.prior import (
+    base_scores,
+    class_weights,
+    prior_of,
+    training_range,
+    untrained_model,
+    weight_unit,
+)
+from textmaxent.training.pruning import without_idle_predicates
+from textmaxent.training.settings import complete
+from textmaxent.training.train import finished, train
+from textmaxent.training.training_set import HeldOut, TrainingSet, labelled, traced_keys
+
+# ε, by which a handful of examples is taken at face value.
+_SMOOTHING = 3.0
+# A handful of examples could not move stiff weights, so the default rises from 1 with their number.
+_EXAMPLES_A_UNIT_OF_STIFFNESS = 10
+_STIFFEST_BY_DEFAULT = 3.0
+
+
+@dataclass(frozen=True)
+class Revision:
+    """What to learn from."""
+
+    examples: Examples
+    replay: Examples | None = None
+    """Examples that the model has already learnt from: all of them, or a sample."""
+    dev: Examples | None = None
+
+
+def update(
+    model: Model,
+    revision: Revision,
+    stiffness: float | None = None,
+    settings: Training | None = None,
+    observe: Observer | None = None,
+) -> Model:
+    if stiffness is None:
+        stiffness = min(max(len(revision.examples) / _EXAMPLES_A_UNIT_OF_STIFFNESS, 1), _STIFFEST_BY_DEFAULT)
+    if isinstance(stiffness, bool) or not isinstance(stiffness, Real) or not 1e-3 <= stiffness <= 1e6:
+        raise TextmaxentError(f"The stiffness should be a number from 0.001 to 1,000,000, not {stiffness!r}.")
+    observe = observe or (lambda stage, progress: None)
+    settings = _update_settings(model, settings or model.record.settings)
+    model.table_maker  # noqa: B018  It warns if the tokeniser has changed.
+    observe("extracting features", None)
+    fresh = _batches(model, revision.examples, "new")
+    replayed = [] if revision.replay is None else _batches(model, revision.replay, "replayed")
+    held = [] if revision.dev is None else _batches(model, revision.dev, "dev")
+    data = _extracted(model, fresh, replayed, settings.min_count)
+    learnt = _all_totals(model, data, fresh)
+    _warn_of_absent_labels(model, data)
+
+    vocabulary, allowance = data.extractor.vocabulary, _allowance(data, learnt, settings)
+    old, bias = model.extractor.vocabulary.find(vocabulary.keys), is_bias(vocabulary.keys)
+    mean = model.weights_over(vocabulary, data.labels)
+    mean[bias] += allowance
+    if model.multi_label:
+        # A new label starts at its share of all examples: log odds of 0 would give it to every text.
+        is_new = label_numbers(model.labels, data.labels) < 0
+        mean[bias] += is_new * np.log((learnt[0] + 0.5) / (learnt[1] - learnt[0] + 0.5))
+    untrained = untrained_model(data, settings).deciding(reference_mass=model.decision.reference_mass)
+    untrained = replace(untrained, variances=np.where(old >= 0, model.variances[old], untrained.variances))
+    variances = untrained.variances.astype(np.float64) / np.where(old >= 0, stiffness, 1)
+    prior = replace(prior_of(untrained), variances=variances, mean=mean)
+    trained = train(
+        data.extractor,
+        replace(data, sites=None),
+        settings,
+        given_prior=(untrained, prior),
+        observe=lambda _, progress: observe("updating", progress),
+    )
+    weights = trained.weights_over(vocabulary, data.labels)
+    weights[bias] -= allowance
+    result = replace(
+        untrained, weights=SparseWeights.of(weights, model.record.pruned_below), record=trained.record
+    )
+
+    updated = replace(_merged(model, result, data), decision=_merged_decision(model, result, data, learnt))
+    updated = _with_record(updated, model, result, fresh).recording(label_counts=tuple(learnt[0].tolist()))
+    if held:
+        updated = calibrate(updated, HeldOut.of(updated.extractor, held, is_dev=True))
+    if (most := model.record.settings.max_features) and len(updated.weights.values) > most:
+        warn(
+            f"The updated model has {len(updated.weights.values):,} features, above its max_features of "
+            f"{most:,}. To keep within that, train again on all the data."
+        )
+    return updated
+
+
+def _update_settings(model: Model, settings: Training) -> Training:
+    """A model with no prior gets one, of the variance 1 that it stores, or nothing would hold its weights."""
+    changes: dict[str, Any] = {"patience": None, "prune": 0.0, "max_features": None}
+    changes |= {"prior": "flat", "variance": 1.0} if settings.prior == "none" else {}
+    if isinstance(settings.variance, float):  # The update's own weights are scaled to count as whole events.
+        unit = model.record.weight_unit
+        changes |= {"variance": settings.variance * unit, "l1": settings.l1 / unit}
+    return complete(settings.model_copy(update=changes), model.plan, has_dev=False)
+
+
+def _batches(model: Model, examples: Examples, name: str) -> list[Batch]:
+    """With weights that average 1 at least, since all small ones would leave the model as it is."""
+    has_lists = model.layout.task == "classify" and any(map(is_label_list, examples.labels or ()))
+    if has_lists and not model.multi_label:
+        raise TextmaxentError(
+            f"The {name} data has lists of labels, but the model gives one label an example."
+        )
+    if model.multi_label and not has_lists:
+        examples = replace(examples, labels=[[label] for label in examples.labels or ()])
+    batches = list(make_batches(model.extractor, examples))
+    if not sum(len(batch.weights) for batch in batches):
+        raise TextmaxentError(f"The {name} data has no example with both a label and a weight above 0.")
+    model.extractor.check(batches[0].table)
+    weights = np.concatenate([batch.weights for batch in batches])
+    unit = weight_unit(weights.sum(), len(weights))
+    return [replace(batch, weights=batch.weights / unit) for batch in batches]
+
+
+def _extracted(model: Model, fresh: list[Batch], replayed: list[Batch], min_count: int) -> TrainingSet:
+    """With all labels and words, and the predicates that fire in the update's events."""
+    found = list({label for batch in fresh + replayed for label in batch.labels})
+    added = [label for label, at in zip(found, label_numbers(model.labels, found), strict=True) if at < 0]
+    labels = sorted_labels([*model.labels, *added])
+    extractor = _with_new_states(model.extractor, fresh, replayed)
+    extractor, matrix, sites = extractor.fit_transform(traced_keys(extractor, fresh + replayed), min_count)
+    data = labelled(extractor, labels, matrix, fresh + replayed)
+    return replace(data, scheme=model.scheme and scheme_of(labels), sites=sites)
+
+
+def _with_new_states(old: FeatureExtractor, fresh: list[Batch], replayed: list[Batch]) -> FeatureExtractor:
+    extractor = old.fit_states(old.states, old.count_states(lambda: (batch.table for batch in fresh)))
+    if WORDS not in old.states:
+        return extractor
+    # Replayed words have been counted already, but the tag dictionary needs a row for each.
+    listed = WordCounts.total(WordCounts.of(batch.table) for batch in replayed).seen.keys
+    unseen = listed[extractor.word_counts.look_up(listed) == 0]
+    words = Counts.total([extractor.word_counts, Counts(unseen, np.ones(len(unseen), np.int64))])
+    return extractor.having(states={**extractor.states, WORDS: WordCounts(words)})
+
+
+def _all_totals(model: Model, data: TrainingSet, fresh: Sequence[Batch]) -> tuple[Floats, float]:
+    """As `TrainingSet.totals`, over old and new data. Replayed events come last, and count only once."""
+    n_fresh = sum(len(batch.weights) for batch in fresh)
+    counts, total = replace(data, targets=data.targets[:n_fresh], weights=data.weights[:n_fresh]).totals()
+    counts[label_numbers(data.labels, model.labels)] += model.record.label_counts
+    return counts, total + max(model.record.events, *model.record.label_counts)
+
+
+def _allowance(data: TrainingSet, learnt: tuple[Floats, float], settings: Training) -> Floats:
+    """What is added to each label's bias during training."""
+
+    def excess(shown: Floats, fair: Floats) -> Floats:
+        return np.log((shown + _SMOOTHING) / (fair + _SMOOTHING))
+
+    shown, total = data.totals()
+    if not data.multi_label:
+        shown, fair = (one * class_weights(settings, data.labels, one) for one in (shown, learnt[0]))
+        return excess(shown, fair * shown.sum() / fair.sum())
+    if settings.class_weight == "balanced":
+        return np.zeros_like(shown)
+    fair = learnt[0] * total / learnt[1]
+    return excess(shown, fair) - excess(total - shown, total - fair)
+
+
+def _warn_of_absent_labels(model: Model, data: TrainingSet) -> None:
+    absent = [label for label, total in zip(data.labels, data.totals()[0], strict=True) if not total]
+    if absent:
+        warn(
+            f"The update has no example of {len(absent):,} of the model's {len(model.labels):,} labels "
+            f"({listing(absent, 5)}), so the model will give them less often. Replay the old examples if you "
+            "have them (--replay), and score the result on old test data."
+        )
+
+
+def _merged(model: Model, result: Model, data: TrainingSet) -> Model:
+    """The trained rows, with the old model's rows for all other predicates."""
+    old, active, labels = model.extractor.vocabulary, result.extractor.vocabulary, result.labels
+    keys = np.union1d(old.keys, active.keys)
+    old_rows, new_rows = np.searchsorted(keys, old.keys), np.searchsorted(keys, active.keys)
+    columns, trained = label_numbers(labels, model.labels), result.weights
+    stays = (active.find(old.keys) < 0)[model.weights.rows()]
+    rows = np.concatenate([old_rows[model.weights.rows()[stays]], new_rows[trained.rows()]])
+    order = np.argsort(rows, kind="stable")
+    weights = SparseWeights(
+        running_total(np.bincount(rows, minlength=len(keys))),
+        np.concatenate([columns[model.weights.labels[stays]].astype(np.uint16), trained.labels])[order],
+        np.concatenate([model.weights.values[stays], trained.values])[order],
+    )
+    variances = np.empty(len(keys), np.float32)
+    variances[new_rows], variances[old_rows] = result.variances, model.variances
+    extractor = result.extractor.having(vocabulary=Index.of(keys))
+    merged = Model(extractor, labels, model.multi_label, result.scheme, weights, variances, model.decision)
+    merged = without_idle_predicates(merged).recording(predicates=model.plan.entry_sizes(keys))
+    if len(model.seen_pairs):
+        seen = _spread_bits(model.seen_pairs, old_rows, columns, (len(keys), len(labels)))
+        seen[new_rows] |= result.seen_pairs
+        merged = replace(merged, seen_pairs=seen)
+    if model.record.settings.tag_dictionary:
+        words = extractor.word_counts.keys
+        rows = np.searchsorted(words, model.extractor.word_counts.keys)
+        tags = _spread_bits(model.word_tags, rows, columns, (len(words), len(labels)))
+        merged = replace(merged, word_tags=tags | data.word_tags())
+
+    keys, has_weight = merged.extractor.vocabulary.keys, np.diff(merged.weights.indptr) > 0
+    # A new predicate has the id −1 in the old model.
+    names = np.where(has_weight, np.array([*model.names(), ""], object)[old.find(keys)], "")
+    unnamed = has_weight & (names == "") & (active.find(keys) >= 0)
+    names[unnamed] = data.names(keys[unnamed])
+    return finished(merged, names.tolist())
+
+
+def _spread_bits(
+    bits: NDArray[np.uint8], rows: NDArray[np.int64], columns: NDArray[np.int32], shape: tuple[int, int]
+) -> NDArray[np.uint8]:
+    """A packed matrix, set into these rows and columns of a larger one."""
+    spread = np.zeros(shape, np.bool_)
+    spread[rows[:, None], columns] = np.unpackbits(bits, axis=1, count=len(columns))
+    return np.packbits(spread, axis=1)
+
+
+def _merged_decision(
+    model: Model, result: Model, data: TrainingSet, learnt: tuple[Floats, float]
+) -> Decision:
+    """The model's own, extended to the new labels and to texts like the new ones."""
+    old, labels = model.decision, result.labels
+
+    def extended(by_label: tuple[float, ...], for_new: Callable[[Any], Any]) -> tuple[float, ...]:
+        places = label_numbers(model.labels, labels)
+        return (
+            tuple(by_label[at] if at >= 0 else float(for_new(by_label)) for at in places) if by_label else ()
+        )
+
+    changes: dict[str, Any] = {
+        "thresholds": extended(old.thresholds, np.median),
+        "usual_familiarity": extended(old.usual_familiarity, min),
+    }
+    if old.base_scores:
+        changes["base_scores"] = base_scores(result.record.settings, labels, model.multi_label, *learnt)
+        new = training_range(data, result.variances)
+        changes["least_mass"] = min(old.least_mass, new["least_mass"])
+        changes["most_predicates"] = max(old.most_predicates or 1, new["most_predicates"])
+    return old.model_copy(update=changes)
+
+
+def _with_record(updated: Model, model: Model, result: Model, fresh: Sequence[Batch]) -> Model:
+    before = model.record
+    untouched = result.extractor.vocabulary.find(model.extractor.vocabulary.keys) < 0
+    record = before.model_copy(
+        update={
+            "examples": before.examples + sum(batch.table.n_examples for batch in fresh),
+            "events": before.events + sum(len(batch.weights) for batch in fresh),
+            "predicates": {
+                entry: max(count, before.predicates[entry])
+                for entry, count in updated.record.predicates.items()
+            },
+            "trained_features": result.record.trained_features
+            + int(np.diff(model.weights.indptr)[untouched].sum()),
+            "objective_history": result.record.objective_history,
+            "stop_reason": result.record.stop_reason,
+            "held_out": None,
+            "versions": updated.record.versions,
+            "updates": before.updates + 1,
+            "indicator_columns": _indicator_columns(before.indicator_columns, updated.labels),
+        }
+    )
+    return replace(updated, record=record)
+
+
+def _indicator_columns(width: int, labels: Sequence[Label]) -> int:
+    are_columns = width and all(type(label) is int and label >= 0 for label in labels)
+    return max(width, int(labels[-1]) + 1) if are_columns else 0
