@@ -46,7 +46,7 @@ def run(rows: Sequence[str] = ROWS, limit: float = _DEFAULT_LIMIT, plot: Path = 
     if lines:
         print(f"Seconds until J is within {_GAP:.0%} of its optimum, and the ratio to scikit-learn's:\n")
         memory = [f"{name}, MB" for name in ["scikit-learn", *_RACED]]
-        print_table(["Matrix", "BinaryMatrix × predicates × labels", "scikit-learn", *_RACED, *memory], lines)
+        print_table(["Matrix", "Events × predicates × labels", "scikit-learn", *_RACED, *memory], lines)
         _draw(curves, plot)
     for name, table in [("default-fit", _default_fit), ("nltk", _nltk), ("growth", _growth)]:
         if name in rows:

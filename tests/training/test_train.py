@@ -146,7 +146,7 @@ def test_flattening_is_found_where_evidence_is_overcounted_and_only_there():
         return calibrated(Decision(), evidence, held, flattens=True, has_seen_pairs=False).flattening
 
     assert flattening(scores) == 0
-    assert flattening(scores * Decision(flattened_by="lead").spreads(scores)[:, None]) == 0.5
+    assert flattening(scores * Decision(flattened_by="lead").spreads(scores, np.ones(5000))[:, None]) == 0.5
 
 
 def test_a_flattened_model_keeps_its_answers_and_explains_them(classifier, tmp_path):

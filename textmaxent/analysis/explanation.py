@@ -182,8 +182,11 @@ def _account(
     extracted = FeatureKeys(np.array([0, len(keys)]), keys, np.empty((0, 3), np.int32), counts)
     evidence, (predicates, chances) = model.evidence(extracted), model.look_up(extracted)
     decision = model.decision
-    (scores,), (trust,) = decision.scores(evidence), decision.trust(evidence).tolist()
-    factors = decision.factors(evidence) * trust * (chances if len(chances) else 1)
+    (scores,), (factor, trust) = (
+        decision.scores(evidence),
+        np.ravel(decision.factors_and_trust(evidence)).tolist(),
+    )
+    factors = factor * trust * (chances.astype(np.float64) if len(chances) else 1)
     probabilities = as_probabilities(model, scores[None])[0]
     # A tagger's real rival is found by marginals: the search may not be allowed the second-best score.
     ranked = np.lexsort((-scores,) if marginals is None else (-scores, -marginals)).tolist()

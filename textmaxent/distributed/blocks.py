@@ -46,7 +46,8 @@ class MatrixPartition:
     ) -> "MatrixPartition":
         def block(batch: Batch) -> _Block:
             matrix = extractor.transform(extractor.extract(batch.table, batch.history()))
-            return matrix, batch.targets(labels), batch.weights
+            # A copy, because a view would keep its batch mapped.
+            return matrix, batch.targets(labels), batch.weights.copy()
 
         blocks = map_batches(block, tokens, tokens.memory_limit, reserved)
         store = Store(room(tokens.memory_limit, 0.4, reserved), blocks)

@@ -22,6 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
+from textmaxent.base.jit import kernel
 from textmaxent.base.keys import Floats
 
 _Share = Annotated[float, Field(ge=0, le=1)]
@@ -93,54 +94,88 @@ class Decision(BaseModel):
         return self.model_copy(update=changes | {"least_mass": min(self.least_mass, fitted.least_mass)})
 
     def scores(self, evidence: Evidence) -> Floats:
-        factors, trust = self.factors(evidence), self.trust(evidence)
+        factors, trust = self.factors_and_trust(evidence)
         scores = evidence.sums * (factors * trust)[:, None]
-        return scores + self.intercepts(trust) if self.offset or trust.min(initial=1) < 1 else scores
+        if self.offset or trust.min(initial=1) < 1:
+            scores += trust[:, None] * self.offset + (1 - trust[:, None]) * np.array(self.base_scores or 0.0)
+        return scores
 
-    def factors(self, evidence: Evidence) -> Floats:
-        """s · φ · f / T."""
-        if self.reference_mass is None:
-            factors = np.ones(len(evidence.sums))
-        else:
+    def factors_and_trust(self, evidence: Evidence) -> tuple[Floats, Floats]:
+        """s · φ · f / T, and λ."""
+        factors, trust = np.ones((2, len(evidence.sums)))
+        if self.reference_mass is not None:
             factors = length_scales(evidence.masses, self.reference_mass)
+            if self.base_scores:
+                ranges = (self.reference_mass, float(self.least_mass), float(self.least_coverage))
+                _set_trust(trust, evidence.net_masses, evidence.fired, evidence.known, *ranges)
         if self.usual_familiarity:
-            usual = np.take(self.usual_familiarity, evidence.sums.argmax(axis=1))
-            factors *= np.minimum(evidence.familiar / evidence.fired / usual, 1) ** self.familiarity_power
-            # A few common words are all familiar, and length scaling has just enlarged them.
-            factors *= _ramp(evidence.net_masses, self.least_mass) ** 2
+            usual, least_mass = np.array(self.usual_familiarity), float(self.least_mass)
+            found = (evidence.sums, evidence.net_masses, evidence.fired, evidence.familiar)
+            _apply_familiarity(factors, *found, usual, float(self.familiarity_power), least_mass)
         if self.flattening:
-            spreads = self.spreads(evidence.sums * factors[:, None]) / self.typical_spread
+            spreads = self.spreads(evidence.sums, factors) / self.typical_spread
             factors *= np.maximum(spreads, _FLATTENING_FLOORS[self.flattened_by]) ** -self.flattening
-        return factors / self.temperature
+        return factors / self.temperature, trust
 
-    def spreads(self, scores: Floats) -> Floats:
-        """How far apart each event's scores lie: the best one's lead over the mean of the others' odds."""
-        if self.flattened_by == "spread":
-            return scores.std(axis=1)
-        ranked = np.partition(scores, -2, axis=1)
-        second = ranked[:, -2]
-        return ranked[:, -1] - second - np.log(np.exp(ranked[:, :-1] - second[:, None]).mean(axis=1))
-
-    def trust(self, evidence: Evidence) -> Floats:
-        """λ."""
-        if not self.base_scores or self.reference_mass is None:
-            return np.ones(len(evidence.sums))
-        masses = evidence.net_masses
-        trust = _ramp(masses, self.least_mass * _TRUSTED_SHARE_OF_LEAST_MASS)
-        if self.least_coverage:
-            # Gibberish holds a few known pieces by chance. Solid evidence counts whatever stands beside it.
-            is_known = _ramp(2 * evidence.coverage() - self.least_coverage, self.least_coverage)
-            trust *= np.maximum(is_known, _ramp(masses, self.reference_mass * _SOLID_SHARE_OF_MASS) ** 2)
-        return trust
-
-    def intercepts(self, trust: Floats) -> Floats:
-        """λ · b + (1 − λ) · r."""
-        return trust[:, None] * self.offset + (1 - trust[:, None]) * np.array(self.base_scores or 0.0)
+    def spreads(self, sums: Floats, factors: Floats) -> Floats:
+        """How far apart each event's sums lie, once they are multiplied by its factor."""
+        return sums.std(axis=1) * factors if self.flattened_by == "spread" else _leads(sums, factors)
 
 
-def _ramp(values: Floats, full: float) -> Floats:
-    """Rises from 0 to 1 as the values rise to `full`."""
-    return np.minimum(np.maximum(values, 0) / full, 1) if full else np.ones(len(values))
+@kernel()
+def _set_trust(
+    trust: Floats,
+    masses: Floats,
+    fired: Floats,
+    known: Floats,
+    reference_mass: float,
+    least_mass: float,
+    least_coverage: float,
+) -> None:
+    for event, mass in enumerate(masses):
+        coverage = 1 - (fired[event] - known[event]) / max(fired[event] - 1, 1)
+        is_known = _ramp(2 * coverage - least_coverage, least_coverage)
+        # Gibberish holds a few known pieces by chance. Solid evidence counts whatever stands beside it.
+        is_solid = _ramp(mass, reference_mass * _SOLID_SHARE_OF_MASS) ** 2
+        trust[event] = _ramp(mass, least_mass * _TRUSTED_SHARE_OF_LEAST_MASS) * max(is_known, is_solid)
+
+
+@kernel()
+def _apply_familiarity(
+    factors: Floats,
+    sums: Floats,
+    masses: Floats,
+    fired: Floats,
+    familiar: Floats,
+    usual: Floats,
+    power: float,
+    least_mass: float,
+) -> None:
+    for event, mass in enumerate(masses):
+        factors[event] *= _ramp(familiar[event] / fired[event], usual[sums[event].argmax()]) ** power
+        # A few common words are all familiar, and length scaling has just enlarged them.
+        factors[event] *= _ramp(mass, least_mass) ** 2
+
+
+@kernel()
+def _leads(sums: Floats, factors: Floats) -> Floats:
+    """The best label's log odds against the mean of the others."""
+    leads = np.empty(len(sums))
+    for event in range(len(sums)):
+        row, factor = sums[event], factors[event]
+        best, second, others = row.argmax(), -np.inf, 0.0
+        for label in range(len(row)):
+            second = second if label == best else max(second, row[label])
+        for label in range(len(row)):
+            others += 0.0 if label == best else np.exp((row[label] - second) * factor)
+        leads[event] = (row[best] - second) * factor - np.log(others / (len(row) - 1))
+    return leads
+
+
+@kernel()
+def _ramp(value: float, full: float) -> float:
+    """Rises from 0 to 1 as the value rises to `full`."""
+    return min(max(value, 0.0) / full, 1.0) if full else 1.0
 
 
 def length_scales(masses: Floats, reference: float) -> Floats:

@@ -159,7 +159,7 @@ def calibrated(
 
 
 def _tempered(decision: Decision, evidence: Evidence, held: Scored) -> Scored:
-    return replace(held, scores=evidence.sums * decision.factors(evidence)[:, None])
+    return replace(held, scores=evidence.sums * decision.factors_and_trust(evidence)[0][:, None])
 
 
 def _usual_familiarity(evidence: Evidence) -> tuple[float, ...]:
@@ -176,7 +176,7 @@ def _usual_familiarity(evidence: Evidence) -> tuple[float, ...]:
 
 
 def _flattened(decision: Decision, evidence: Evidence, held: Scored) -> Decision:
-    typical = np.median(decision.spreads(_tempered(decision, evidence, held).scores))
+    typical = np.median(decision.spreads(evidence.sums, decision.factors_and_trust(evidence)[0]))
     decision = decision.model_copy(update={"typical_spread": max(float(f"{typical:.4g}"), 1e-6)})
     return min(
         (decision.model_copy(update={"flattening": flattening}) for flattening in _FLATTENINGS),
