@@ -1,1 +1,1 @@
-"""Plan and token table → sparse events, their index and their readable names."""
+"""Tokens → attributes → predicates → a binary matrix. Start at `extractor.py`."""

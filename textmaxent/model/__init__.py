@@ -1,1 +1,1 @@
-"""The fitted bundle, the one training path and the model file."""
+"""The fitted model, its answers and its file."""

@@ -1,1 +1,1 @@
-"""YAML → checked schema → compiled plan."""
+"""YAML → a checked template."""

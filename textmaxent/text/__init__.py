@@ -1,1 +1,1 @@
-"""spaCy tokens → integer columns."""
+"""Raw text → tokens and sentences."""
