@@ -32,18 +32,21 @@ def ablate(
         n_folds = USUAL_FOLDS
     whole: list[Trial] = []
     without: dict[str, list[Trial]] = defaultdict(list)
-    for fold, (kept, aside) in enumerate(splits(extractor, examples, dev, n_folds), 1):
-        where = f"fold {fold} of {n_folds}, " if n_folds else ""
-        if settings.variance == "auto":
-            chosen = train(extractor, kept, settings, dev, observe=as_step(observe, "choosing the variance"))
-            settings = settings.model_copy(update={"variance": chosen.record.settings.variance})
-        split = Split(extractor, settings, kept, aside)
-        trial, full = split.run(settings, as_step(observe, f"{where}with every template"))
-        whole.append(trial)
-        owners = plan.entry_numbers(split.data.extractor.vocabulary.keys)
-        for number, entry in enumerate(plan.entries[1:], 1):
-            step, stays = as_step(observe, f"{where}without {entry}"), owners != number
-            without[entry].append(trial if stays.all() else split.run(settings, step, stays, full)[0])
+    with extractor.remembering():
+        for fold, (kept, aside) in enumerate(splits(extractor, examples, dev, n_folds), 1):
+            where = f"fold {fold} of {n_folds}, " if n_folds else ""
+            if settings.variance == "auto":
+                chosen = train(
+                    extractor, kept, settings, dev, observe=as_step(observe, "choosing the variance")
+                )
+                settings = settings.model_copy(update={"variance": chosen.record.settings.variance})
+            split = Split(extractor, settings, kept, aside)
+            trial, full = split.run(settings, as_step(observe, f"{where}with every template"))
+            whole.append(trial)
+            owners = plan.entry_numbers(split.data.extractor.vocabulary.keys)
+            for number, entry in enumerate(plan.entries[1:], 1):
+                step, stays = as_step(observe, f"{where}without {entry}"), owners != number
+                without[entry].append(trial if stays.all() else split.run(settings, step, stays, full)[0])
 
     baseline = Trial.join(whole)
     rows = [

@@ -3,25 +3,29 @@
     score(y) = Σ_{p fires} w_py · a  +  c_y
 
 a and c come from the model's decision, so the weights shown are those that made the probability.
+The encoder's predicates are one contribution, which `occlusion` shares out among the words.
 A tagger's score is that of one token, given the tags that the search chose before it.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import accumulate, chain
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from textmaxent.analysis.inspection import label_number
+from textmaxent.analysis.occlusion import summing_to, token_losses
 from textmaxent.analysis.rendering import render
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
-from textmaxent.base.keys import Floats
+from textmaxent.base.keys import Floats, hash_strings
 from textmaxent.features.extraction import FeatureKeys
 from textmaxent.features.names import Predicate, list_predicates
 from textmaxent.features.rules import BIAS
+from textmaxent.features.table import TokenTable
 from textmaxent.model.classifying import as_probabilities
 from textmaxent.model.labels import Label, label_numbers
 from textmaxent.model.model import Model
@@ -29,6 +33,9 @@ from textmaxent.model.raw_text import as_sentences
 from textmaxent.model.tagging import Search, best_tags, tag_marginals
 
 _MOST_IN_REPR = 8
+_ENCODER = "encoder"
+_MOST_NEIGHBOURHOODS_NAMED = 2
+_SHARE_OF_MAIN_CAUSE = 0.25
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,7 @@ class Token:
     text: str
     column: str
     lead: float = 0.0
-    """Its share of the label's lead. A contribution is split evenly among its tokens."""
+    """Its share of the label's lead. Each contribution but the encoder's is split evenly."""
     tag: Label | None = None
 
 
@@ -108,6 +115,14 @@ class Explanation:
         return render("notebook.html", explanation=self)
 
 
+class _Event(NamedTuple):
+    table: TokenTable
+    """Of its one example."""
+    texts: list[Any]
+    tags: Sequence[str] = ()
+    token: int | None = None
+
+
 def explain(
     model: Model,
     example: Examples,
@@ -131,8 +146,8 @@ def explain(
         for column in model.layout.texts
         for text in model.table_maker.tokens_as_given(example.inputs[column][0])
     ]
-    (fired,) = list_predicates(model.extractor, table)
-    return _account(model, fired, tokens, starts, wanted, rival)
+    event = _Event(table, [example.inputs[column][0] for column in model.layout.texts])
+    return _account(model, event, tokens, starts, wanted, rival)
 
 
 def _explain_token(
@@ -155,10 +170,10 @@ def _explain_token(
     sentence = int(np.searchsorted(starts, token, side="right")) - 1
     place = token - starts[sentence]
     table = model.table_maker.table(sentences.take([sentence]))
-    events = list_predicates(model.extractor, table, list(map(str, tags[sentence])))
+    event = _Event(table, [words[sentence]], list(map(str, tags[sentence])), place)
     tokens = [Token(text, column, tag=tag) for text, tag in zip(chain(*words), chain(*tags), strict=True)]
     wanted = int(chosen[token]) if wanted is None else wanted
-    found = _account(model, events[place], tokens, [starts[sentence]], wanted, rival, marginals[token])
+    found = _account(model, event, tokens, [starts[sentence]], wanted, rival, marginals[token])
     return replace(
         found,
         token=int(token),
@@ -169,7 +184,7 @@ def _explain_token(
 
 def _account(
     model: Model,
-    fired: list[Predicate],
+    event: _Event,
     tokens: list[Token],
     starts: Sequence[int],
     wanted: int | None,
@@ -177,6 +192,7 @@ def _account(
     marginals: Floats | None = None,
 ) -> Explanation:
     """`starts` says where each text column begins among the `tokens`."""
+    (fired,) = list_predicates(model.extractor, event.table, event.tags, event.token or 0)
     keys = np.array([predicate.key for predicate in fired], np.uint64)
     counts = np.array([predicate.count for predicate in fired], np.int32)
     extracted = FeatureKeys(np.array([0, len(keys)]), keys, np.empty((0, 3), np.int32), counts)
@@ -201,8 +217,8 @@ def _account(
     weights = model.weights.dense(predicates, len(model.labels))
     own = weights[:, wanted].astype(np.float64) * factors
     other = np.zeros_like(own) if rival is None else weights[:, rival].astype(np.float64) * factors
-    parts = []
-    for at in np.flatnonzero((own != 0) | (other != 0)).tolist():
+    parts, has_weight, is_encoded = [], (own != 0) | (other != 0), model.plan.is_encoded(keys)
+    for at in np.flatnonzero(has_weight & ~is_encoded).tolist():
         predicate, rule = fired[at], model.plan.rules[fired[at].rule]
         read = tuple(starts[rule.source] + token for token in predicate.tokens)
         words = tuple(tokens[token].text for token in read)
@@ -212,7 +228,6 @@ def _account(
                 rule.entry, predicate.value, float(own[at]), float(other[at]), expression, words, read
             )
         )
-    unweighted = len(fired) - len(parts)
     if offset := decision.offset * trust:
         parts.append(Contribution(BIAS, "calibration", offset, 0.0 if rival is None else offset, BIAS))
     if trust < 1:
@@ -224,6 +239,14 @@ def _account(
     for part in parts:
         for token in part.tokens:
             leads[token] += part.lead / len(part.tokens)
+    if len(encoded := np.flatnonzero(has_weight & is_encoded)):
+        sides = (wanted,) if rival is None else (wanted, rival)
+        shares = _encoder_shares(model, event, sides, float((own - other)[encoded].sum()))
+        for token, share in enumerate(shares.tolist(), starts[0]):
+            leads[token] += share
+        own_part = _encoder_part(model, [fired[at] for at in encoded], own[encoded], other[encoded])
+        read = tuple(starts[0] + at for at in _main_causes(shares * np.sign(own_part.lead)))
+        parts.append(replace(own_part, words=tuple(tokens[token].text for token in read), tokens=read))
     return Explanation(
         model.labels[wanted],
         float(probabilities[wanted]),
@@ -233,6 +256,39 @@ def _account(
         else RunnerUp(model.labels[rival], float(probabilities[rival]), float(scores[rival])),
         tuple(sorted(parts, key=lambda part: -abs(part.lead))),
         tuple(replace(token, lead=lead) for token, lead in zip(tokens, leads, strict=True)),
-        unweighted,
+        int((~has_weight).sum()),
         model.decision.thresholds[wanted] if model.multi_label else None,
     )
+
+
+def _encoder_part(model: Model, fired: list[Predicate], own: Floats, other: Floats) -> Contribution:
+    """It is named by the neighbourhoods that did most for the side that it favours."""
+    plan, leads = model.plan, (own - other) * np.sign((own - other).sum())
+    by_name: Counter[str] = Counter()
+    for predicate, lead in zip(fired, leads.tolist(), strict=True):
+        if not plan.rules[predicate.rule].reads_dimensions:
+            by_name[predicate.value] += lead
+    names = [name for name, lead in by_name.most_common(_MOST_NEIGHBOURHOODS_NAMED) if lead > 0]
+    value = f"near {'; '.join(names)}" if names else "its vector"
+    read = (found.name for predicate in fired for found in plan.rules[predicate.rule].encoded)
+    expression = ", ".join(dict.fromkeys(read))
+    return Contribution(_ENCODER, value, float(own.sum()), float(other.sum()), expression)
+
+
+def _encoder_shares(model: Model, event: _Event, sides: tuple[int, ...], total: float) -> Floats:
+    """For each token of the event's table. `sides` are the label and its rival."""
+    history, place, signs = hash_strings(event.tags), event.token or 0, np.array([1.0, -1.0])[: len(sides)]
+
+    def lead(table: TokenTable) -> float:
+        extracted = model.extractor.extract(table, history)
+        keys = extracted.keys[extracted.indptr[place] : extracted.indptr[place + 1]]
+        predicates = model.extractor.vocabulary.find(keys[model.plan.is_encoded(keys)])
+        return float((model.weights.dense(predicates, len(model.labels))[:, sides] @ signs).sum())
+
+    return summing_to(total, token_losses(model.table_maker, event.table, event.texts, event.token, lead))
+
+
+def _main_causes(shares: Floats) -> list[int]:
+    """Largest first."""
+    ranked = np.argsort(-shares, kind="stable")
+    return ranked[shares[ranked] > _SHARE_OF_MAIN_CAUSE * shares.max(initial=0)].tolist()

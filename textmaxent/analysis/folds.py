@@ -48,14 +48,15 @@ def cross_validate(
 ) -> dict[str, Any]:
     """The scores of all folds' answers together. Each fold is trained in full, calibration included."""
     parts = []
-    for number, (kept, aside) in enumerate(split_folds(extractor, examples, n_folds), 1):
-        try:
-            model = train(
-                extractor, kept, settings, dev, observe=as_step(observe, f"fold {number} of {n_folds}")
-            )
-        except TextmaxentError as error:
-            raise TextmaxentError(f"In fold {number} of {n_folds}: {error}") from None
-        parts.append(predict_labelled(model, aside))
+    with extractor.remembering():
+        for number, (kept, aside) in enumerate(split_folds(extractor, examples, n_folds), 1):
+            try:
+                model = train(
+                    extractor, kept, settings, dev, observe=as_step(observe, f"fold {number} of {n_folds}")
+                )
+            except TextmaxentError as error:
+                raise TextmaxentError(f"In fold {number} of {n_folds}: {error}") from None
+            parts.append(predict_labelled(model, aside))
     return {
         "folds": n_folds,
         "fold_scores": [primary_metric(part).score for part in parts],

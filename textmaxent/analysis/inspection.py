@@ -57,14 +57,15 @@ def template_sizes(model: Model) -> list[dict[str, Any]]:
 def strongest_features(
     model: Model, top: int, labels: Sequence[Any] | None = None
 ) -> dict[str, list[dict[str, Any]]]:
-    """The largest weights in favour of each label, apart from its bias."""
+    """The largest weights in favour of each label, apart from its bias and an encoder's dimensions."""
     if top < 0:
         raise TextmaxentError(f"The number of features to list should be 0 or more, not {top}.")
     weights, names, rows = model.weights, model.names(), model.weights.rows()
     rules = model.plan.rule_numbers(model.extractor.vocabulary.keys)
+    is_listed = np.array([bool(rule.atoms) and not rule.reads_dimensions for rule in model.plan.rules])
     strongest: dict[str, list[dict[str, Any]]] = {}
     for label, places in _weights_by_label(model, labels):
-        places = places[(weights.values[places] > 0) & (rules[rows[places]] > 0)][:top]
+        places = places[(weights.values[places] > 0) & is_listed[rules[rows[places]]]][:top]
         strongest[str(label)] = [
             {
                 "template": model.plan.rules[rules[row]].entry,

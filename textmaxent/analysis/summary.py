@@ -55,9 +55,10 @@ def setup_summary(template: str | None, origin: Mapping[str, Any] | None) -> dic
 
 def training_summary(model: "Model") -> dict[str, Any]:
     """The object that `train --json` prints."""
-    record = model.record
+    record, source = model.record, model.extractor.source
     return {
         "template": record.template,
+        "encoder": source and source.record.model_dump(include={"name", "revision", "checksum"}),
         "task": model.layout.task,
         "examples": record.examples,
         "events": record.events,
@@ -118,7 +119,9 @@ def comparison_rows(comparison: Mapping[str, Any]) -> list[tuple[str, Any]]:
 
 def summary_rows(summary: Mapping[str, Any]) -> list[tuple[str, Any]]:
     variance = "" if summary["variance"] is None else f", variance {summary['variance']:g}"
+    encoder = summary["encoder"]
     rows = [
+        *([("encoder", f"{encoder['name']} {encoder['revision'][:12]}".strip())] if encoder else []),
         ("examples", summary["examples"]),
         ("labels", summary["labels"]),
         ("predicates", summary["predicates"]),

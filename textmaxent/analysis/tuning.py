@@ -64,7 +64,8 @@ def tune(
     given = None if variances is None else _checked("variance", variances)
     n_folds = DEFAULT_FOLDS if dev is None and n_folds is None else n_folds
     lowest = settings.model_copy(update={"min_count": min(*cutoffs, settings.min_count)})
-    folds = [Split(extractor, lowest, *parts) for parts in splits(extractor, examples, dev, n_folds)]
+    with extractor.remembering():
+        folds = [Split(extractor, lowest, *parts) for parts in splits(extractor, examples, dev, n_folds)]
 
     own = _GridPoint(settings.min_count, _own_variance(folds[0], settings))
     first = given or [_stepped(own.variance, step) for step in _FIRST_STEPS]
@@ -162,6 +163,8 @@ def write_tuned(
     content = base.content() if isinstance(source, Mapping) else {"extends": _reference(source, Path(path))}
     if used.template.language != base.language:
         content["language"] = used.template.language
+    if used.template.encoder != base.encoder:
+        content["encoder"] = _encoder_reference(str(used.template.encoder), Path(path))
     if used.layout.task == "tag" and used.layout.header:
         content["label_column"] = used.layout.label
     inherited = base.training.model_dump(exclude_unset=True)
@@ -181,4 +184,13 @@ def _reference(source: str | os.PathLike[str], written: Path) -> str:
     found = find_template(source)
     if shipped_templates().get(str(source)) == found:
         return str(source)
-    return Path(os.path.relpath(found.resolve(), written.parent.resolve())).as_posix()
+    return _relative(found, written)
+
+
+def _encoder_reference(name: str, written: Path) -> str:
+    path = Path(name).expanduser()
+    return _relative(path, written) if path.exists() else name
+
+
+def _relative(path: Path, written: Path) -> str:
+    return Path(os.path.relpath(path.resolve(), written.parent.resolve())).as_posix()

@@ -10,6 +10,7 @@ from textmaxent.cli.options import (
     Data,
     DataOptions,
     Dev,
+    EncoderName,
     Language,
     TemplateName,
     TrainingOptions,
@@ -29,6 +30,7 @@ def ablate(
         Option(metavar="K", help="Cross-validate. Default: score one fifth, or 5 folds of small data."),
     ] = None,
     dev: Dev = None,
+    encoder: EncoderName = None,
     language: Language = None,
     weight_column: WeightColumn = None,
     as_json: AsJson = False,
@@ -37,7 +39,7 @@ def ablate(
     from textmaxent.analysis import ablation
 
     prepared, examples, held = read_experiment(
-        data, dev, template, language, weight_column, training, reading
+        data, dev, template, encoder, language, weight_column, training, reading
     )
     with watching_steps() as observe:
         found = ablation.ablate(prepared.extractor, prepared.settings, examples, held, folds, observe)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from textmaxent.cli.options import AsJson, Beam, Data, DataOptions, ModelPath
+from textmaxent.cli.options import AsJson, Beam, Data, DataOptions, EncoderPlace, ModelPath
 from textmaxent.cli.outputs import check_output
 from textmaxent.cli.scoreboard import print_scores, warn_of_unseen_labels
 from textmaxent.cli.terminal import note, print_json
@@ -33,17 +33,18 @@ def evaluate(
         bool, Option("--strict", help="Count only well-formed spans, unlike conlleval.")
     ] = False,
     beam: Beam = None,
+    encoder: EncoderPlace = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a model on labelled data."""
     from textmaxent.analysis import evaluation
     from textmaxent.model.coding import Coding
-    from textmaxent.model.storage import load_model
+    from textmaxent.model.storage import load_models
     from textmaxent.training.preparing import open_for
 
     check_output(report, model_path, data, compare)
-    model = load_model(model_path)
-    rival = None if compare is None else load_model(compare)
+    model, *others = load_models([model_path] if compare is None else [model_path, compare], encoder)
+    rival = others[0] if others else None
     if rival is not None:
         evaluation.check_comparable(model, rival)
     reader = open_for(model.extractor, data, reading.reading("test"), reading.choice())

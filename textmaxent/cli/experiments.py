@@ -14,6 +14,7 @@ def read_experiment(
     data: str,
     dev: str | None,
     template: str | None,
+    encoder: str | None,
     language: str | None,
     weight_column: str | None,
     training: TrainingOptions,
@@ -24,7 +25,9 @@ def read_experiment(
     from textmaxent.training.preparing import open_for, prepare
 
     columns = reading.choice(weight_column)
-    prepared = prepare(data, reading.reading("train"), columns, template, language, training.overrides())
+    prepared = prepare(
+        data, reading.reading("train"), columns, template, language, training.overrides(), encoder=encoder
+    )
     examples, held = prepared.reader.read_all(), None
     if dev is not None:
         options = reading.beside(data, dev)

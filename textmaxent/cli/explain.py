@@ -6,7 +6,7 @@ from typer import Option
 
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.cli.inputs import one_text, typed_examples
-from textmaxent.cli.options import AsJson, Beam, Fields, ModelPath
+from textmaxent.cli.options import AsJson, Beam, EncoderPlace, Fields, ModelPath
 from textmaxent.cli.terminal import console, print_json, print_table, say, visible
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ def explain(
         int | None, Option(metavar="N", min=1, help="How many contributions to list. Default: 10.")
     ] = None,
     beam: Beam = None,
+    encoder: EncoderPlace = None,
     as_json: AsJson = False,
 ) -> None:
     """Show one decision as the exact sum of its features' weights."""
@@ -44,7 +45,7 @@ def explain(
         raise TextmaxentError(
             "--json lists every contribution, so that they sum to the score. Leave out --top."
         )
-    model = load_model(model_path)
+    model = load_model(model_path, encoder)
     example = typed_examples(model.layout, texts, fields)
     found = explanation.explain(model, example, token=token, label=label, against=against, beam=beam)
     if as_json:

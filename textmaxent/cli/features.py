@@ -5,7 +5,7 @@ from typer import Argument, Option
 from textmaxent.base.errors import listing, warn
 from textmaxent.base.examples import Examples, Layout
 from textmaxent.cli.inputs import one_text, token_positions, typed_examples
-from textmaxent.cli.options import AsJson, Fields, Language, parse_fields
+from textmaxent.cli.options import AsJson, EncoderName, Fields, Language, parse_fields
 from textmaxent.cli.terminal import print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ def features(
     template: Annotated[str, Argument(metavar="TEMPLATE", help="A shipped template or a path.")],
     text: Annotated[str | None, Option("--text", help="The text to try it on.")] = None,
     fields: Fields = None,
+    encoder: EncoderName = None,
     language: Language = None,
     as_json: AsJson = False,
 ) -> None:
@@ -26,7 +27,7 @@ def features(
     from textmaxent.features.names import list_predicates
 
     texts = one_text(text, fields, "try the template on")
-    extractor = _extractor(template, language)
+    extractor = _extractor(template, encoder, language)
     plan = extractor.plan
     table = extractor.tables.table(_example(extractor, texts, fields))
     tokens = table.tokens(0, len(table.word_ids))
@@ -50,12 +51,12 @@ def features(
         say()
 
 
-def _extractor(name: str, language: str | None) -> "FeatureExtractor":
+def _extractor(name: str, encoder: str | None, language: str | None) -> "FeatureExtractor":
     from textmaxent.features.extractor import FeatureExtractor
     from textmaxent.features.rules import compile_plan, named_sources
     from textmaxent.templates.loading import load_template
 
-    template = load_template(name).in_language(language)
+    template = load_template(name).in_language(language).with_encoder(encoder)
     needs = compile_plan(template, template.task or "tag")
     task = template.task or ("tag" if needs.order else "classify")
     texts = tuple(dict.fromkeys(("text",) * needs.needs_text + named_sources(template)))

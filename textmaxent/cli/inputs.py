@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from textmaxent.model.model import Model
 
 
-def open_model(path: Path, task: Task) -> "Model":
+def open_model(path: Path, encoder: str | None, task: Task) -> "Model":
     from textmaxent.model.storage import load_model
 
-    model = load_model(path)
+    model = load_model(path, encoder)
     if model.layout.task != task:
         kind, verb = ("tagger", "tag") if task == "classify" else ("classifier", "predict")
         raise TextmaxentError(f"{path} is a {kind}. Use `textmaxent {verb}` with it.")

@@ -23,10 +23,10 @@ def inspect(
 ) -> None:
     """Show how a model was trained, its templates' sizes and its strongest features."""
     from textmaxent.analysis.inspection import export_weights, inspect_model
-    from textmaxent.model.storage import load_model
+    from textmaxent.model.storage import read_model
 
     check_output(weights, model_path)
-    model = load_model(model_path)
+    model = read_model(model_path)
     found = inspect_model(model, top, labels or None)
     if weights is not None:
         export_weights(model, weights, labels or None)

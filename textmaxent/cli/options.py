@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _DATA_HELP = "A file, a folder, a name from `textmaxent corpora`, hf:OWNER/NAME, or - for standard input."
 
-ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model file.", readable=False)]
+ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model file, or hf:OWNER/NAME.", readable=False)]
 Data = Annotated[str, Argument(metavar="DATA", help=_DATA_HELP)]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 TemplateName = Annotated[
@@ -27,6 +27,17 @@ TemplateName = Annotated[
     ),
 ]
 Language = Annotated[str | None, Option(help="A spaCy language code, such as de or zh. Default: en.")]
+EncoderName = Annotated[
+    str | None,
+    Option(
+        "--encoder",
+        metavar="NAME",
+        help="Add a pretrained encoder's features: a hub id such as Xenova/all-MiniLM-L6-v2, or a folder.",
+    ),
+]
+EncoderPlace = Annotated[
+    str | None, Option("--encoder", metavar="PATH", help="Where the model's encoder is, if not on the hub.")
+]
 WeightColumn = Annotated[str | None, Option(metavar="NAME", help="The column of example weights.")]
 Dev = Annotated[
     str | None, Option(metavar="DATA", help="Held-out data, in place of a part of the training data.")

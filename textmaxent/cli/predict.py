@@ -6,7 +6,7 @@ from typer import Option
 from textmaxent.base.examples import Examples
 from textmaxent.cli.cluster import ClusterOptions, ManyData
 from textmaxent.cli.inputs import open_model, row_texts, unlabelled_batches
-from textmaxent.cli.options import DataOptions, Fields, ModelPath, Output, Texts
+from textmaxent.cli.options import DataOptions, EncoderPlace, Fields, ModelPath, Output, Texts
 from textmaxent.cli.outputs import check_output, output_format, text_output
 from textmaxent.cli.terminal import aligned, column_widths, note, visible
 
@@ -30,6 +30,7 @@ def predict(
     min_probability: Annotated[
         float | None, Option(metavar="P", help="Give no label that is less likely than P.")
     ] = None,
+    encoder: EncoderPlace = None,
 ) -> None:
     """Classify texts. CSV and JSON Lines output keeps the input's columns."""
     from textmaxent.data.writing import CsvWriter, JsonLinesWriter
@@ -37,7 +38,7 @@ def predict(
     form = output_format(form, output, _FORMATS)
     cluster.check()
     check_output(output, model_path, *(data or () if form == "table" else ()))
-    model = open_model(model_path, "classify")
+    model = open_model(model_path, encoder, "classify")
     batches = unlabelled_batches(model, data, texts, fields, reading, same_columns=form == "csv")
     jobs = (((examples, top_k, min_probability), (examples, rows)) for examples, rows in batches)
     total = answered = 0

@@ -1,10 +1,11 @@
 """Progress: a bar on a terminal, and lines in a log."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
+from textmaxent.base.progress import bar
 from textmaxent.cli.terminal import note
 
 if TYPE_CHECKING:
@@ -15,17 +16,16 @@ _ITERATIONS_A_LINE = 10
 
 
 class _Watch:
-    def __init__(self, bar: Any) -> None:
-        self._bar = bar
-        self._task = bar and bar.add_task("starting", total=None, state="")
+    def __init__(self, update_bar: Callable[..., None] | None) -> None:
+        self._update_bar = update_bar
         self._latest = ""
 
     def __call__(self, stage: str, progress: "Progress | None") -> None:
         state = (
             "" if progress is None else f"iteration {progress.iteration}, objective {progress.objective:,.2f}"
         )
-        if self._bar:
-            self._bar.update(self._task, description=stage, state=state)
+        if self._update_bar:
+            self._update_bar(description=stage, state=state)
         elif progress is None:
             self.flush()
         else:
@@ -42,8 +42,8 @@ class _Watch:
 @contextmanager
 def watching() -> Iterator["Observer"]:
     """For one training run. A log gets a line every few iterations."""
-    with _bar() if sys.stderr.isatty() else nullcontext() as bar:
-        watch = _Watch(bar)
+    with bar("starting") if sys.stderr.isatty() else nullcontext() as update_bar:
+        watch = _Watch(update_bar)
         yield watch
         watch.flush()
 
@@ -64,18 +64,3 @@ def watching_steps() -> Iterator["Observer"]:
         latest = step
 
     yield log
-
-
-def _bar() -> Any:
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
-    return Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(20),
-        TextColumn("{task.fields[state]}", markup=False),
-        TimeElapsedColumn(),
-        console=Console(stderr=True, markup=False, highlight=False, emoji=False),
-        transient=True,
-        redirect_stdout=False,
-    )

@@ -14,6 +14,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
+from textmaxent.base import progress
 from textmaxent.base.errors import TextmaxentError, TextmaxentWarning
 from textmaxent.base.files import OutputLost
 from textmaxent.cli.streams import guard_streams, stdout_fault
@@ -38,6 +39,7 @@ class Command(TyperCommand):
 
 def run_program(app: typer.Typer) -> None:
     guard_streams()
+    progress.log_line = note
     try:
         app(prog_name="textmaxent")
     except SystemExit as ending:

@@ -6,7 +6,7 @@ from typer import Option
 from textmaxent.base.errors import TextmaxentError, suggest
 from textmaxent.cli.cluster import ClusterOptions, ManyData
 from textmaxent.cli.inputs import open_model, unlabelled_batches
-from textmaxent.cli.options import Beam, DataOptions, Fields, ModelPath, Output, Texts
+from textmaxent.cli.options import Beam, DataOptions, EncoderPlace, Fields, ModelPath, Output, Texts
 from textmaxent.cli.outputs import check_output, output_format, text_output
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ def tag(
         str | None, Option(metavar="NAME", help="A column of DATA with tags to keep; _ leaves a token free.")
     ] = None,
     beam: Beam = None,
+    encoder: EncoderPlace = None,
 ) -> None:
     """Tag raw text or given tokens. Output in the input's own format keeps its other columns."""
     from textmaxent.cli.tag_writers import tag_writer
@@ -41,7 +42,7 @@ def tag(
         raise TextmaxentError(f"The {form} format has no place for --marginals or --n-best. Use jsonl.")
     cluster.check()
     check_output(output, model_path, *data or ())
-    model = open_model(model_path, "tag")
+    model = open_model(model_path, encoder, "tag")
     batches = unlabelled_batches(
         model,
         data,

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ from textmaxent.cli.options import (
     Data,
     DataOptions,
     Dev,
+    EncoderName,
     Language,
     TemplateName,
     TrainingOptions,
@@ -41,6 +43,7 @@ def train(
         int | None, Option(metavar="K", help="Score by K-fold cross-validation; -o is then optional.")
     ] = None,
     dev: Dev = None,
+    encoder: EncoderName = None,
     language: Language = None,
     weight_column: WeightColumn = None,
     as_json: AsJson = False,
@@ -68,7 +71,7 @@ def train(
     check_output(output, data, test, dev)
     options = replace(reading.reading("train"), streaming=streams or scale.dry_run)
     columns = reading.choice(weight_column)
-    prepared = prepare(data, options, columns, template, language, training.overrides())
+    prepared = prepare(data, options, columns, template, language, training.overrides(), encoder=encoder)
     extractor, coding = prepared.extractor, Coding.of_training(prepared.reader)
     check_output(output, *extractor.template.files)
 
@@ -112,22 +115,26 @@ def train(
         )
         return coding.recorded_in(model)
 
-    if folds is not None:
-        with watching_steps() as observe:
-            summary["cross_validation"] = cross_validate(
-                extractor, prepared.settings, examples, folds, dev_examples, observe
-            )
+    def train_and_test() -> None:
+        model = train_and_save(fit, output, cluster.client())
+        summary.update(training_summary(model))
+        if test_reader is not None and test_examples is not None:
+            summary["test"] = evaluate(model, test_examples, origin=test_reader.origin)
+            summary["test"]["unlabelled"] = test_reader.unlabelled
+            warn_of_unseen_labels(summary["test"])
+
     show = print_json if as_json else partial(print_training, test_name=test)
-    try:
-        if output is not None or test_examples is not None:
-            model = train_and_save(fit, output, cluster.client())
-            summary |= training_summary(model)
-            if test_reader is not None and test_examples is not None:
-                summary["test"] = evaluate(model, test_examples, origin=test_reader.origin)
-                summary["test"]["unlabelled"] = test_reader.unlabelled
-                warn_of_unseen_labels(summary["test"])
-    except KeyboardInterrupt:
-        if folds is not None:  # Their scores are finished work too.
-            show(summary)
-        raise
+    with nullcontext() if folds is None else extractor.remembering():
+        if folds is not None:
+            with watching_steps() as observe:
+                summary["cross_validation"] = cross_validate(
+                    extractor, prepared.settings, examples, folds, dev_examples, observe
+                )
+        try:
+            if output is not None or test_examples is not None:
+                train_and_test()
+        except KeyboardInterrupt:
+            if folds is not None:  # Their scores are finished work too.
+                show(summary)
+            raise
     show(summary)

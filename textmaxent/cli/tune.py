@@ -11,6 +11,7 @@ from textmaxent.cli.options import (
     Data,
     DataOptions,
     Dev,
+    EncoderName,
     Language,
     TemplateName,
     TrainingOptions,
@@ -38,6 +39,7 @@ def tune(
     ] = None,
     folds: Annotated[int | None, Option(metavar="K", help="The number of folds. Default: 3.")] = None,
     dev: Dev = None,
+    encoder: EncoderName = None,
     language: Language = None,
     weight_column: WeightColumn = None,
     as_json: AsJson = False,
@@ -47,7 +49,7 @@ def tune(
 
     check_output(output, data, dev)
     prepared, examples, held = read_experiment(
-        data, dev, template, language, weight_column, training, reading
+        data, dev, template, encoder, language, weight_column, training, reading
     )
     extractor = prepared.extractor
     source = template or str(extractor.template.name)

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from textmaxent.base.examples import Examples
-from textmaxent.cli.options import AsJson, Data, DataOptions, ModelPath, WeightColumn
+from textmaxent.cli.options import AsJson, Data, DataOptions, EncoderPlace, ModelPath, WeightColumn
 from textmaxent.cli.outputs import check_output
 from textmaxent.cli.saving import train_and_save
 from textmaxent.cli.scoreboard import print_training, warn_of_unseen_labels
@@ -34,6 +34,7 @@ def update(
         float | None, Option(help="How close to the optimum to stop. Default: the model's.")
     ] = None,
     weight_column: WeightColumn = None,
+    encoder: EncoderPlace = None,
     as_json: AsJson = False,
 ) -> None:
     """Teach a saved model new examples, words and labels."""
@@ -48,7 +49,7 @@ def update(
     from textmaxent.training.preparing import open_for
 
     check_output(output, model_path, data, replay, dev, test)
-    old = load_model(model_path)
+    old = load_model(model_path, encoder)
     settings = old.record.settings.overridden({"max_iter": max_iter, "tol": tol})
 
     def open_beside(other: str | None, split: str) -> ExampleReader | None:

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from textmaxent.base.errors import TextmaxentError, listing
+from textmaxent.base.hub import SIGN_IN
 
 CSV_AS_TYPED = {"keep_default_na": False}
 """A setting also gives the copy its own place in the cache, apart from that of a plain `load_dataset`."""
 _AS_TYPED_SUFFIX = "-keep_default_na=False"
 
 _SECONDS_TO_ANSWER = 10
-_SIGN_IN = "sign in with `hf auth login` or set HF_TOKEN"
 
 
 def check_on_hub(repository: str, revision: str | None) -> bool:
@@ -29,20 +29,20 @@ def check_on_hub(repository: str, revision: str | None) -> bool:
         raise TextmaxentError(f"{name} is not the name of a dataset. Write hf:OWNER/NAME.") from error
     except errors.GatedRepoError as error:
         page = f"{api.endpoint}/datasets/{repository}"
-        raise TextmaxentError(f"{name} is gated. Ask for access at {page}, then {_SIGN_IN}.") from error
+        raise TextmaxentError(f"{name} is gated. Ask for access at {page}, then {SIGN_IN}.") from error
     except errors.RevisionNotFoundError as error:
         raise TextmaxentError(
             f"{name} has no revision {revision!r}. Give --revision a branch, a tag or a commit."
         ) from error
     except errors.RepositoryNotFoundError as error:
         raise TextmaxentError(
-            f"{name} was not found on the Hugging Face hub. Check the spelling; if it is private, {_SIGN_IN}."
+            f"{name} was not found on the Hugging Face hub. Check the spelling; if it is private, {SIGN_IN}."
         ) from error
     except errors.HfHubHTTPError as error:
         status = error.response.status_code
         if status < 500 and status != 429:
             raise TextmaxentError(
-                f"The hub refused {name} (HTTP {status}). Check your proxy, or {_SIGN_IN}."
+                f"The hub refused {name} (HTTP {status}). Check your proxy, or {SIGN_IN}."
             ) from error
         return False
     except Exception:  # The errors of a failed connection differ with the hub client's HTTP library.

@@ -71,7 +71,10 @@ class CheckpointFolder:
         layout = extractor.layout
         self._manifest = _Manifest(
             settings={
-                "template": _digest(extractor.template.model_dump_json(exclude={"training", "description"})),
+                "template": _digest(
+                    extractor.template.model_dump_json(exclude={"training", "description", "encoder"})
+                ),
+                "encoder": extractor.source and extractor.source.record.checksum,
                 "columns": [*layout.inputs, layout.label],
                 **settings.model_dump(mode="json", exclude={"max_iter"}),
             }

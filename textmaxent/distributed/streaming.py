@@ -57,6 +57,8 @@ class Stream:
     def __post_init__(self) -> None:
         check_solver(self.settings, has_limit=self.memory_limit is not None)
         if self.memory_limit is not None:
+            if self.extractor.source is not None:
+                self.extractor.source.encoder  # noqa: B018  Its memory counts toward the limit.
             check_limit(self.memory_limit)
 
     def extract_features(

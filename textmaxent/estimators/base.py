@@ -36,6 +36,7 @@ class TemplateEstimator(BaseEstimator):
     _task: ClassVar[Task]
     template: TemplateSource | None
     language: str | None
+    encoder: str | os.PathLike[str] | None
     text_column: str | Sequence[str] | None
     label_column: str | None
 
@@ -60,9 +61,7 @@ class TemplateEstimator(BaseEstimator):
         in batches, so it may come from generators. `checkpoint` is a folder, from which `resume` goes on.
         """
         columns, streaming = self._columns(), memory_limit is not None or client is not None
-        data = training_input(
-            self._task, self.template, self.language, columns, X, y, sample_weight, streaming=streaming
-        )
+        data = self._training_input(X, y, sample_weight, streaming=streaming)
         extractor, stream, checkpoints = data.extractor, None, None
         settings = extractor.template.training.overridden(self._overrides())
         settings = complete(settings, extractor.plan, has_dev=dev is not None)
@@ -153,7 +152,8 @@ class TemplateEstimator(BaseEstimator):
     def _around(cls, model: Model) -> Self:
         """An estimator that holds this model, and whose clone trains as the model was trained."""
         settings = model.record.settings.model_dump()
-        estimator = cls().set_params(template=model.extractor.template.content())
+        template = model.extractor.template
+        estimator = cls().set_params(template=template.content(), encoder=template.encoder)
         estimator.set_params(**{name: settings[name] for name in estimator._overrides()})
         if len(model.layout.texts) > 1:
             estimator.set_params(text_column=model.layout.texts)
@@ -169,6 +169,10 @@ class TemplateEstimator(BaseEstimator):
 
     def _columns(self) -> ColumnChoice:
         return column_choice(self.text_column, self.label_column)
+
+    def _training_input(self, X: Any, y: Any, weights: Any, *, streaming: bool = False) -> Input:
+        setup = (self._task, self.template, self.language, self._columns())
+        return training_input(*setup, X, y, weights, streaming=streaming, encoder=self.encoder)
 
     def _input(self, X: Any, y: Any = None, weights: Any = None, *, labelled: bool = True) -> Input:
         return later_input(Habits.of(self._model), self._columns(), X, y, weights, labelled=labelled)

@@ -1,5 +1,6 @@
 """`TextClassifier`: from raw text to a label, or to several."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -41,6 +42,7 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
         self,
         template: TemplateSource = "text",
         *,
+        encoder: str | os.PathLike[str] | None = None,
         language: str | None = None,
         solver: str | None = None,
         prior: str | None = None,
@@ -60,6 +62,7 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
         label_column: str | None = None,
     ) -> None:
         self.template = template
+        self.encoder = encoder
         self.language = language
         self.solver = solver
         self.prior = prior

@@ -9,7 +9,7 @@ from textmaxent.analysis.data_checks import check_scorable, warn_of_data_faults
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.estimators.base import TemplateEstimator
-from textmaxent.estimators.inputs import later_input, table_or_pair, training_input
+from textmaxent.estimators.inputs import later_input, table_or_pair
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.templates.schema import Training
 
@@ -65,8 +65,7 @@ def _experiment(
         raise TextmaxentError(
             f"The first argument should be a TextClassifier or a SequenceTagger, not {estimator!r:.60}."
         )
-    columns = estimator._columns()
-    data = training_input(estimator._task, estimator.template, estimator.language, columns, X, y, weights)
+    columns, data = estimator._columns(), estimator._training_input(X, y, weights)
     extractor, examples = data.extractor, data.read_all()
     if dev is not None:
         habits = data.habits(examples)

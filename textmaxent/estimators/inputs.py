@@ -77,6 +77,7 @@ def training_input(
     *,
     labelled: bool = True,
     streaming: bool = False,
+    encoder: str | os.PathLike[str] | None = None,
 ) -> Input:
     """`y` and `weights` may be the names of columns of X; with no `y`, the labels are a column of X."""
     X, first = peeked(X, may_be_path=is_column(y))
@@ -97,12 +98,14 @@ def training_input(
     if first is not None:
         loaded = loaded or default_template(task)
         layout = Layout(task, ("tokens",), "tags") if task == "tag" else Layout(task, ("text",))
-        extractor = FeatureExtractor(loaded.in_language(language), layout)
+        extractor = FeatureExtractor(loaded.in_language(language).with_encoder(encoder), layout)
         batches = _plain_batches(extractor, X, streaming)
         _check_unnamed(columns, y, labelled)
         return Input(extractor, _joined(batches, targets, layout, streaming), targets.coding)
     options = ReadOptions(task=task, streaming=streaming)
-    prepared = prepare(X, options, columns, loaded, language, labelled=labelled and is_column(y))
+    prepared = prepare(
+        X, options, columns, loaded, language, labelled=labelled and is_column(y), encoder=encoder
+    )
     return Input(
         prepared.extractor,
         _joined(prepared.reader.examples(), targets, prepared.extractor.layout, streaming),

@@ -1,5 +1,6 @@
 """`SequenceTagger`: a label for every token."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -38,6 +39,7 @@ class SequenceTagger(WorkbenchEstimator):
         self,
         template: TemplateSource | None = None,
         *,
+        encoder: str | os.PathLike[str] | None = None,
         language: str | None = None,
         solver: str | None = None,
         prior: str | None = None,
@@ -59,6 +61,7 @@ class SequenceTagger(WorkbenchEstimator):
         label_column: str | None = None,
     ) -> None:
         self.template = template
+        self.encoder = encoder
         self.language = language
         self.solver = solver
         self.prior = prior

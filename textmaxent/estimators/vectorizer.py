@@ -1,5 +1,6 @@
 """`TemplateVectorizer`: a template's predicates as a sparse matrix, for any other learner."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -35,11 +36,13 @@ class TemplateVectorizer(TransformerMixin, BaseEstimator):
         self,
         template: TemplateSource = "text",
         *,
+        encoder: str | os.PathLike[str] | None = None,
         language: str | None = None,
         min_count: int | None = None,
         text_column: str | Sequence[str] | None = None,
     ) -> None:
         self.template = template
+        self.encoder = encoder
         self.language = language
         self.min_count = min_count
         self.text_column = text_column
@@ -75,9 +78,8 @@ class TemplateVectorizer(TransformerMixin, BaseEstimator):
 
     def _learn(self, X: Any) -> BinaryMatrix:
         task = load_template(self.template).task or "classify"
-        data = training_input(
-            task, self.template, self.language, column_choice(self.text_column), X, None, labelled=False
-        )
+        setup = (task, self.template, self.language, column_choice(self.text_column))
+        data = training_input(*setup, X, None, labelled=False, encoder=self.encoder)
         extractor, examples = data.extractor, data.read_all()
         plan = extractor.plan
         if history := dict.fromkeys(rule.entry for rule in plan.rules if rule.history):

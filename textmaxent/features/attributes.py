@@ -3,6 +3,7 @@
 To add one, add an entry to `ATTRIBUTES`.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -16,13 +17,27 @@ from textmaxent.base.errors import TextmaxentError, suggest
 from textmaxent.base.keys import NO_COUNTS, Counts
 from textmaxent.base.typography import fold
 from textmaxent.features.docs import check_extension, extension_values
-from textmaxent.features.table import CHARS, PREFIX, SUFFIX, Column, Level, Slices, Tokens, TokenTable
+from textmaxent.features.table import (
+    CHARS,
+    PREFIX,
+    SUFFIX,
+    Choices,
+    Column,
+    Level,
+    Slices,
+    Tokens,
+    TokenTable,
+)
 from textmaxent.features.value_sets import ValueSet
+from textmaxent.features.vectors import Neighbourhoods, Scales
 from textmaxent.templates.schema import Template
 
 WIDEST_RANGE = 200
 FARTHEST = 1000
 _RANGE = re.compile(r"([-+]?[0-9]{1,18})(?:\s*\.\.\s*([-+]?[0-9]{1,18}))?")
+_DECIMAL = re.compile(r"[0-9]{1,3}(\.[0-9]{0,4})?|\.[0-9]{1,4}")
+_HIGHEST_THRESHOLD = 5
+_MOST_NEAREST = 200
 _SLICED_FORMS = ("text", "lower", "norm")
 # spaCy's shape gives up at this length, and its tests for URLs and e-mail addresses slow down.
 _LONG_WORD = 100
@@ -36,7 +51,7 @@ class Attribute:
 
     name: str
     subject: str = ""
-    """The pattern, lexicon, column or extension it names, or the form of the word that it slices."""
+    """The pattern, lexicon, column or extension it names, the form that it slices, or its threshold."""
     number: int = 0
     is_test: bool = False
     """True if it holds or does not, and has no value."""
@@ -48,6 +63,10 @@ class Attribute:
     @property
     def state_name(self) -> str:
         return self.kind.shared_state or str(self)
+
+    def width(self, state: Any) -> float:
+        assert self.kind.width is not None
+        return self.kind.width(self, state)
 
     def __str__(self) -> str:
         given = ", ".join(filter(None, self.kind.syntax.spell(self)))
@@ -66,15 +85,19 @@ class State(Protocol):
     """What an attribute learns from training data. It is a sum over tables, so they may be anywhere."""
 
     @classmethod
-    def of(cls, table: TokenTable, column: int) -> Self: ...
+    def of(cls, table: TokenTable, column: int) -> Any: ...
 
     @classmethod
-    def total(cls, parts: Iterable[Self]) -> Self: ...
+    def total(cls, parts: Iterable[Any]) -> Any: ...
+
+    @classmethod
+    def settled(cls, total: Any) -> Self:
+        """The state, from the sum over all tables. It can be one of the parts of a later sum."""
 
     def to_arrays(self) -> dict[str, NDArray[Any]]: ...
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> "State":
         """Raises a KeyError or a ValueError unless they are sound: a model file can come from anyone."""
 
 
@@ -84,7 +107,7 @@ class Kind:
     syntax: Syntax
     values: Callable[[Attribute, Tokens], Column | Slices] | None = None
     """Computed as a batch is tokenised."""
-    fitted_values: Callable[[Attribute, TokenTable, Any], Column] | None = None
+    fitted_values: Callable[[Attribute, TokenTable, Any], Choices] | None = None
     """In place of `values`: computed from the state, once that is fitted."""
     is_single: bool = False
     """It has exactly one value for each word, which lets its rules take a quicker path."""
@@ -98,6 +121,8 @@ class Kind:
     """The state's name, if it does not depend on the arguments."""
     check: Callable[[Attribute, TokenTable, int, Any], None] | None = None
     """Refuses a new table whose column does not fit the state."""
+    width: Callable[[Attribute, Any], float] | None = None
+    """For one that reads an encoder's vectors: how many values it usually has, given its state."""
 
 
 # Syntax
@@ -298,6 +323,10 @@ class WordCounts(NamedTuple):
     def total(cls, parts: Iterable[Self]) -> Self:
         return cls(Counts.total(part.seen for part in parts))
 
+    @classmethod
+    def settled(cls, total: Self) -> Self:
+        return total
+
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         return {"keys": self.seen.keys, "counts": np.minimum(self.seen.counts, 2**32 - 1).astype(np.uint32)}
 
@@ -310,8 +339,54 @@ class WordCounts(NamedTuple):
         return cls(Counts(keys, counts.astype(np.int64)))
 
 
-def _rare(attribute: Attribute, table: TokenTable, words: WordCounts | None) -> Column:
-    return Column.test(((words or WordCounts()).seen.look_up(table.word_hashes) < attribute.number).tolist())
+def _rare(attribute: Attribute, table: TokenTable, words: WordCounts | None) -> Choices:
+    return Choices.test((words or WordCounts()).seen.look_up(table.word_hashes) < attribute.number)
+
+
+def _parse_thresholds(attribute: Attribute, arguments: str, _: Template) -> list[Attribute]:
+    given = [part.strip() for part in arguments.split(",")]
+    if not all(_DECIMAL.fullmatch(part) and float(part) <= _HIGHEST_THRESHOLD for part in given):
+        raise TextmaxentError(
+            f"{attribute.name} takes standard deviations from 0 to {_HIGHEST_THRESHOLD}, as in "
+            f"{attribute.name}(0.5) or {attribute.name}(0.5, 1.5), not {arguments!r}."
+        )
+    return [replace(attribute, subject=f"{threshold:g}") for threshold in dict.fromkeys(map(float, given))]
+
+
+def _parse_nearest(attribute: Attribute, arguments: str, _: Template) -> list[Attribute]:
+    counts = (count for part in arguments.split(",") for count in _positive(part, _MOST_NEAREST))
+    return [replace(attribute, number=count) for count in dict.fromkeys(counts)]
+
+
+def _until_fitted(table: TokenTable, level: Level, description: str) -> Choices:
+    """Stands for the values that training will give it."""
+    return Choices.test(np.count_nonzero(table.vectors[level], axis=1) > 0, f"<{description}>")
+
+
+def _tails(level: Level) -> Kind:
+    def values(attribute: Attribute, table: TokenTable, scales: Scales | None) -> Choices:
+        if scales is None:
+            return _until_fitted(table, level, f"its unusual dimensions, of {table.vectors[level].shape[1]}")
+        return scales.tails(table.vectors[level], float(attribute.subject))
+
+    def width(attribute: Attribute, scales: Scales) -> float:
+        return len(scales.mean) * math.erfc(float(attribute.subject) / 2**0.5)
+
+    syntax, name = Syntax("0.5", _parse_thresholds), f"{level.name.lower()} scales"
+    return Kind(level, syntax, fitted_values=values, state=Scales, shared_state=name, width=width)
+
+
+def _near(level: Level) -> Kind:
+    def values(attribute: Attribute, table: TokenTable, found: Neighbourhoods | None) -> Choices:
+        if found is None:
+            return _until_fitted(table, level, f"its {attribute.number} nearest neighbourhoods")
+        return found.near(table.vectors[level], attribute.number)
+
+    def width(attribute: Attribute, _: Neighbourhoods) -> float:
+        return attribute.number
+
+    syntax, name = Syntax("5", _parse_nearest), f"{level.name.lower()} neighbourhoods"
+    return Kind(level, syntax, fitted_values=values, state=Neighbourhoods, shared_state=name, width=width)
 
 
 WORDS = "words"
@@ -345,6 +420,10 @@ ATTRIBUTES: dict[str, Kind] = {
         state=WordCounts,
         shared_state=WORDS,
     ),
+    "tails": _tails(Level.TOKEN),
+    "near": _near(Level.TOKEN),
+    "text_tails": _tails(Level.TEXT),
+    "text_near": _near(Level.TEXT),
     "first": Kind(Level.TOKEN, _BARE, _edge, is_test=True),
     "last": Kind(Level.TOKEN, _BARE, _edge, is_test=True),
     # Its values are the gold tags in training, and the search's own in tagging.
@@ -366,6 +445,10 @@ def parse_attribute(name: str, arguments: str | None, template: Template) -> lis
     if name not in ATTRIBUTES:
         raise TextmaxentError(f"unknown attribute {name!r}. {suggest(name, ATTRIBUTES)}")
     kind, given = ATTRIBUTES[name], (arguments or "").strip()
+    if kind.width and template.encoder is None:
+        raise TextmaxentError(
+            f"{name} needs an encoder. Add 'encoder: NAME' to the template, or give --encoder."
+        )
     if arguments is not None and not kind.syntax.example:
         raise TextmaxentError(f"{name} takes no argument.")
     if kind.syntax.example and not given:

@@ -21,7 +21,7 @@ from textmaxent.features.table import Level, TokenTable
 MOST_FIRINGS = 100_000_000
 NO_LABELS = np.empty(0, np.uint64)
 
-_WORD, _TOKEN, _ROW = map(int, Level)
+_WORD, _TOKEN, _ROW, _TEXT = map(int, Level)
 _VALUE, _REQUIRE, _FORBID = map(int, Role)
 # The columns of `Program.atoms` and `Program.rules`.
 _LEVEL, _ROLE, _OFFSET, _COLUMN = range(4)
@@ -48,9 +48,7 @@ def assemble(plan: Plan, numbers: list[int]) -> Program:
             if not atom.is_history:
                 atoms.append((atom.attribute.kind.level, atom.role, atom.offset, columns[atom.attribute]))
         is_plain = all(atom.is_history or _is_plain(atom) for atom in rule.conditions + rule.atoms)
-        rules.append(
-            (first, len(atoms), rule.source, rule.reads_tokens, history_bits(rule.history), is_plain)
-        )
+        rules.append((first, len(atoms), rule.source, rule.slides, history_bits(rule.history), is_plain))
     return Program(
         plan.seeds[numbers],
         np.array(rules, np.int64).reshape(-1, 6),
@@ -98,7 +96,8 @@ def extract_keys(
     """
     n_tokens = len(table.word_ids)
     indptr = np.empty((n_tokens if program.per_token else table.n_examples) + 1, np.int64)
-    room = min((n_tokens + table.n_examples) * (len(program.seeds) + 24), MOST_FIRINGS // 10)
+    room = (n_tokens + table.n_examples) * (len(program.seeds) + 24)
+    room = min(room + len(table.values.hashes) * bool(table.vectors), MOST_FIRINGS // 10)
     while True:
         keys = np.empty(room, np.uint64)
         sites = np.empty((room if trace else 0, 3), np.int32)
@@ -120,7 +119,7 @@ def extract_keys(
         if room > MOST_FIRINGS:
             raise TextmaxentError(
                 f"The template fires more than {MOST_FIRINGS:,} times on one batch of text. Split very long "
-                "texts, or use fewer templates and fewer conjunctions of chars()."
+                "texts, or use fewer templates and fewer conjunctions of chars() or tails()."
             )
     counts = np.ones(indptr[-1] if count else 0, np.int32)
     # Keys can repeat within an event only if a rule slides over tokens or an atom has several values.
@@ -186,15 +185,16 @@ def _extract(
                             atoms[atom, _COLUMN],
                         )
                         at = token + atoms[atom, _OFFSET]
-                        if level != _ROW and not start <= at < end:
+                        if level < _ROW and not start <= at < end:
                             if role == _VALUE:
                                 key = extend(key, padding(at - start if at < start else at - end + 1))
                                 continue
                             found = 0
                         else:
-                            slot = base[column] + (
-                                word_ids[at] if level == _WORD else at if level == _TOKEN else example
-                            )
+                            if level < _ROW:
+                                slot = base[column] + (word_ids[at] if level == _WORD else at)
+                            else:
+                                slot = base[column] + (example if level == _ROW else segment)
                             found = slots[slot + 1] - slots[slot]
                             if role == _VALUE and found == 1:
                                 key = extend(key, hashes[slots[slot]])

@@ -8,6 +8,7 @@ Each `fit` returns a new extractor, so one that a model holds never changes.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
 from typing import Any
 
@@ -26,6 +27,7 @@ from textmaxent.base.keys import (
     running_total,
 )
 from textmaxent.base.machine import map_threads
+from textmaxent.encoders.source import EncoderSource
 from textmaxent.features.attributes import WORDS, State, WordCounts
 from textmaxent.features.extraction import NO_LABELS, FeatureKeys, assemble, extract_keys, history_bits
 from textmaxent.features.rules import MOST_RULES, compile_plan
@@ -38,8 +40,8 @@ Sites = NDArray[np.int32]
 
 
 class FeatureExtractor:
-    def __init__(self, template: Template, layout: Layout) -> None:
-        self.template, self.layout = template, layout
+    def __init__(self, template: Template, layout: Layout, source: EncoderSource | None = None) -> None:
+        """With no `source`, the encoder is found by the name that the template gives."""
         if layout.task == "tag" and len(layout.texts) != 1:
             raise template.fault(
                 ("features",),
@@ -47,6 +49,9 @@ class FeatureExtractor:
                 "Read another with column(NAME), not source.",
             )
         self.plan = plan = compile_plan(template, layout.task, layout.texts)
+        if source is None and template.encoder is not None:
+            source = EncoderSource.find(template.encoder)
+        self.template, self.layout, self.source = plan.template, layout, source
         self.states: Mapping[str, Any] = {}
         self.vocabulary = Index.of(NO_COUNTS.keys)
         self._all = assemble(plan, list(range(len(plan.rules))))
@@ -59,7 +64,7 @@ class FeatureExtractor:
 
     def __reduce__(self) -> tuple[Any, ...]:
         fitted = {"states": self.states, "vocabulary": self.vocabulary}
-        return FeatureExtractor, (self.template, self.layout), fitted
+        return FeatureExtractor, (self.template, self.layout, self.source), fitted
 
     def having(
         self, *, states: Mapping[str, Any] | None = None, vocabulary: Index | None = None
@@ -75,13 +80,17 @@ class FeatureExtractor:
     def tables(self) -> TableMaker:
         """Made on first use, because it imports spaCy."""
         if not self._table_maker:
-            self._table_maker.append(TableMaker(self.plan, self.layout))
+            self._table_maker.append(TableMaker(self.plan, self.layout, self.source))
         word_rules = [
             (seed, rule.atoms[0].attribute.name != "text")
             for seed, rule in zip(self.plan.seeds, self.plan.rules, strict=True)
             if [str(atom) for atom in rule.atoms] in (["text"], ["lower"], ["norm"])
         ]
         return self._table_maker[0].knowing(partial(_knows, self.word_counts, self.vocabulary, word_rules))
+
+    def remembering(self) -> AbstractContextManager[None]:
+        """Meanwhile, whatever is read many times is encoded once."""
+        return nullcontext() if self.source is None else self.source.encoder.remembering()
 
     @property
     def word_counts(self) -> Counts:
@@ -96,7 +105,8 @@ class FeatureExtractor:
 
     @property
     def keys_depend_on_states(self) -> bool:
-        return any(attribute.kind.fitted_values for _, attribute in self._stateful)
+        """On those that more data changes."""
+        return any(found.kind.fitted_values and not found.kind.width for _, found in self._stateful)
 
     def count_states(self, tables: Callable[[], Iterable[TokenTable]]) -> dict[str, Any]:
         return {
@@ -106,10 +116,11 @@ class FeatureExtractor:
 
     def fit_states(self, *counted: Mapping[str, Any]) -> "FeatureExtractor":
         """With the sum of what `count_states` found in each part of the data."""
-        types = self.state_types.items()
-        return self.having(
-            states={name: kind.total(part[name] for part in counted) for name, (kind, _) in types}
-        )
+        states = {
+            name: kind.settled(kind.total(part[name] for part in counted))
+            for name, (kind, _) in self.state_types.items()
+        }
+        return self.having(states=states)
 
     def check(self, table: TokenTable) -> None:
         """Refuse new data that does not fit what was learnt."""

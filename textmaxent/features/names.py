@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.base.keys import Keys, hash_strings
+from textmaxent.features.extraction import FeatureKeys
 from textmaxent.features.extractor import FeatureExtractor, Sites
 from textmaxent.features.rules import Atom, Plan, Role, Rule
 from textmaxent.features.table import Level, TokenTable
@@ -51,14 +52,14 @@ def _name_rule(
         if atom.role != Role.VALUE:
             continue
         at = tokens + atom.offset
-        inside = (atom.attribute.kind.level == Level.ROW) | ((starts <= at) & (at < ends))
+        inside = ((starts <= at) & (at < ends)) | (not atom.attribute.kind.level.has_place)
         part = np.empty(len(sites), object)
         beyond = np.where(at < starts, at - starts, at - ends + 1)[~inside].tolist()
         part[~inside] = [f"<start{distance}>" if distance < 0 else f"<end+{distance}>" for distance in beyond]
         if atom.is_history:
             part[inside] = [tags[token] for token in at[inside].tolist()]
         else:
-            slots = _slots(plan, table, atom, at[inside], examples[inside])
+            slots = _slots(plan, table, atom, at[inside], segments[inside])
             rest[inside], choice = np.divmod(rest[inside], table.slots[slots + 1] - table.slots[slots])
             part[inside] = table.values.pick(table.slots[slots] + choice)
         parts.append(part.tolist())
@@ -68,17 +69,17 @@ def _name_rule(
 
 
 def _slots(
-    plan: Plan, table: TokenTable, atom: Atom, tokens: NDArray[np.int64], examples: NDArray[np.int64]
+    plan: Plan, table: TokenTable, atom: Atom, tokens: NDArray[np.int64], segments: NDArray[np.int64]
 ) -> NDArray[np.int64]:
-    base = table.base[plan.attributes.index(atom.attribute)]
-    if atom.attribute.kind.level == Level.WORD:
-        return base + table.word_ids[tokens]
-    return base + (examples if atom.attribute.kind.level == Level.ROW else tokens)
+    base, level = table.base[plan.attributes.index(atom.attribute)], atom.attribute.kind.level
+    if level.has_place:
+        return base + (table.word_ids[tokens] if level == Level.WORD else tokens)
+    return base + (segments if level == Level.TEXT else segments // max(len(plan.sources), 1))
 
 
 def tokens_read(rule: Rule, token: int, start: int, end: int) -> list[int]:
     """The tokens of the segment `start`..`end` that a firing at `token` is about, counted from its start."""
-    read = {token + atom.offset for atom in rule.atoms if atom.attribute.kind.level != Level.ROW}
+    read = {token + atom.offset for atom in rule.atoms if atom.attribute.kind.level.has_place}
     return sorted(at - start for at in read if start <= at < end)
 
 
@@ -93,11 +94,16 @@ class Predicate:
 
 
 def list_predicates(
-    extractor: FeatureExtractor, table: TokenTable, tags: Sequence[str] = ()
+    extractor: FeatureExtractor, table: TokenTable, tags: Sequence[str] = (), only: int | None = None
 ) -> list[list[Predicate]]:
-    """Each event's distinct predicates, in the template's order. A tagger gives its `tags`."""
+    """Each event's distinct predicates, or `only` one's, in the template's order. A tagger gives `tags`."""
     plan = extractor.plan
     extracted = extractor.extract(table, hash_strings(tags), trace=True, repeats=True)
+    if only is not None:
+        own = slice(*extracted.indptr[only : only + 2])
+        extracted = FeatureKeys(
+            np.array([0, own.stop - own.start]), extracted.keys[own], extracted.sites[own], extracted.counts
+        )
     values = name_keys(extractor, table, extracted.keys, extracted.sites, tags)
     owners = np.repeat(np.arange(len(extracted.indptr) - 1), np.diff(extracted.indptr))
     starts = table.starts.tolist()

@@ -24,6 +24,7 @@ from textmaxent.base.examples import Task
 from textmaxent.base.keys import RULE_BITS, RULE_MASK, Keys, hash_strings
 from textmaxent.features.attributes import Attribute, parse_attribute, parse_range
 from textmaxent.features.table import Level
+from textmaxent.features.vectors import Scales
 from textmaxent.templates.patterns import compile_pattern
 from textmaxent.templates.schema import Feature, Template
 
@@ -31,6 +32,14 @@ BIAS = "bias"
 MOST_RULES = 1 << RULE_BITS
 MOST_PATTERNS = 200
 LONGEST_HISTORY = 4
+ENCODER_ENTRIES = {
+    "classify": {
+        "encoder": Feature(of="text_tails(0.3, 1)"),
+        "neighbourhood": Feature(of="text_near(3, 10)"),
+    },
+    "tag": {"encoder": Feature(of="tails(1)"), "neighbourhood": Feature(of="near(3, 10)")},
+}
+"""What an encoder adds to a template that has no entry of its own for it."""
 _MOST_TERMS = 32
 _LONGEST_EXPRESSION = 2000
 _TERM = re.compile(r"(?P<not>not\s+)?(?P<name>\w+)\s*(?:\((?P<arguments>.*)\))?\s*(?:@(?P<offsets>[^@]*))?")
@@ -85,6 +94,21 @@ class Rule:
     def reads_tokens(self) -> bool:
         return any(atom.attribute.kind.level != Level.ROW for atom in self.atoms + self.conditions)
 
+    @property
+    def slides(self) -> bool:
+        """Whether a classifier tries it at every token, or only once."""
+        return any(atom.attribute.kind.level.has_place for atom in self.atoms + self.conditions)
+
+    @property
+    def encoded(self) -> list[Attribute]:
+        """Those of its attributes that read an encoder's vectors."""
+        return [atom.attribute for atom in self.atoms if atom.attribute.kind.width]
+
+    @property
+    def reads_dimensions(self) -> bool:
+        """Whether its predicates are known only by the numbers of an encoder's dimensions."""
+        return any(attribute.kind.state is Scales for attribute in self.encoded)
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:
@@ -104,8 +128,10 @@ class Plan:
     @property
     def needs_text(self) -> bool:
         """Whether some rule reads a text column that the template does not name."""
-        features = self.template.features
-        return any(rule.reads_tokens and features[rule.entry].source is None for rule in self.rules)
+        features, names_some = self.template.features, bool(named_sources(self.template))
+        # An encoder's entries read whichever columns the others do.
+        rules = (rule for rule in self.rules if not (rule.encoded and names_some))
+        return any(rule.reads_tokens and features[rule.entry].source is None for rule in rules)
 
     @property
     def entries(self) -> list[str]:
@@ -143,6 +169,10 @@ class Plan:
         """For each key, the place in `entries` of the entry that yields it."""
         numbers = {entry: number for number, entry in enumerate(self.entries)}
         return np.array([numbers[rule.entry] for rule in self.rules])[self.rule_numbers(keys)]
+
+    def is_encoded(self, keys: Keys) -> NDArray[np.bool_]:
+        """For each key, whether its rule reads an encoder's vectors."""
+        return np.array([bool(rule.encoded) for rule in self.rules])[self.rule_numbers(keys)]
 
     def entry_sizes(self, keys: Keys) -> dict[str, int]:
         counts = np.bincount(self.entry_numbers(keys), minlength=len(self.entries))
@@ -218,7 +248,17 @@ def compile_plan(template: Template, task: Task, sources: tuple[str, ...] | None
         rules += added
     used = (atom for rule in rules for atom in rule.atoms + rule.conditions if not atom.is_history)
     attributes = dict.fromkeys(atom.attribute for atom in used)
+    if template.encoder is not None and not any(rule.encoded for rule in rules):
+        return compile_plan(_with_encoder_entries(template, task), task, sources)
     return Plan(template, task, sources, tuple(rules), tuple(attributes), _patterns(template))
+
+
+def _with_encoder_entries(template: Template, task: Task) -> Template:
+    for name in ENCODER_ENTRIES[task].keys() & template.features.keys():
+        raise template.fault(
+            ("features", name), f"the encoder adds an entry named {name!r}. Rename this one."
+        )
+    return template.model_copy(update={"features": template.features | ENCODER_ENTRIES[task]})
 
 
 def _rules(
@@ -287,8 +327,10 @@ def _atom(attribute: Attribute, offset: int, term: _Term, task: Task, must_test:
             raise TextmaxentError("label is an earlier token's label, so only a tagger can read it.")
         if not -LONGEST_HISTORY <= offset <= -1:
             raise TextmaxentError(f"only earlier labels are known: label@-{LONGEST_HISTORY} to label@-1.")
-    if attribute.kind.level == Level.ROW and offset:
-        raise TextmaxentError(f"{attribute} belongs to the whole row, so it takes no offset.")
+    if offset and not attribute.kind.level.has_place:
+        raise TextmaxentError(
+            f"{attribute} belongs to the whole {attribute.kind.level.name.lower()}, so it takes no offset."
+        )
     if not (attribute.is_test or must_test or term.negated):
         return Atom(attribute, offset, Role.VALUE)
     if not attribute.is_test and not attribute.kind.may_test:

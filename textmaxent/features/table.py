@@ -1,16 +1,17 @@
 """Examples → the token table, where text becomes integers once.
 
 A segment is one text column of one example. Each attribute has a column, with a slot for every distinct word,
-every token or every example, by its level. Slot i of column a holds the values `slots[base[a] + i]` up to
+token, example or segment, by its level. Slot i of column a holds the values `slots[base[a] + i]` up to
 `slots[base[a] + i + 1]`. A value is a span of one long string, so no string is built for a slice of a word.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from copy import copy
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cache, cached_property, partial
-from itertools import accumulate, chain, count
+from itertools import accumulate, chain, count, pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -19,20 +20,25 @@ from numpy.typing import NDArray
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples, Layout, is_doc
 from textmaxent.base.jit import kernel
-from textmaxent.base.keys import Keys, code_points_and_lengths, hash_span
+from textmaxent.base.keys import Keys, code_points_and_lengths, hash_span, running_total
 from textmaxent.base.machine import thread_count
+from textmaxent.base.progress import counting
 from textmaxent.base.typography import Normaliser, fold
+from textmaxent.encoders.encoder import Passage, Vectors
 from textmaxent.features.docs import annotated_tokens
 from textmaxent.features.lexicons import Lexicon
 from textmaxent.text.tokeniser import Tokeniser
 from textmaxent.text.zero_width import KnownWords
 
 if TYPE_CHECKING:
+    from textmaxent.encoders.source import EncoderSource
     from textmaxent.features.rules import Plan
 
 PREFIX, SUFFIX, CHARS = range(3)
 # Large enough that words repeat within a batch, small enough that its predicates stay in the CPU's cache.
 _BATCH_CHARACTERS = 400_000
+# With an encoder, a token or a text has hundreds of predicates.
+_ENCODED_BATCH_CHARACTERS = 60_000
 _FEWEST_SHARED_CHARACTERS = 20_000
 _CHARACTERS_A_TOKEN = 6
 
@@ -43,6 +49,12 @@ class Level(IntEnum):
     WORD = 0
     TOKEN = 1
     ROW = 2
+    TEXT = 3
+
+    @property
+    def has_place(self) -> bool:
+        """Whether its values belong to a token."""
+        return self < Level.ROW
 
 
 class Column(NamedTuple):
@@ -77,9 +89,25 @@ class Values(NamedTuple):
     spans: NDArray[np.int32]
     hashes: Keys
 
+    @staticmethod
+    def of(strings: Sequence[str]) -> "Values":
+        return _lay_out(list(strings), {}, 0)[0]
+
     def pick(self, numbers: NDArray[np.integer]) -> list[str]:
         starts, ends = self.spans[numbers].T.tolist()
         return [self.joined[start:end] for start, end in zip(starts, ends, strict=True)]
+
+
+class Choices(NamedTuple):
+    """A column of many values from a short list. Slot i holds `counts[i]` consecutive `codes`."""
+
+    values: Values
+    codes: NDArray[np.int32]
+    counts: NDArray[np.int64]
+
+    @staticmethod
+    def test(holds: NDArray[np.bool_], value: str = "") -> "Choices":
+        return Choices(Values.of([value]), np.zeros(holds.sum(), np.int32), holds.astype(np.int64))
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +123,8 @@ class TokenTable:
     base: NDArray[np.int64]
     levels: tuple[Level, ...]
     is_multi_valued: bool
+    vectors: Mapping[Level, Vectors]
+    """An encoder's, for each token or each segment, if some attribute reads them."""
 
     @property
     def word_hashes(self) -> Keys:
@@ -103,20 +133,22 @@ class TokenTable:
     def tokens(self, start: int, end: int) -> list[str]:
         return self.values.pick(self.word_ids[start:end])
 
-    def with_columns(self, columns: Mapping[int, Column]) -> "TokenTable":
+    def with_columns(self, columns: Mapping[int, Choices]) -> "TokenTable":
         """With those columns filled in that had to wait for a fitted state."""
-        values, slots, base, is_multi_valued = _lay_out([], columns, len(self.base))
-        joined, spans, hashes = self.values
+        joined, spans, hashes = self.values.joined, [self.values.spans], [self.values.hashes]
+        counts, base = [np.diff(self.slots)], self.base.copy()
+        for at, (values, codes, own_counts) in columns.items():
+            base[at] = sum(map(len, counts))
+            spans.append((values.spans + np.int32(len(joined))).take(codes, axis=0))
+            hashes.append(values.hashes.take(codes))
+            counts.append(own_counts)
+            joined += values.joined
         return replace(
             self,
-            values=Values(
-                joined + values.joined,
-                np.concatenate([spans, values.spans + np.int32(len(joined))]),
-                np.concatenate([hashes, values.hashes]),
-            ),
-            slots=np.concatenate([self.slots[:-1], slots + self.slots[-1]]),
-            base=np.where(base < 0, self.base, base + len(self.slots) - 1),
-            is_multi_valued=self.is_multi_valued or is_multi_valued,
+            values=Values(joined, np.concatenate(spans), np.concatenate(hashes)),
+            slots=running_total(np.concatenate(counts)),
+            base=base,
+            is_multi_valued=self.is_multi_valued or any(one.max(initial=0) > 1 for one in counts[1:]),
         )
 
 
@@ -148,6 +180,15 @@ class Tokens:
             maker.tokeniser, self.texts, self.segments, maker.doc_tokens, maker.plan.annotations
         )
 
+    def vectors(self, level: Level) -> Vectors:
+        """A token's depends on its segment's tokens alone, so raw and pre-split text agree."""
+        assert self.maker.source is not None
+        words = list(map(self.words.__getitem__, self.word_ids))
+        segments = [words[start:end] for start, end in pairwise(self.starts)]
+        if level == Level.TOKEN:
+            return self.maker.source.encoder.token_vectors(segments)
+        return self.maker.source.encoder.text_vectors(list(map(self.maker.passage, self.texts, segments)))
+
     def field(self, name: str) -> Column:
         return self._given(self.examples.inputs[name])
 
@@ -178,10 +219,10 @@ class Tokens:
 class TableMaker:
     """Safe to share between threads; it keeps nothing of a batch but the tokeniser's bounded cache."""
 
-    def __init__(self, plan: "Plan", layout: Layout) -> None:
+    def __init__(self, plan: "Plan", layout: Layout, source: "EncoderSource | None") -> None:
         from spacy.attrs import IDS, NORM, ORTH
 
-        self.plan, self.layout, self.patterns = plan, layout, plan.patterns
+        self.plan, self.layout, self.patterns, self.source = plan, layout, plan.patterns, source
         self.tokeniser = Tokeniser(plan.template)
         nlp = self.tokeniser.nlp
         self.lexical_getters = {name.lower(): nlp.vocab.lex_attr_getters.get(at) for name, at in IDS.items()}
@@ -194,6 +235,7 @@ class TableMaker:
         self._computed = [
             (at, one, one.kind.values) for at, one in enumerate(plan.attributes) if one.kind.values
         ]
+        self._encoded_levels = {found.kind.level for found in plan.attributes if found.kind.width}
         self.lexicon = cache(partial(_lexicon, plan.template.lexicons, self.tokeniser))
         # Tags and token columns must line up with the tokens as they were given.
         self._drops_invisible = self.tokeniser.folds and plan.task == "classify" and not layout.token_columns
@@ -208,16 +250,29 @@ class TableMaker:
         sizes = [_CHARACTERS_A_TOKEN] * len(examples)
         for name in self.layout.texts:
             sizes = [size + _size(text) for size, text in zip(sizes, examples.inputs[name], strict=True)]
-        most = _BATCH_CHARACTERS
+        most = _BATCH_CHARACTERS if self.source is None else _ENCODED_BATCH_CHARACTERS
         if shared and sum(sizes) > 2 * _FEWEST_SHARED_CHARACTERS:
             most = min(most, max(sum(sizes) // thread_count() + 1, _FEWEST_SHARED_CHARACTERS))
-        start = total = 0
+        cuts, total = [0], 0
         for end, size in enumerate(sizes, 1):
             total += size
             if total >= most and end < len(sizes):
+                cuts.append(end)
+                total = 0
+        if len(cuts) == 1:
+            yield examples
+            return
+        with counting("encoding", len(sizes)) if self.source else nullcontext(int) as report:
+            for start, end in pairwise([*cuts, len(sizes)]):
                 yield examples.take(range(start, end))
-                start, total = end, 0
-        yield examples.take(range(start, len(sizes))) if start else examples
+                report(end)
+
+    def passage(self, text: Any, tokens: Sequence[str]) -> Passage:
+        """What an encoder reads: the text as it was written, with plain forms and plain spaces."""
+        if isinstance(text, list | tuple):
+            return Passage(" ".join(tokens), tokens)
+        written = self.tokeniser.respaced(text if isinstance(text, str) else text.text)
+        return Passage(" ".join(self.tokeniser.form(written).split()), tokens)
 
     def tokens(self, text: Any) -> Sequence[str]:
         tokens = self._with_invisible(text)
@@ -272,6 +327,7 @@ class TableMaker:
             base,
             self._levels,
             is_multi_valued,
+            {level: tokens.vectors(level) for level in self._encoded_levels},
         )
 
 

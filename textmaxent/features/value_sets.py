@@ -46,6 +46,10 @@ class ValueSet:
                 return cls(None)
         return cls(total)
 
+    @classmethod
+    def settled(cls, total: Self) -> Self:
+        return total
+
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         counts = self.counts if self._is_closed else None
         return {"counts": np.frombuffer(json.dumps(counts, sort_keys=True).encode(), np.uint8)}

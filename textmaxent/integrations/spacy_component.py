@@ -26,24 +26,34 @@ _FILE_NAME = "model.tmx"
 _ANNOTATIONS: list[int | str] = ["HEAD", "DEP", "NORM", "LEMMA", "POS", "TAG", "MORPH", "ENT_IOB", "ENT_TYPE"]
 
 
-@Language.factory("textmaxent", default_config={"model": None, "target": None, "columns": {}})
+@Language.factory(
+    "textmaxent", default_config={"model": None, "target": None, "columns": {}, "encoder": None}
+)
 def make_component(
-    nlp: Language, name: str, model: str | None, target: str | None, columns: dict[str, str]
+    nlp: Language,
+    name: str,
+    model: str | None,
+    target: str | None,
+    columns: dict[str, str],
+    encoder: str | None,
 ) -> "Component":
-    return Component(name, model, target, columns)
+    return Component(name, model, target, columns, encoder)
 
 
 class Component:
     """Sets `doc.cats`, `token.tag_`, `token.pos_` or `doc.ents`: the `target`, or what the labels suggest.
 
     `columns` names the token attribute, such as "tag_", that stands for each token column the model reads.
+    `encoder` is the path of the model's encoder, if that is not on the hub.
     """
 
-    def __init__(self, name: str, path: str | None, target: str | None, columns: dict[str, str]) -> None:
+    def __init__(
+        self, name: str, path: str | None, target: str | None, columns: dict[str, str], encoder: str | None
+    ) -> None:
         if target is not None and target not in _TARGETS:
             raise TextmaxentError(f"Unknown target {target!r}. {suggest(target, _TARGETS)}")
         self.name = name
-        self._asked, self._columns = target, columns
+        self._asked, self._columns, self._encoder = target, columns, encoder
         self._loaded: Model | None = None
         self._fault = 'The textmaxent component has no model. Add it with config={"model": PATH}.'
         # `spacy.load` calls this with the path that was first configured, which may be gone or hold something
@@ -96,7 +106,7 @@ class Component:
     def _read(self, path: Path) -> None:
         from textmaxent.model.storage import load_model
 
-        model = load_model(path)
+        model = load_model(path, self._encoder)
         _check_inputs(model, self._columns)
         self._target, self._loaded = _choose_target(model, self._asked), model
 

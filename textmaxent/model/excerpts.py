@@ -21,7 +21,7 @@ def excerpt_chances(
     plan: Plan, extracted: FeatureKeys, is_known: NDArray[np.bool_], events: NDArray[np.intp], most: float
 ) -> NDArray[np.float32]:
     """x for each key: 1 but in the longest text column of these events, so that a title stays whole."""
-    sources = np.array([rule.source if rule.reads_tokens else -1 for rule in plan.rules])
+    sources = np.array([rule.source if rule.slides else -1 for rule in plan.rules])
     chances = np.ones(len(extracted.keys), np.float32)
     for event in events.tolist():
         own = slice(extracted.indptr[event], extracted.indptr[event + 1])

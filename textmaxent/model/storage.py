@@ -1,17 +1,22 @@
 """Model ↔ named arrays. Kernels check no bounds, so whatever is loaded is checked here first."""
 
+import glob
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, StrictBool, StrictFloat, StrictInt, StrictStr, ValidationError
 
-from textmaxent.base.errors import TextmaxentError
+from textmaxent.base import hub
+from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.examples import Layout
 from textmaxent.base.keys import Index, running_total
+from textmaxent.encoders.source import EncoderRecord, EncoderSource
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.model.container import damaged, read_arrays, write_arrays
 from textmaxent.model.decision import Decision
@@ -44,6 +49,7 @@ class _Description(BaseModel):
     template: dict[str, Any]
     format_1: StrictBool = True
     """Such a model goes on reading text and making keys as it was trained to, also once it is saved again."""
+    encoder: EncoderRecord | None = None
     layout: Layout
     labels: tuple[StrictStr | StrictBool | StrictInt | StrictFloat, ...]
     multi_label: bool
@@ -56,8 +62,40 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     write_arrays(path, to_arrays(model))
 
 
-def load_model(path: str | os.PathLike[str]) -> Model:
-    arrays = read_arrays(path)
+def load_model(path: str | os.PathLike[str], encoder: str | os.PathLike[str] | None = None) -> Model:
+    """With its encoder found and checked. `encoder` says where that is, in place of the model's record."""
+    return load_models([path], encoder)[0]
+
+
+def load_models(
+    paths: Sequence[str | os.PathLike[str]], encoder: str | os.PathLike[str] | None
+) -> list[Model]:
+    """`encoder` is for those whose own is on disk or, if none's is, for the first that has one."""
+    models = list(map(read_model, paths))
+    sources = {at: model.extractor.source for at, model in enumerate(models) if model.extractor.source}
+    if encoder is not None and not sources:
+        raise TextmaxentError(
+            f"The model {paths[0]} was trained with no encoder. Leave out --encoder or encoder=."
+        )
+    moved = [at for at, source in sources.items() if source.record.origin == "path"] or list(sources)[:1]
+    for at, source in sources.items():
+        models[at] = _with_encoder(
+            models[at], source if encoder is None or at not in moved else source.at(encoder)
+        )
+    return models
+
+
+def _with_encoder(model: Model, source: EncoderSource) -> Model:
+    source.encoder  # noqa: B018  It refuses one that has changed.
+    old = model.extractor
+    extractor = FeatureExtractor(old.template.with_encoder(source.name), old.layout, source)
+    return replace(model, extractor=extractor.having(states=old.states, vocabulary=old.vocabulary))
+
+
+def read_model(path: str | os.PathLike[str]) -> Model:
+    """From a file or the hub. Its encoder is left alone."""
+    name = Path(path).as_posix()
+    arrays = read_arrays(_shared_file(name) if name.startswith(hub.HUB_PREFIX) else path)
     try:
         return from_arrays(arrays)
     except ValidationError as error:
@@ -68,9 +106,28 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         raise damaged(path, "its description cannot be read") from None
 
 
+def _shared_file(name: str) -> Path:
+    """hf:OWNER/NAME, then perhaps /FILE and @REVISION."""
+    place, _, revision = name.removeprefix(hub.HUB_PREFIX).partition("@")
+    parts = place.split("/")
+    repository, file = "/".join(parts[:2]), "/".join(parts[2:])
+    for pattern in [glob.escape(file)] if file else ["model.tmx", "*.tmx"]:
+        folder = hub.download(repository, revision or None, [pattern], instead="download the model file")
+        found = sorted(path.relative_to(folder).as_posix() for path in folder.glob(pattern))
+        if len(found) == 1:
+            return folder / found[0]
+    if found:
+        raise TextmaxentError(
+            f"{name} has several models: {listing(found)}. Write hf:{repository}/{found[0]}."
+        )
+    raise TextmaxentError(f"The repository {repository} has no {file or 'textmaxent model (.tmx)'}.")
+
+
 def to_arrays(model: Model) -> dict[str, NDArray[Any]]:
+    encoder = None if model.extractor.source is None else model.extractor.source.record
     description = _Description(
-        template=model.extractor.template.content(),
+        template=model.extractor.template.with_encoder(encoder.name if encoder else None).content(),
+        encoder=encoder,
         format_1=model.extractor.template.is_format_1,
         layout=model.layout,
         labels=model.labels,
@@ -109,7 +166,10 @@ def from_arrays(arrays: Mapping[str, NDArray[Any]]) -> Model:
         )
     described = _Description.model_validate(json.loads(arrays["description"].tobytes()))
     template = Template.checked(described.template, {(): "the model's template"})
-    extractor = FeatureExtractor(template.as_format_1() if described.format_1 else template, described.layout)
+    _require(template.encoder == (described.encoder and described.encoder.name), "its encoder has no record")
+    source = None if described.encoder is None else EncoderSource(described.encoder)
+    template = template.as_format_1() if described.format_1 else template
+    extractor = FeatureExtractor(template, described.layout, source)
     _check_description(described, extractor)
     extractor = extractor.having(states=_states(extractor, arrays))
     _check_arrays(arrays, described, extractor)

@@ -73,6 +73,13 @@ def _resolve(
                 content["lexicons"][name] = read_lexicon(files[-1])
             except TextmaxentError as error:
                 raise TextmaxentError(f"{nearest_place(places, ('lexicons', name))}: {error}") from None
+    encoder = content.get("encoder")
+    if (
+        encoder
+        and isinstance(encoder, str)
+        and os.path.exists(beside := folder / os.path.expanduser(encoder))
+    ):
+        content["encoder"] = os.path.abspath(beside)
     base: dict[str, Any] = {}
     parent = content.pop("extends", None)
     if parent is not None:

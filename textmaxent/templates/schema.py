@@ -1,5 +1,6 @@
 """What a template may hold. The descriptions here are what editors show."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -34,7 +35,8 @@ class Feature(_Closed):
     labels: list[str] | None = Field(default=None, min_length=1, description="Pair with these labels only.")
     source: str | None = Field(default=None, description="The text column to read; by default, each one.")
     emphasis: Annotated[float, Field(ge=1e-3, le=1e3), _Numeric] = Field(
-        default=1.0, description="Under the informed prior, multiply its predicates' variances by this."
+        default=1.0,
+        description="Multiply its variances by this: under the informed prior, or if it reads an encoder.",
     )
     idf: bool = Field(
         default=False, description="Under the informed prior, multiply them by inverse document frequency."
@@ -110,6 +112,10 @@ class Template(_Closed):
     segmenter: Literal["char", "jieba"] | None = Field(
         default=None, description="How Chinese is split into tokens."
     )
+    encoder: str | None = Field(
+        default=None,
+        description="A pretrained encoder: a hub id, a folder, a spaCy pipeline or a word2vec file.",
+    )
     label_column: str | None = Field(
         default=None, description="The column to learn, if the data has it and no other is named."
     )
@@ -164,6 +170,11 @@ class Template(_Closed):
 
     def in_language(self, language: str | None) -> "Template":
         return self if language is None else self.model_copy(update={"language": language})
+
+    def with_encoder(self, encoder: str | os.PathLike[str] | None) -> "Template":
+        if encoder is not None and not isinstance(encoder, str | os.PathLike):
+            raise TextmaxentError(f"An encoder is a name or a path, not {encoder!r:.60}.")
+        return self if encoder is None else self.model_copy(update={"encoder": os.fspath(encoder)})
 
     def content(self) -> dict[str, Any]:
         """Plain data that `checked` reads back."""

@@ -66,11 +66,13 @@ def prepare(
     overrides: Mapping[str, Any] | None = None,
     *,
     labelled: bool = True,
+    encoder: str | os.PathLike[str] | None = None,
 ) -> Prepared:
     """With no template, the data's card or its tags choose one."""
     loaded = template if isinstance(template, Template | None) else load_template(template)
     wanted: tuple[str, ...] = ()
     if loaded is not None:
+        loaded = loaded.with_encoder(encoder)
         options = replace(options, task=options.task or loaded.task)
         needs = compile_plan(loaded, options.task or "tag")
         wanted = (*named_sources(loaded), *needs.subjects("field"), *needs.subjects("column"))
@@ -85,7 +87,7 @@ def prepare(
         loaded = load_template(source.template)
     elif loaded is None and task == "tag" and labelled:
         source, loaded = _template_for_tags(source, columns, options.streaming)
-    loaded = loaded or default_template(task)
+    loaded = (loaded or default_template(task)).with_encoder(encoder)
     loaded = loaded.in_language(language or (None if _names_language(loaded) else source.language))
     needs = compile_plan(loaded, task)
     layout = choose_layout(

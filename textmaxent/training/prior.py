@@ -8,9 +8,15 @@ The informed prior gives each predicate a variance, which does for binary featur
 
 n is F × L, the weighted count of events with predicate p and label y, and π is the labels' distribution.
 The divisor evens out the groups, so that many weak predicates do not drown a few strong ones.
+
+An encoder's predicates stand apart, under the flat prior too. The others keep the variances that they would
+have alone. Each of its rules gets a share of their sum in an event, spread evenly over what it fires there,
+so neither the encoder's width nor a threshold changes how much it counts.
 """
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +25,7 @@ from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import Floats, is_bias
 from textmaxent.base.machine import stream_threads
+from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.model.decision import EXTREME_SHARE, Decision
 from textmaxent.model.labels import Label, label_numbers
 from textmaxent.model.model import NO_BITS, Model
@@ -36,6 +43,11 @@ _MOST_CHANCE_RATIO = 2.0
 # Texts of up to this many times the longest usual length are read whole, as one with a long footer should be.
 _LONGEST_WHOLE = 2.5
 _MULTI_LABEL_SHARE = 0.2
+_FEWEST_ACTIVE = 10
+# With one event a label. It falls with the root of their number, as words come to speak for themselves.
+_TAILS_SHARE = {"classify": 6.0, "tag": 30.0}
+_LARGEST_TAILS_SHARE = 2.0
+_NEIGHBOURHOODS_SHARE = 0.05
 # The sum of an average event's variances, by task and prior.
 _DEFAULT_MASS = {
     ("classify", "informed"): 30.0,
@@ -53,20 +65,26 @@ def untrained_model(data: TrainingData, settings: Training) -> Model:
     plan, keys, (totals, whole) = data.extractor.plan, data.extractor.vocabulary.keys, data.totals()
     counts, unit = _multi_label_counts(data) if data.multi_label else _single_label_counts(data, settings)
     firings = counts.sum(axis=1)
-    n_events = firings[is_bias(keys)].sum()
+    n_events, encoded = firings[is_bias(keys)].sum(), plan.is_encoded(keys)
+    of_words: Any = ~encoded if encoded.any() else slice(None)
+    active = max(firings[of_words].sum() / n_events, _FEWEST_ACTIVE)
     if settings.prior == "none":
         variance = 1.0
     elif isinstance(settings.variance, float):
         variance = settings.variance * unit
     else:
-        variance = _default_variance(data, settings, n_events, firings.sum() / n_events)
+        variance = _default_variance(data, settings, n_events, active)
         settings = settings.model_copy(update={"variance": variance / unit})
     variances = np.full(len(keys), variance)
     if settings.prior == "informed":
         features = [plan.template.features[entry] for entry in plan.entries[1:]]
         emphases = np.array([1.0, *(feature.emphasis for feature in features)])
         use_idf = np.array([False, *(feature.idf for feature in features)])
-        variances *= informed_variances(counts, plan.entry_numbers(keys), emphases, use_idf)
+        groups = plan.entry_numbers(keys)
+        variances[of_words] *= informed_variances(counts[of_words], groups[of_words], emphases, use_idf)
+    if settings.prior != "none" and encoded.any():
+        shares = encoder_shares(data.extractor, firings, n_events, len(data.labels))
+        variances[encoded] *= active * shares[encoded]
 
     decision = Decision(thresholds=(0.5,) * len(totals) if data.multi_label else ())
     if settings.length_scaling:
@@ -163,7 +181,7 @@ def _default_variance(data: TrainingData, settings: Training, n_events: float, a
         mass *= (7000 / min(max(n_events, 100), 100_000)) ** 0.25
         mass *= min(max(active / 200, 1), 4) ** 0.5
         mass *= _MULTI_LABEL_SHARE if data.multi_label else (min(len(data.labels), 12) / 6) ** 0.5
-    return float(f"{mass / max(active, 10):.3g}")
+    return float(f"{mass / active:.3g}")
 
 
 def informed_variances(
@@ -191,6 +209,24 @@ def informed_variances(
         variances *= firings[~of_bias].sum() / mass
     variances[of_bias] = max(1.0, firings.sum() / overall.sum() / 20)
     return variances
+
+
+def encoder_shares(extractor: FeatureExtractor, firings: Floats, n_events: float, n_labels: int) -> Floats:
+    """Each predicate's variance, as a share of what an event's other predicates have together."""
+    plan = extractor.plan
+    rules = plan.rule_numbers(extractor.vocabulary.keys)
+    found = np.bincount(rules, firings, len(plan.rules)) / n_events
+    of_tails = min(_TAILS_SHARE[plan.task] / math.sqrt(n_events / max(n_labels, 2)), _LARGEST_TAILS_SHARE)
+    shares = np.zeros(len(plan.rules))
+    for number, rule in enumerate(plan.rules):
+        if rule.encoded:
+            # A rule that fires in few events is sized by what it has in those.
+            usual = math.prod(one.width(extractor.states[one.state_name]) for one in rule.encoded)
+            share = of_tails if rule.reads_dimensions else _NEIGHBOURHOODS_SHARE
+            shares[number] = (
+                plan.template.features[rule.entry].emphasis * share / max(usual, found[number], 1)
+            )
+    return shares[rules]
 
 
 @kernel()

@@ -30,8 +30,12 @@ def complete(settings: Training, plan: Plan, *, has_dev: bool) -> Training:
     for name in _TAGGING_ONLY:
         if is_classifier and getattr(settings, name) is not None:
             raise TextmaxentError(f"{name} applies only to a tagger, and this is a classifier.")
-    for entry, feature in plan.template.features.items() if is_prior_unsaid and prior != "informed" else ():
-        if feature.emphasis != 1 or feature.idf:
+    encoded = {rule.entry for rule in plan.rules if rule.encoded}
+    for entry, feature in plan.template.features.items():
+        if feature.idf and entry in encoded:
+            raise plan.template.fault(("features", entry), f"in {entry!r}, idf does not apply to an encoder.")
+        is_informed = (feature.emphasis != 1 and entry not in encoded) or feature.idf
+        if is_informed and is_prior_unsaid and prior != "informed":
             message = (
                 f"in {entry!r}, emphasis and idf need 'prior: informed', and a tagger's default is flat."
             )

@@ -1,0 +1,74 @@
+"""Files of a model repository on the Hugging Face hub, or of its copy in the cache."""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from textmaxent.base.errors import TextmaxentError
+from textmaxent.base.progress import has_display
+
+HUB_PREFIX = "hf:"
+SIGN_IN = "sign in with `hf auth login` or set HF_TOKEN"
+REPOSITORY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
+
+
+def download(
+    repository: str, revision: str | None, patterns: Sequence[str], *, instead: str, is_large: bool = True
+) -> Path:
+    """The folder, named for its commit, with those files that match. `instead` is the way round the hub."""
+    from huggingface_hub import errors, snapshot_download
+
+    try:
+        with _quietly(shows_bars=is_large and has_display()):
+            return Path(snapshot_download(repository, revision=revision, allow_patterns=list(patterns)))
+    except errors.HFValidationError:
+        fault = f"{repository!r} is not the name of a repository on the Hugging Face hub, like OWNER/NAME."
+    except errors.GatedRepoError:
+        fault = f"{repository} is gated. Ask for access on its page of the hub, then {SIGN_IN}."
+    except errors.RevisionNotFoundError:
+        fault = f"{repository} has no revision {revision!r}. Name a branch, a tag or a commit."
+    except Exception as error:  # The errors of a failed connection differ with the hub client's HTTP library.
+        causes = (getattr(cause, "response", None) for cause in (error, error.__cause__))
+        if any(getattr(response, "status_code", None) in (401, 403, 404) for response in causes):
+            fault = (
+                f"{repository} is neither on this machine nor open to you on the Hugging Face hub. Check the "
+                f"spelling; if it is private, {SIGN_IN}."
+            )
+        elif isinstance(error, OSError) and error.filename:
+            fault = f"Cannot download {repository} to {error.filename}: {error.strerror}. Set HF_HOME."
+        else:
+            fault = (
+                f"Cannot reach the Hugging Face hub for {repository}, and the cache has no whole copy. Check "
+                f"the connection and HF_HUB_OFFLINE, or {instead}."
+            )
+    raise TextmaxentError(fault)
+
+
+@contextmanager
+def _quietly(*, shows_bars: bool) -> Iterator[None]:
+    """The client warns of each pattern that matches nothing, and draws its bars into logs too."""
+    from huggingface_hub import utils
+
+    logger = logging.getLogger("huggingface_hub._snapshot_download")
+    level, hides = logger.level, not (shows_bars or utils.are_progress_bars_disabled())
+    logger.setLevel(logging.ERROR)
+    if hides:
+        utils.disable_progress_bars()
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+        if hides:
+            utils.enable_progress_bars()
+
+
+def cached(repository: str, commit: str, files: Sequence[str]) -> Path | None:
+    """The commit's folder, if the cache has all these files. A commit never changes, so no one is asked."""
+    from huggingface_hub import try_to_load_from_cache
+
+    paths = [try_to_load_from_cache(repository, name, revision=commit) for name in files]
+    if not all(isinstance(path, str) for path in paths):
+        return None
+    return Path(str(paths[0])).parents[files[0].count("/")]

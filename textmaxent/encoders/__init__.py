@@ -1,0 +1,1 @@
+"""Pretrained encoders: finding one, and turning texts and tokens into vectors with it."""

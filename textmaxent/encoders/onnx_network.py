@@ -1,0 +1,71 @@
+"""The back end for ONNX files: ONNX Runtime, with one batch on each core."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from textmaxent.base.errors import TextmaxentError, listing
+from textmaxent.base.machine import stream_threads
+from textmaxent.encoders.encoder import States
+from textmaxent.encoders.transformer import Ids, middle
+
+_INPUTS: dict[str, Callable[[Ids], Ids]] = {
+    "input_ids": lambda ids: ids,
+    "attention_mask": np.ones_like,
+    "token_type_ids": np.zeros_like,
+    "position_ids": lambda ids: np.indices(ids.shape)[1],
+}
+_OUTPUTS = ("last_hidden_state", "token_embeddings")
+
+
+class OnnxNetwork:
+    pieces_a_batch = 512
+    fewest_pieces = 1
+
+    def __init__(self, path: Path) -> None:
+        model = onnx.load(path, load_external_data=False)
+        outputs = [output.name for output in model.graph.output]
+        self._last = next((name for name in _OUTPUTS if name in outputs), None)
+        if self._last is None:
+            raise TextmaxentError(f"its ONNX file gives {listing(outputs, 3)}, not {_OUTPUTS[0]}")
+        layers = [*_layer_inputs(model.graph)[1:], self._last]
+        self._middle = [layers[number - 1] for number in middle(len(layers))]
+        model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in {*self._middle} - {*outputs})
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        options.add_session_config_entry(
+            "session.model_external_initializers_file_folder_path", str(path.parent)
+        )
+        content = model.SerializeToString()
+        del model
+        self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        self._inputs = [given.name for given in self._session.get_inputs()]
+        if unknown := [name for name in self._inputs if name not in _INPUTS]:
+            raise TextmaxentError(f"its ONNX file needs the input {listing(unknown, 3)}")
+
+    def map(self, work: Callable[[Any], Any], batches: Sequence[Any]) -> Iterator[Any]:
+        return stream_threads(work, batches)
+
+    def last_layer(self, ids: Ids) -> States:
+        return self._mean([self._last], ids)
+
+    def middle_layers(self, ids: Ids) -> States:
+        return self._mean(self._middle, ids)
+
+    def _mean(self, outputs: Sequence[Any], ids: Ids) -> States:
+        first, *others = self._session.run(outputs, {name: _INPUTS[name](ids) for name in self._inputs})
+        states = sum(others, first) / len(outputs) if others else first
+        return states.astype(np.float32, copy=False)
+
+
+def _layer_inputs(graph: Any) -> list[str]:
+    """An export gives only the last layer. Each layer's input is multiplied by three matrices: Q, K and V."""
+    weights = {weight.name for weight in graph.initializer}
+    products = (node.input for node in graph.node if node.op_type == "MatMul")
+    uses = Counter(given for given, matrix in products if matrix in weights)
+    return [name for name, count in uses.items() if count == 3]

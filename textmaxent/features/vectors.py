@@ -1,0 +1,268 @@
+"""An encoder's vectors as binary predicates.
+
+    z_d = (v_d − mean_d) / deviation_d
+    tails(t)    "d+" where z_d > t, and "d-" where z_d < −t
+    near(k)     the k neighbourhoods whose centres have the largest cosine with z
+
+v is N × D. The mean, the deviations and the K × D centres are fitted to a sample of the training vectors,
+the centres by spherical k-means. They are then fixed, as the weights that refer to them require.
+
+Directions are rounded to whole numbers, small enough that float32 adds their products exactly. So no
+cosine depends on how a matrix product was split, and no text's neighbourhoods on the others in its batch.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, pairwise
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmaxent.base.errors import TextmaxentError
+from textmaxent.base.jit import kernel
+from textmaxent.base.keys import Keys, extend
+from textmaxent.encoders.encoder import States, Vectors
+from textmaxent.features.table import Choices, Level, TokenTable, Values
+
+_MOST_SAMPLED = 10_000
+_MOST_NEIGHBOURHOODS = 1024
+_VECTORS_A_NEIGHBOURHOOD = 5
+# What is saved is a mean of at least so many different vectors, so a model holds no text's own.
+_FEWEST_MEMBERS = 3
+_K_MEANS_STEPS = 4
+_DIRECTION_LENGTH = 4000
+_ROWS_AT_ONCE = 4096
+_WORDS_A_TEXT = 60
+_WORDS_A_NAME = 3
+_LONGEST_WORD = 24
+# Kernels cannot read float16, so they look its bits up here.
+_AS_FLOAT32 = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The distinct vectors of the lowest hashes, which are the same however the data was divided."""
+
+    hashes: Keys
+    vectors: Vectors
+    words: list[str]
+    """For each, its token or its text's first words, with spaces between."""
+
+    def lowest(self, rows: NDArray[np.intp]) -> "Sample":
+        rows = rows[np.unique(self.hashes[rows], return_index=True)[1][:_MOST_SAMPLED]]
+        return Sample(self.hashes[rows], self.vectors[rows], [self.words[row] for row in rows.tolist()])
+
+    def plus(self, other: "Sample") -> "Sample":
+        hashes = np.concatenate([self.hashes, other.hashes])
+        both = Sample(hashes, np.concatenate([self.vectors, other.vectors]), self.words + other.words)
+        return both.lowest(np.arange(len(hashes)))
+
+
+@dataclass(frozen=True, eq=False)
+class Scales:
+    """The state of `tails`. It is a `Sample` until it is settled, and no more data changes it after that."""
+
+    mean: States
+    deviations: States
+
+    @classmethod
+    def of(cls, table: TokenTable, column: int) -> Sample:
+        level = table.levels[column]
+        vectors, words = table.vectors[level], table.tokens(0, len(table.word_ids))
+        if level == Level.TEXT:
+            spans = pairwise(table.starts.tolist())
+            words = [" ".join(words[start : min(end, start + _WORDS_A_TEXT)]).lower() for start, end in spans]
+        sample = Sample(_hash_rows(vectors.view(np.uint16)), vectors, words)
+        return sample.lowest(np.flatnonzero(sample.hashes))
+
+    @classmethod
+    def total(cls, parts: Iterable[Any]) -> Any:
+        whole = None
+        for part in parts:
+            if isinstance(part, cls):
+                return part
+            whole = part if whole is None else whole.plus(part) if part else whole
+        return whole
+
+    @classmethod
+    def settled(cls, total: Any) -> Any:
+        return cls._fitted(total) if isinstance(total, Sample) else total
+
+    @classmethod
+    def _fitted(cls, sample: Sample) -> "Scales":
+        vectors, width = sample.vectors.astype(np.float32), sample.vectors.shape[1]
+        if len(vectors) < _FEWEST_MEMBERS:  # Those of a random direction.
+            return Scales(np.zeros(width, np.float32), np.full(width, width**-0.5, np.float32))
+        deviations = np.maximum(vectors.std(axis=0, dtype=np.float64), 1e-6)
+        return Scales(
+            vectors.mean(axis=0, dtype=np.float64).astype(np.float32), deviations.astype(np.float32)
+        )
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        return {"mean": self.mean, "deviations": self.deviations}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> "Scales":
+        mean, deviations = arrays["mean"], arrays["deviations"]
+        is_sound = (mean.dtype, deviations.dtype, len(mean)) == (np.float32, np.float32, len(deviations))
+        if not (is_sound and len(mean) and (np.abs(mean) <= 1).all() and (deviations >= 1e-7).all()):
+            raise ValueError
+        return Scales(mean, deviations)
+
+    def standardised(self, vectors: Vectors) -> States:
+        """z; zeros where the encoder could read nothing."""
+        if vectors.shape[1] != len(self.mean):
+            raise TextmaxentError("The model is damaged: its thresholds do not fit its encoder's vectors.")
+        return _standardise(vectors.view(np.uint16), _AS_FLOAT32, self.mean, self.deviations)
+
+    def tails(self, vectors: Vectors, threshold: float) -> Choices:
+        return Choices(self._tail_names, *_beyond(self.standardised(vectors), np.float32(threshold)))
+
+    @cached_property
+    def _tail_names(self) -> Values:
+        return Values.of([f"{dimension}{sign}" for dimension in range(len(self.mean)) for sign in "+-"])
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbourhoods(Scales):
+    """The state of `near`."""
+
+    centres: NDArray[np.int16]
+    names: Sequence[str]
+    """Each one's typical words, and its number to keep it apart."""
+
+    @classmethod
+    def _fitted(cls, sample: Sample) -> Self:
+        scales = Scales._fitted(sample)
+        centres, owners = _k_means(_directions(scales.standardised(sample.vectors)))
+        return cls(scales.mean, scales.deviations, centres.astype(np.int16), _names(sample.words, owners))
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        names = np.frombuffer(json.dumps(list(self.names)).encode(), np.uint8)
+        return super().to_arrays() | {"centres": self.centres.ravel(), "names": names}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        scales, names = Scales.from_arrays(arrays), json.loads(arrays["names"].tobytes())
+        if not (
+            isinstance(names, list) and {*map(type, names)} <= {str} and arrays["centres"].dtype == np.int16
+        ):
+            raise ValueError
+        return cls(
+            scales.mean, scales.deviations, arrays["centres"].reshape(len(names), len(scales.mean)), names
+        )
+
+    def near(self, vectors: Vectors, count: int) -> Choices:
+        directions, count = _directions(self.standardised(vectors)), min(count, len(self.names))
+        is_read = directions.any(axis=1)
+        codes = _nearest(directions[is_read], self._centre_columns, count)
+        return Choices(self._names, codes.ravel(), np.where(is_read, count, 0))
+
+    @cached_property
+    def _centre_columns(self) -> States:
+        return np.ascontiguousarray(self.centres.T, np.float32)
+
+    @cached_property
+    def _names(self) -> Values:
+        return Values.of(self.names)
+
+
+def _directions(vectors: States) -> States:
+    lengths = np.sqrt((vectors * vectors).sum(axis=1, keepdims=True))
+    return np.trunc(vectors * (_DIRECTION_LENGTH / np.maximum(lengths, np.float32(1e-20))))
+
+
+def _nearest(directions: States, centre_columns: States, count: int) -> NDArray[np.int32]:
+    """N × count."""
+    codes = np.empty((len(directions), count), np.int32)
+    for first in range(0, len(codes) if count else 0, _ROWS_AT_ONCE):
+        rows = slice(first, first + _ROWS_AT_ONCE)
+        _largest(directions[rows] @ centre_columns, codes[rows])
+    return codes
+
+
+def _k_means(directions: States) -> tuple[States, NDArray[np.intp]]:
+    """The centres, and each direction's own or −1. The sample's order is random, so its first rows start."""
+    centres = directions[: min(len(directions) // _VECTORS_A_NEIGHBOURHOOD, _MOST_NEIGHBOURHOODS)]
+    owners = np.full(len(directions), -1)
+    for _ in range(_K_MEANS_STEPS if len(centres) else 0):
+        owners = _nearest(directions, np.ascontiguousarray(centres.T), 1)[:, 0].astype(np.intp)
+        sizes = np.bincount(owners, minlength=len(centres))
+        firsts = (np.cumsum(sizes) - sizes)[sizes > 0]
+        sums = np.add.reduceat(directions[np.argsort(owners, kind="stable")], firsts, dtype=np.float64)
+        is_kept = sizes >= _FEWEST_MEMBERS
+        centres = _directions(sums[is_kept[sizes > 0]].astype(np.float32))
+        owners = np.where(is_kept, np.cumsum(is_kept) - 1, -1)[owners]
+    return centres, owners
+
+
+def _names(texts: Sequence[str], owners: NDArray[np.intp]) -> list[str]:
+    """A word is typical if many members have it and few other texts do. Punctuation comes last."""
+    words = [dict.fromkeys(word for word in text.split() if len(word) <= _LONGEST_WORD) for text in texts]
+    overall = Counter(chain.from_iterable(words))
+    counts = [Counter[str]() for _ in range(owners.max(initial=-1) + 2)]
+    for owner, own in zip(owners.tolist(), words, strict=True):
+        counts[owner].update(own.keys())
+
+    def typical(own: Counter[str]) -> list[str]:
+        def rank(word: str) -> tuple[bool, float]:
+            return not word[0].isalnum(), -(own[word] ** 2) / (overall[word] + _FEWEST_MEMBERS)
+
+        return sorted(own, key=rank)[:_WORDS_A_NAME]
+
+    return [" ".join([*typical(own), f"#{number}"]) for number, own in enumerate(counts[:-1])]
+
+
+@kernel()
+def _hash_rows(bits: NDArray[np.uint16]) -> Keys:
+    """0 for a row of zeros."""
+    hashes = np.zeros(len(bits), np.uint64)
+    for row in range(len(bits)):
+        folded = np.uint64(0)
+        for value in bits[row]:
+            folded = folded * np.uint64(0x100000001B3) + np.uint64(value)
+        hashes[row] = extend(np.uint64(1), folded) if folded else folded
+    return hashes
+
+
+@kernel()
+def _standardise(bits: NDArray[np.uint16], as_float: States, mean: States, deviations: States) -> States:
+    scores = np.zeros(bits.shape, np.float32)
+    for row in range(len(bits)):
+        for column in range(bits.shape[1] if bits[row].any() else 0):
+            scores[row, column] = (as_float[bits[row, column]] - mean[column]) / deviations[column]
+    return scores
+
+
+@kernel()
+def _beyond(scores: States, threshold: np.float32) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    """2d for each dimension d above the threshold and 2d + 1 for each below, and how many each row has."""
+    codes, counts, total = np.empty(scores.size + 1, np.int32), np.empty(len(scores), np.int64), 0
+    for row in range(len(scores)):
+        before = total
+        for column in range(scores.shape[1]):
+            # Written and then perhaps overwritten, since a branch here could not be predicted.
+            codes[total] = 2 * column + (scores[row, column] < 0)
+            total += abs(scores[row, column]) > threshold
+        counts[row] = total - before
+    return codes[:total], counts
+
+
+@kernel()
+def _largest(values: States, places: NDArray[np.int32]) -> None:
+    """Fills each row of `places` with those of the row's largest values; among equals, the first."""
+    count = places.shape[1]
+    best = np.empty(count, np.float32)
+    for row in range(len(values)):
+        best[:], places[row] = -np.inf, 0
+        for column in range(values.shape[1]):
+            value, at = values[row, column], count - 1
+            if value > best[at]:
+                while at and value > best[at - 1]:
+                    best[at], places[row, at] = best[at - 1], places[row, at - 1]
+                    at -= 1
+                best[at], places[row, at] = value, column
