@@ -11,7 +11,7 @@ demo: $(VENV)/.has-run
 	$(BIN)/textmaxent predict build/demo.tmx --text "I was charged twice for my last order"
 
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

@@ -1,9 +1,18 @@
-"""Every benchmark, one after the other: python -m benchmarks"""
+"""Every benchmark but `slow_encoders` and `few_shot`, one after the other: python -m benchmarks"""
 
 import subprocess
 import sys
 
-for name in ("accuracy", "confidence", "solvers", "pipeline", "workbench", "scale"):
+for name in (
+    "accuracy",
+    "confidence",
+    "solvers",
+    "pipeline",
+    "workbench",
+    "scale",
+    "encoders",
+    "encoder_speed",
+):
     print(f"## {name}\n", flush=True)
     # A process each, so that none inherits another's memory.
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

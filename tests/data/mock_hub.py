@@ -1,4 +1,4 @@
-"""As much of the Hugging Face hub as `datasets` needs, served on 127.0.0.1."""
+"""As much of the Hugging Face hub as `datasets` and model downloads need, served on 127.0.0.1."""
 
 import hashlib
 import json
@@ -21,7 +21,8 @@ def _digest(content):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         parts = [unquote(part) for part in urlsplit(self.path).path.strip("/").split("/")]
-        _, owner, name, *rest = [*parts[parts[0] == "api" :], "", "", "", ""]
+        parts = parts[parts[0] == "api" :]
+        owner, name, *rest = [*parts[parts[0] in ("datasets", "models") :], "", "", "", ""]
         action, revision, path = rest[0], rest[1] or "main", "/".join(filter(None, rest[2:]))
         revisions = self.server.repositories.get(f"{owner}/{name}")
         if revisions is None:

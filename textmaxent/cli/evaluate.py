@@ -44,6 +44,7 @@ def evaluate(
 
     check_output(report, model_path, data, compare)
     model, *others = load_models([model_path] if compare is None else [model_path, compare], encoder)
+    check_output(report, *(file for one in (model, *others) for file in one.extractor.files))
     rival = others[0] if others else None
     if rival is not None:
         evaluation.check_comparable(model, rival)

@@ -39,6 +39,7 @@ def predict(
     cluster.check()
     check_output(output, model_path, *(data or () if form == "table" else ()))
     model = open_model(model_path, encoder, "classify")
+    check_output(output, *model.extractor.files)
     batches = unlabelled_batches(model, data, texts, fields, reading, same_columns=form == "csv")
     jobs = (((examples, top_k, min_probability), (examples, rows)) for examples, rows in batches)
     total = answered = 0

@@ -43,6 +43,7 @@ def tag(
     cluster.check()
     check_output(output, model_path, *data or ())
     model = open_model(model_path, encoder, "tag")
+    check_output(output, *model.extractor.files)
     batches = unlabelled_batches(
         model,
         data,

@@ -73,7 +73,7 @@ def train(
     columns = reading.choice(weight_column)
     prepared = prepare(data, options, columns, template, language, training.overrides(), encoder=encoder)
     extractor, coding = prepared.extractor, Coding.of_training(prepared.reader)
-    check_output(output, *extractor.template.files)
+    check_output(output, *extractor.files)
 
     def open_beside(other: str | None, split: str) -> ExampleReader | None:
         if other is None:

@@ -47,7 +47,7 @@ def tune(
     """Choose the variance and the cutoff by cross-validation."""
     from textmaxent.analysis import tuning
 
-    check_output(output, data, dev)
+    check_output(output, data, dev, encoder)
     prepared, examples, held = read_experiment(
         data, dev, template, encoder, language, weight_column, training, reading
     )

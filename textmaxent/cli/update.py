@@ -50,6 +50,7 @@ def update(
 
     check_output(output, model_path, data, replay, dev, test)
     old = load_model(model_path, encoder)
+    check_output(output, *old.extractor.files)
     settings = old.record.settings.overridden({"max_iter": max_iter, "tol": tol})
 
     def open_beside(other: str | None, split: str) -> ExampleReader | None:

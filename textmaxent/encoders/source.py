@@ -60,7 +60,7 @@ class EncoderRecord(BaseModel):
     name: Annotated[str, Field(max_length=300)]
     """A repository, a spaCy pipeline, or the last part of a path."""
     origin: Literal["hub", "spacy", "path"]
-    revision: Annotated[str, Field(max_length=100, pattern=r"^[\w.+-]*$")] = ""
+    revision: Annotated[str, Field(max_length=100, pattern=r"^(\w[\w.+-]*)?$")] = ""
     """A commit, or a pipeline's version."""
     files: tuple[Annotated[str, Field(pattern=r"^(\w+/)?\w[\w.-]*$")], ...]
     """Within its folder, the weights first. None for a file of word vectors."""
@@ -119,6 +119,11 @@ class EncoderSource:
         if self.given is not None or record.origin == "path":
             return self.given
         return f"{hub.HUB_PREFIX}{record.name}@{record.revision}" if record.origin == "hub" else record.name
+
+    @property
+    def files(self) -> list[Path]:
+        """Those at the place that the user gave."""
+        return [] if self.given is None else [Path(self.given, name) for name in self.record.files or [""]]
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -200,13 +205,14 @@ def _transformer_files(name: str, folder: Path, repository: str | None) -> list[
         for patterns in _BACKENDS[extra].weights if tokeniser else ():
             if patterns[0] in (weights := fetched(patterns)):
                 return weights + tokeniser + _present(folder, _SETTINGS)
-    others = [
-        f"if it has {_BACKENDS[extra].holds}, {_install(extra)}"
-        for extra in _BACKENDS
-        if extra not in installed
+    missing = [
+        f"for {backend.holds}, {_install(extra)}"
+        for extra, backend in _BACKENDS.items()
+        # What a repository holds is not known without downloading it.
+        if extra not in installed and (repository or _present(folder, [one[0] for one in backend.weights]))
     ]
-    if others and _present(folder, _SETTINGS):
-        raise TextmaxentError(f"The encoder {name} needs, {'; or, '.join(others)}.")
+    if missing:
+        raise TextmaxentError(f"The encoder {name} needs, {'; or, '.join(missing)}.")
     raise TextmaxentError(
         f"{name} is no encoder that can be read. It should hold tokenizer.json with onnx/model.onnx or "
         "model.safetensors, or be a spaCy pipeline. Pickled weights can run code, and are never loaded."

@@ -41,6 +41,7 @@ def _in_table(row_of: Callable[[str, int], int], table: States) -> StaticVectors
 def read_word2vec(path: Path) -> StaticVectors:
     """A word and its numbers on each line. The first line may hold the two sizes, as fastText's does."""
     rows: dict[str, States] = {}
+    n_read = 0
     with open(path, encoding="utf-8-sig") as file:
         lines = ((number, line.rstrip()) for number, line in enumerate(file, 1) if not line.isspace())
         try:
@@ -51,8 +52,11 @@ def read_word2vec(path: Path) -> StaticVectors:
             for number, line in lines if has_header else chain([first], lines):
                 word, vector = _word_and_vector(line, width, number)
                 rows.setdefault(fold(word), vector)
+                n_read += 1
         except UnicodeDecodeError:
-            raise TextmaxentError("it is not UTF-8 text. Save binary vectors in the text format") from None
+            raise TextmaxentError("it is not UTF-8 text. Unpack it, or save binary vectors as text") from None
+    if has_header and 0 < n_read < int(cells[0]):
+        raise TextmaxentError(f"it ends after {n_read:,} of its {int(cells[0]):,} vectors")
     if not rows:
         raise TextmaxentError("it holds no vectors")
     numbers = {word: row for row, word in enumerate(rows)}

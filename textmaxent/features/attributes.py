@@ -107,8 +107,8 @@ class Kind:
     syntax: Syntax
     values: Callable[[Attribute, Tokens], Column | Slices] | None = None
     """Computed as a batch is tokenised."""
-    fitted_values: Callable[[Attribute, TokenTable, Any], Choices] | None = None
-    """In place of `values`: computed from the state, once that is fitted."""
+    fitted_values: Callable[[list[Attribute], TokenTable, Any], list[Choices]] | None = None
+    """In place of `values`: computed from the state once that is fitted, for all of this kind together."""
     is_single: bool = False
     """It has exactly one value for each word, which lets its rules take a quicker path."""
     is_test: bool = False
@@ -339,8 +339,9 @@ class WordCounts(NamedTuple):
         return cls(Counts(keys, counts.astype(np.int64)))
 
 
-def _rare(attribute: Attribute, table: TokenTable, words: WordCounts | None) -> Choices:
-    return Choices.test((words or WordCounts()).seen.look_up(table.word_hashes) < attribute.number)
+def _rare(attributes: list[Attribute], table: TokenTable, words: WordCounts | None) -> list[Choices]:
+    seen = (words or WordCounts()).seen.look_up(table.word_hashes)
+    return [Choices.test(seen < attribute.number) for attribute in attributes]
 
 
 def _parse_thresholds(attribute: Attribute, arguments: str, _: Template) -> list[Attribute]:
@@ -364,10 +365,12 @@ def _until_fitted(table: TokenTable, level: Level, description: str) -> Choices:
 
 
 def _tails(level: Level) -> Kind:
-    def values(attribute: Attribute, table: TokenTable, scales: Scales | None) -> Choices:
+    def values(attributes: list[Attribute], table: TokenTable, scales: Scales | None) -> list[Choices]:
         if scales is None:
-            return _until_fitted(table, level, f"its unusual dimensions, of {table.vectors[level].shape[1]}")
-        return scales.tails(table.vectors[level], float(attribute.subject))
+            return [
+                _until_fitted(table, level, f"its dimensions beyond ±{one.subject}") for one in attributes
+            ]
+        return scales.tails(table.vectors[level], [float(one.subject) for one in attributes])
 
     def width(attribute: Attribute, scales: Scales) -> float:
         return len(scales.mean) * math.erfc(float(attribute.subject) / 2**0.5)
@@ -377,10 +380,12 @@ def _tails(level: Level) -> Kind:
 
 
 def _near(level: Level) -> Kind:
-    def values(attribute: Attribute, table: TokenTable, found: Neighbourhoods | None) -> Choices:
+    def values(attributes: list[Attribute], table: TokenTable, found: Neighbourhoods | None) -> list[Choices]:
         if found is None:
-            return _until_fitted(table, level, f"its {attribute.number} nearest neighbourhoods")
-        return found.near(table.vectors[level], attribute.number)
+            return [
+                _until_fitted(table, level, f"its {one.number} nearest neighbourhoods") for one in attributes
+            ]
+        return found.near(table.vectors[level], [one.number for one in attributes])
 
     def width(attribute: Attribute, _: Neighbourhoods) -> float:
         return attribute.number

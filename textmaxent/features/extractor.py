@@ -7,9 +7,10 @@
 Each `fit` returns a new extractor, so one that a model holds never changes.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,10 +29,10 @@ from textmaxent.base.keys import (
 )
 from textmaxent.base.machine import map_threads
 from textmaxent.encoders.source import EncoderSource
-from textmaxent.features.attributes import WORDS, State, WordCounts
+from textmaxent.features.attributes import WORDS, Attribute, State, WordCounts
 from textmaxent.features.extraction import NO_LABELS, FeatureKeys, assemble, extract_keys, history_bits
 from textmaxent.features.rules import MOST_RULES, compile_plan
-from textmaxent.features.table import TableMaker, TokenTable
+from textmaxent.features.table import Choices, TableMaker, TokenTable
 from textmaxent.solvers.problem import BinaryMatrix
 from textmaxent.templates.schema import Template
 
@@ -88,6 +89,11 @@ class FeatureExtractor:
         ]
         return self._table_maker[0].knowing(partial(_knows, self.word_counts, self.vocabulary, word_rules))
 
+    @property
+    def files(self) -> list[Path]:
+        """Those that it was made from, which no output may replace."""
+        return [*self.template.files, *(() if self.source is None else self.source.files)]
+
     def remembering(self) -> AbstractContextManager[None]:
         """Meanwhile, whatever is read many times is encoded once."""
         return nullcontext() if self.source is None else self.source.encoder.remembering()
@@ -128,13 +134,18 @@ class FeatureExtractor:
             if attribute.kind.check and self.states:
                 attribute.kind.check(attribute, table, at, self.states[attribute.state_name])
 
-    def completed(self, table: TokenTable) -> TokenTable:
-        """With the columns that are computed from a state."""
-        columns = {
-            at: attribute.kind.fitted_values(attribute, table, self.states.get(attribute.state_name))
-            for at, attribute in self._stateful
-            if attribute.kind.fitted_values
-        }
+    def completed(self, table: TokenTable, wanted: Container[Attribute] | None = None) -> TokenTable:
+        """With the columns that are computed from a state, or those of them that are `wanted`."""
+        by_name: dict[str, dict[int, Attribute]] = {}
+        for at, attribute in self._stateful:
+            if attribute.kind.fitted_values and (wanted is None or attribute in wanted):
+                by_name.setdefault(attribute.name, {})[at] = attribute
+        columns: dict[int, Choices] = {}
+        for alike in by_name.values():
+            first, *_ = attributes = list(alike.values())
+            assert first.kind.fitted_values is not None
+            found = first.kind.fitted_values(attributes, table, self.states.get(first.state_name))
+            columns.update(zip(alike, found, strict=True))
         return table.with_columns(columns) if columns else table
 
     def extract(self, table: TokenTable, history: Keys = NO_LABELS, **options: bool) -> FeatureKeys:

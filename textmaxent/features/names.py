@@ -33,9 +33,11 @@ def name_keys(
     tags: Sequence[str] = (),
 ) -> list[str]:
     """The values of the keys that fired at these sites, joined by spaces. A tagger gives its `tags`."""
-    plan, table, names = extractor.plan, extractor.completed(table), np.empty(len(keys), object)
+    plan, names = extractor.plan, np.empty(len(keys), object)
     numbers = plan.rule_numbers(keys)
-    for number in np.unique(numbers):
+    present = np.unique(numbers)
+    table = extractor.completed(table, {atom.attribute for at in present for atom in plan.rules[at].atoms})
+    for number in present:
         chosen = np.flatnonzero(numbers == number)
         names[chosen] = _name_rule(plan, plan.rules[number], table, sites[chosen].astype(np.int64), tags)
     return names.tolist()

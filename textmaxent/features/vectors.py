@@ -29,7 +29,7 @@ from textmaxent.encoders.encoder import States, Vectors
 from textmaxent.features.table import Choices, Level, TokenTable, Values
 
 _MOST_SAMPLED = 10_000
-_MOST_NEIGHBOURHOODS = 1024
+_MOST_NEIGHBOURHOODS = 512
 _VECTORS_A_NEIGHBOURHOOD = 5
 # What is saved is a mean of at least so many different vectors, so a model holds no text's own.
 _FEWEST_MEMBERS = 3
@@ -119,8 +119,9 @@ class Scales:
             raise TextmaxentError("The model is damaged: its thresholds do not fit its encoder's vectors.")
         return _standardise(vectors.view(np.uint16), _AS_FLOAT32, self.mean, self.deviations)
 
-    def tails(self, vectors: Vectors, threshold: float) -> Choices:
-        return Choices(self._tail_names, *_beyond(self.standardised(vectors), np.float32(threshold)))
+    def tails(self, vectors: Vectors, thresholds: Sequence[float]) -> list[Choices]:
+        scores = self.standardised(vectors)
+        return [Choices(self._tail_names, *_beyond(scores, np.float32(one))) for one in thresholds]
 
     @cached_property
     def _tail_names(self) -> Values:
@@ -156,11 +157,14 @@ class Neighbourhoods(Scales):
             scales.mean, scales.deviations, arrays["centres"].reshape(len(names), len(scales.mean)), names
         )
 
-    def near(self, vectors: Vectors, count: int) -> Choices:
-        directions, count = _directions(self.standardised(vectors)), min(count, len(self.names))
+    def near(self, vectors: Vectors, counts: Sequence[int]) -> list[Choices]:
+        directions = _directions(self.standardised(vectors))
         is_read = directions.any(axis=1)
-        codes = _nearest(directions[is_read], self._centre_columns, count)
-        return Choices(self._names, codes.ravel(), np.where(is_read, count, 0))
+        ranked = _nearest(directions[is_read], self._centre_columns, min(max(counts), len(self.names)))
+        nearest = (ranked[:, :count] for count in counts)
+        return [
+            Choices(self._names, codes.ravel(), np.where(is_read, codes.shape[1], 0)) for codes in nearest
+        ]
 
     @cached_property
     def _centre_columns(self) -> States:
@@ -171,13 +175,21 @@ class Neighbourhoods(Scales):
         return Values.of(self.names)
 
 
+@kernel()
 def _directions(vectors: States) -> States:
-    lengths = np.sqrt((vectors * vectors).sum(axis=1, keepdims=True))
-    return np.trunc(vectors * (_DIRECTION_LENGTH / np.maximum(lengths, np.float32(1e-20))))
+    directions = np.empty_like(vectors)
+    for row in range(len(vectors)):
+        squares = np.float32(1e-30)
+        for value in vectors[row]:
+            squares += value * value
+        scale = np.float32(_DIRECTION_LENGTH) / np.sqrt(squares)
+        for column in range(vectors.shape[1]):
+            directions[row, column] = np.trunc(vectors[row, column] * scale)
+    return directions
 
 
 def _nearest(directions: States, centre_columns: States, count: int) -> NDArray[np.int32]:
-    """N × count."""
+    """N × count, the nearest first."""
     codes = np.empty((len(directions), count), np.int32)
     for first in range(0, len(codes) if count else 0, _ROWS_AT_ONCE):
         rows = slice(first, first + _ROWS_AT_ONCE)
@@ -187,9 +199,11 @@ def _nearest(directions: States, centre_columns: States, count: int) -> NDArray[
 
 def _k_means(directions: States) -> tuple[States, NDArray[np.intp]]:
     """The centres, and each direction's own or −1. The sample's order is random, so its first rows start."""
-    centres = directions[: min(len(directions) // _VECTORS_A_NEIGHBOURHOOD, _MOST_NEIGHBOURHOODS)]
+    centres = directions[: min(max(len(directions) // _VECTORS_A_NEIGHBOURHOOD, 1), _MOST_NEIGHBOURHOODS)]
     owners = np.full(len(directions), -1)
-    for _ in range(_K_MEANS_STEPS if len(centres) else 0):
+    for _ in range(_K_MEANS_STEPS):
+        if not len(centres):
+            break
         owners = _nearest(directions, np.ascontiguousarray(centres.T), 1)[:, 0].astype(np.intp)
         sizes = np.bincount(owners, minlength=len(centres))
         firsts = (np.cumsum(sizes) - sizes)[sizes > 0]

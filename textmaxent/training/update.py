@@ -52,6 +52,8 @@ _SMOOTHING = 3.0
 # A handful of examples could not move stiff weights, so the default rises from 1 with their number.
 _EXAMPLES_A_UNIT_OF_STIFFNESS = 10
 _STIFFEST_BY_DEFAULT = 3.0
+# An encoder's predicates fire in nearly every old example too, so they are held so many times as firmly.
+_ENCODER_STIFFNESS = 5.0
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,7 @@ def update(
     untrained = untrained_model(data, settings).deciding(reference_mass=model.decision.reference_mass)
     untrained = replace(untrained, variances=np.where(old >= 0, model.variances[old], untrained.variances))
     variances = untrained.variances.astype(np.float64) / np.where(old >= 0, stiffness, 1)
+    variances[model.plan.is_encoded(vocabulary.keys) & (old >= 0)] /= _ENCODER_STIFFNESS
     prior = replace(prior_of(untrained), variances=variances, mean=mean)
     trained = train(
         data.extractor,

@@ -1,0 +1,111 @@
+"""Small encoders with seeded random weights, in the layouts of real ones."""
+
+import json
+import string
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
+
+from tests.support import demo, demo_pos
+
+WIDTH, LAYERS, LIMIT = 64, 3, 16
+WORDS = sorted({word.lower() for text in demo("train")[0] for word in text.split() if word.isalpha()})
+# Words that the demo corpus lacks, each of which the encoder takes for one that it has.
+SYNONYMS = {"zorp": "parcel", "blick": "invoice", "quux": "coupon"}
+PIECES = [
+    *("[PAD]", "[UNK]", "[CLS]", "[SEP]"),
+    *sorted({*WORDS, *SYNONYMS, *string.ascii_lowercase, *string.digits, *string.punctuation}),
+    *(f"##{letter}" for letter in string.ascii_lowercase + string.digits),
+]
+
+
+def tokeniser():
+    made = Tokenizer(models.WordPiece({piece: at for at, piece in enumerate(PIECES)}, unk_token="[UNK]"))
+    made.normalizer, made.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
+    made.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    made.add_special_tokens(PIECES[:4])
+    # As published files do, it asks to pad and to cut.
+    made.enable_padding(length=LIMIT)
+    made.enable_truncation(LIMIT)
+    return made
+
+
+def weights(seed=0):
+    random = np.random.default_rng(seed)
+    made = {
+        "pieces": random.normal(size=(len(PIECES), WIDTH)),
+        "places": random.normal(0, 0.1, (LIMIT, WIDTH)),
+    }
+    for synonym, word in SYNONYMS.items():
+        made["pieces"][PIECES.index(synonym)] = made["pieces"][PIECES.index(word)]
+    made |= {f"{role}{at}": random.normal(0, 0.04, (WIDTH, WIDTH)) for at in range(LAYERS) for role in "qkv"}
+    return {name: array.astype(np.float32) for name, array in made.items()}
+
+
+def reference_layers(ids, seed=0):
+    """What the ONNX file computes, in plain NumPy: the states after each layer."""
+    made = weights(seed)
+    states, layers = made["pieces"][ids] + made["places"][: len(ids)], []
+    for at in range(LAYERS):
+        q, k, v = (states @ made[f"{role}{at}"] for role in "qkv")
+        attention = np.exp(q @ k.T)
+        states = states + attention / attention.sum(axis=1, keepdims=True) @ v
+        layers.append(states)
+    return layers
+
+
+def write_onnx(folder, seed=0, pooling=None):
+    """A window longer than LIMIT fails, as with a real model."""
+    node = helper.make_node
+    nodes = [
+        node("Gather", ["pieces", "input_ids"], ["own"]),
+        node("CumSum", ["attention_mask", "one"], ["positions"], exclusive=1),
+        node("Gather", ["places", "positions"], ["placed"]),
+        node("Add", ["own", "placed"], ["h0"]),
+    ]
+    for at in range(LAYERS):
+        nodes += [node("MatMul", [f"h{at}", f"{role}{at}"], [f"{role.upper()}{at}"]) for role in "qkv"]
+        nodes += [
+            node("Transpose", [f"K{at}"], [f"T{at}"], perm=[0, 2, 1]),
+            node("MatMul", [f"Q{at}", f"T{at}"], [f"S{at}"]),
+            node("Softmax", [f"S{at}"], [f"A{at}"], axis=-1),
+            node("MatMul", [f"A{at}", f"V{at}"], [f"M{at}"]),
+            node("Add", [f"h{at}", f"M{at}"], ["last_hidden_state" if at == LAYERS - 1 else f"h{at + 1}"]),
+        ]
+    graph = helper.make_graph(
+        nodes,
+        "tiny",
+        [
+            helper.make_tensor_value_info(name, TensorProto.INT64, ["n", "t"])
+            for name in ("input_ids", "attention_mask")
+        ],
+        [helper.make_tensor_value_info("last_hidden_state", TensorProto.FLOAT, ["n", "t", WIDTH])],
+        [
+            numpy_helper.from_array(array, name)
+            for name, array in (weights(seed) | {"one": np.array(1)}).items()
+        ],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 14)], ir_version=8)
+    (folder / "onnx").mkdir(parents=True, exist_ok=True)
+    (folder / "onnx" / "model.onnx").write_bytes(model.SerializeToString())
+    (folder / "config.json").write_text(json.dumps({"max_position_embeddings": 512}))
+    tokeniser().save(str(folder / "tokenizer.json"))
+    if pooling is not None:
+        (folder / "1_Pooling").mkdir()
+        (folder / "1_Pooling" / "config.json").write_text(json.dumps(pooling))
+    return folder
+
+
+def word_vectors():
+    table = weights()["pieces"].round(3)
+    tagged = {word.lower() for sentence in demo_pos("train")[0] for word in sentence}
+    return {piece: table[at] for at, piece in enumerate(PIECES) if piece in {*WORDS, *SYNONYMS, *tagged}}
+
+
+def write_word2vec(path, header=True, ending="\n"):
+    vectors = word_vectors()
+    lines = [f"{len(vectors)} {WIDTH}"] * header
+    lines += [f"{word} {' '.join(f'{value:.3f}' for value in vector)}" for word, vector in vectors.items()]
+    path.write_bytes((ending.join(lines) + ending).encode())
+    return path
