@@ -52,7 +52,7 @@ def vectors(encoder: Encoder, texts: Sequence[Any]) -> np.ndarray:
 
 
 def probe(encoder: Encoder, train: Examples, strength: float) -> Callable[[Examples], Any]:
-    """Logistic regression, and the function that scores it. For multi-label data it gives a score a threshold."""
+    """Logistic regression, as the function that scores it: for multi-label data, at each threshold."""
     texts, labels = train.inputs["text"], list(train.labels)
     features, model = vectors(encoder, texts), LogisticRegression(C=strength, max_iter=300)
     if not isinstance(texts[0], str):

@@ -2,10 +2,12 @@
 
 import json
 import os
+import subprocess
+import sys
 
 import pytest
 
-from tests.support import run_process
+from tests.support import ROOT, run_process
 
 pytestmark = pytest.mark.skipif(
     os.environ.get("TEXTMAXENT_DOWNLOADS") != "1", reason="a download is needed: set TEXTMAXENT_DOWNLOADS=1"
@@ -13,9 +15,11 @@ pytestmark = pytest.mark.skipif(
 MINILM = "Xenova/all-MiniLM-L6-v2"
 
 
+ONLINE = {name: value for name, value in os.environ.items() if name != "HF_ENDPOINT"}
+
+
 def online(*arguments):
-    environment = {name: value for name, value in os.environ.items() if name != "HF_ENDPOINT"}
-    done = run_process(*arguments, "--json", env=environment)
+    done = run_process(*arguments, "--json", env=ONLINE)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 
@@ -43,3 +47,12 @@ def test_it_lifts_a_classifier(corpora, tmp_path):
 def test_it_lifts_a_tagger(tmp_path):
     found = online("train", "demo-pos", "--encoder", MINILM, "--test", "demo-pos", "-o", tmp_path / "m.tmx")
     assert found["test"]["unknown_accuracy"] > 0.93
+
+
+def test_the_examples_in_the_docs_run(tmp_path):
+    script = "import sys; from tests.test_docs import run_page; print(run_page(sys.stdin.read())[1])"
+    page, environment = (ROOT / "docs/encoders.md").read_bytes(), ONLINE | {"PYTHONPATH": str(ROOT)}
+    done = subprocess.run(
+        [sys.executable, "-c", script], input=page, cwd=tmp_path, env=environment, capture_output=True
+    )
+    assert done.stdout == b"4\n", done.stderr

@@ -64,3 +64,11 @@ def test_an_update_keeps_format_1s_reading_and_training_again_does_not(tmp_path)
     texts, labels = (column[:40] for column in demo("train"))
     assert tokens(clone(old).fit(texts, labels)) == ["it", "is", "n't", "CA", "N'T"]
     assert tokens(saved_again(old.update(texts, labels), tmp_path)) == ["ｉｔ", "is", "n’t", "CAN'T"]
+
+
+def test_a_saved_model_with_an_encoder_answers_as_it_did():
+    folder = FIXTURES / "format-2" / "encoded"
+    recorded = json.loads((folder / "classifier.json").read_text())
+    model = load(folder / "classifier.tmx", encoder=folder / "vectors.txt")
+    np.testing.assert_allclose(model.predict_proba(recorded["inputs"]), recorded["probabilities"], atol=1e-6)
+    assert model.template == load_template(folder / "classifier.yaml").content()
