@@ -9,9 +9,9 @@ The informed prior gives each predicate a variance, which does for binary featur
 n is F × L, the weighted count of events with predicate p and label y, and π is the labels' distribution.
 The divisor evens out the groups, so that many weak predicates do not drown a few strong ones.
 
-An encoder's predicates stand apart, under the flat prior too. The others keep the variances that they would
-have alone. Each of its rules gets a share of their sum in an event, spread evenly over what it fires there,
-so neither the encoder's width nor a threshold changes how much it counts.
+An encoder's predicates stand apart, under the flat prior too. Each of its rules gets a share of the sum
+that an event's other variances would have alone, spread evenly over what it fires there, so
+neither the encoder's width nor a threshold changes how much it counts.
 """
 
 import math
@@ -48,6 +48,8 @@ _FEWEST_ACTIVE = 10
 _TAILS_SHARE = {"classify": 6.0, "tag": 30.0}
 _LARGEST_TAILS_SHARE = 2.0
 _NEIGHBOURHOODS_SHARE = 0.05
+# Most names are new. Left as free as they are alone, words would learn the old ones in the encoder's place.
+_WORDS_PART_IN_SPANS = 0.3
 # The sum of an average event's variances, by task and prior.
 _DEFAULT_MASS = {
     ("classify", "informed"): 30.0,
@@ -67,13 +69,14 @@ def untrained_model(data: TrainingData, settings: Training) -> Model:
     firings = counts.sum(axis=1)
     n_events, encoded = firings[is_bias(keys)].sum(), plan.is_encoded(keys)
     of_words: Any = ~encoded if encoded.any() else slice(None)
+    words_part = _WORDS_PART_IN_SPANS if data.scheme and encoded.any() else 1.0
     active = max(firings[of_words].sum() / n_events, _FEWEST_ACTIVE)
     if settings.prior == "none":
         variance = 1.0
     elif isinstance(settings.variance, float):
         variance = settings.variance * unit
     else:
-        variance = _default_variance(data, settings, n_events, active)
+        variance = _default_variance(data, settings, n_events, active / words_part)
         settings = settings.model_copy(update={"variance": variance / unit})
     variances = np.full(len(keys), variance)
     if settings.prior == "informed":
@@ -84,7 +87,7 @@ def untrained_model(data: TrainingData, settings: Training) -> Model:
         variances[of_words] *= informed_variances(counts[of_words], groups[of_words], emphases, use_idf)
     if settings.prior != "none" and encoded.any():
         shares = encoder_shares(data.extractor, firings, n_events, len(data.labels))
-        variances[encoded] *= active * shares[encoded]
+        variances[encoded] *= active / words_part * shares[encoded]
 
     decision = Decision(thresholds=(0.5,) * len(totals) if data.multi_label else ())
     if settings.length_scaling:
