@@ -23,14 +23,14 @@ _STATIC_WIDTH = 300
 
 
 def afresh(name: str, work: Callable[[], object]) -> float:
-    EncoderSource.find(name).encoder.forget()
+    EncoderSource.find(name).open().forget()
     return seconds(work)
 
 
 def fitting(corpus: str, name: str, kind: Any) -> tuple[list[str], Any]:
     train, model = CORPORA[corpus].read("train"), kind(encoder=name)
     texts = train.inputs["text"]
-    encoding = afresh(name, lambda: vectors(EncoderSource.find(name).encoder, texts))
+    encoding = afresh(name, lambda: vectors(EncoderSource.find(name).open(), texts))
     fit = afresh(name, lambda: model.fit(texts, train.labels))
     return [f"{corpus}, {name}", duration(fit), duration(encoding), f"{fit / encoding:.2f}×"], model
 

@@ -97,7 +97,7 @@ def peer(name: str, encoder: Encoder, train: Examples, test: Examples) -> tuple[
 
 
 def row(name: str, encoder_name: str) -> list[Any]:
-    corpus, encoder = CORPORA[name], EncoderSource.find(encoder_name).encoder
+    corpus, encoder = CORPORA[name], EncoderSource.find(encoder_name).open()
     train, test = corpus.read("train"), corpus.read("test")
     kind = SequenceTagger if name in TAGGING else TextClassifier
     with encoder.remembering():

@@ -75,7 +75,7 @@ def setfit(train: Examples, test: Examples) -> Result:
 
 def run() -> None:
     warnings.simplefilter("ignore")
-    encoder = EncoderSource.find(MINILM).encoder
+    encoder = EncoderSource.find(MINILM).open()
     TextClassifier(encoder=MINILM).fit("demo")  # Compiles the kernels.
     firsts, means = [], []
     for name in _CORPORA:

@@ -15,7 +15,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture
 def encoder(folder):
-    opened = EncoderSource.find(str(folder)).encoder
+    opened = EncoderSource.find(str(folder)).open()
     opened.forget()
     return opened
 

@@ -9,6 +9,7 @@ import threading
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 from tests.data.mock_hub import MockHub
 from tests.encoders import tiny
@@ -56,6 +57,21 @@ def test_an_encoder_for_a_model_without_one_is_refused(classifier_path, encoded_
     ]
 
 
+def test_compared_models_can_each_have_their_own(encoded_path, folder, tmp_path):
+    vectors = tiny.write_word2vec(tmp_path / "vectors.txt")
+    run("train", "demo", "-t", "words", "--encoder", vectors, "-o", tmp_path / "m.tmx")
+    command = ("evaluate", encoded_path, "demo", "--compare", tmp_path / "m.tmx")
+    assert (
+        run_json(*command, "--encoder", folder, "--encoder", vectors)["comparison"]["other_template"]
+        == "words"
+    )
+
+
+def test_a_loaded_models_encoder_can_be_set_aside(encoded_path, folder):
+    plain = clone(load(encoded_path, encoder=folder)).set_params(encoder=None, encoder_emphasis=None)
+    assert plain.fit(*demo("train")).inspect()["encoder"] is None
+
+
 def test_a_templates_encoder_lies_beside_it_and_the_flag_overrides_it(folder, tmp_path):
     shutil.copytree(folder, tmp_path / "beside")
     (tmp_path / "t.yaml").write_text("extends: words\nencoder: beside\n")
@@ -67,6 +83,8 @@ def test_a_templates_encoder_lies_beside_it_and_the_flag_overrides_it(folder, tm
 def test_an_output_cannot_replace_the_encoder(tmp_path):
     vectors = tiny.write_word2vec(tmp_path / "vectors.txt")
     assert "would be lost" in refusal("train", "demo", "--encoder", vectors, "-o", vectors)
+    (tmp_path / "t.yaml").write_text("extends: words\nencoder: vectors.txt\n")
+    assert "would be lost" in refusal("tune", "demo", "-t", tmp_path / "t.yaml", "-o", vectors)
     run("train", "demo", "-t", "words", "--encoder", vectors, "-o", tmp_path / "m.tmx")
     assert "would be lost" in refusal(
         "predict", tmp_path / "m.tmx", "demo", "--encoder", vectors, "-o", vectors
@@ -118,6 +136,7 @@ def test_pickled_or_damaged_weights_are_refused(folder, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "copy")
     (copy / "onnx/model.onnx").write_bytes(b"\xff" * 100)
     assert "Cannot use the encoder copy" in refusal("train", "demo", "--folds", 2, "--encoder", copy)
+    assert "Give the folder" in refusal("train", "demo", "--folds", 2, "--encoder", copy / "onnx/model.onnx")
     (copy / "onnx/model.onnx").rename(copy / "pytorch_model.bin")
     assert "never loaded" in refusal("train", "demo", "--folds", 2, "--encoder", copy)
 

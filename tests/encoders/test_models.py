@@ -13,7 +13,7 @@ from sklearn.model_selection import cross_val_score
 
 from tests.encoders import tiny
 from tests.support import demo, demo_pos, run, run_json, run_jsonl
-from textmaxent import SequenceTagger, TextClassifier, ablate, load, tune
+from textmaxent import SequenceTagger, TextClassifier, TextmaxentError, ablate, load, tune
 from textmaxent.analysis.occlusion import summing_to
 from textmaxent.base import progress
 
@@ -214,8 +214,9 @@ def test_the_commands_work_with_it(encoded_path, encoded_classifier, folder, tmp
     assert "text_tails, text_near" in (tmp_path / "r.html").read_text()
 
 
-def test_inspect_names_neighbourhoods_and_no_dimensions(encoded_path):
-    found = run_json("inspect", encoded_path, "--top", 300)
+def test_inspect_needs_no_encoder_and_names_no_dimensions(keyword_classifier, tmp_path):
+    keyword_classifier.save(tmp_path / "m.tmx")
+    found = run_json("inspect", tmp_path / "m.tmx", "--top", 300)
     templates = {row["template"] for rows in found["strongest"].values() for row in rows}
     assert "neighbourhood" in templates and "encoder" not in templates
 
@@ -235,11 +236,12 @@ def test_the_spacy_component_answers_as_the_model_does(
     assert [token.pos_ for token in doc] == [token.tag for one in encoded_tagger.tag(text) for token in one]
 
 
-def test_a_pickle_and_a_clone_answer_alike(encoded_path, encoded_classifier, folder):
-    loaded, texts = load(encoded_path, encoder=folder), demo("test")[0]
-    for other in (pickle.loads(pickle.dumps(loaded)), clone(loaded).fit(*demo("train"))):
+def test_a_pickle_and_a_clone_answer_alike(keywords, keyword_classifier, folder, tmp_path):
+    keyword_classifier.save(tmp_path / "m.tmx")
+    loaded, texts = load(tmp_path / "m.tmx", encoder=folder), keywords[2]
+    for other in (pickle.loads(pickle.dumps(loaded)), clone(loaded).fit(*keywords[:2])):
         np.testing.assert_allclose(
-            other.predict_proba(texts), encoded_classifier.predict_proba(texts), atol=0.02
+            other.predict_proba(texts), keyword_classifier.predict_proba(texts), atol=0.02
         )
 
 
@@ -265,6 +267,18 @@ def test_streaming_and_workers_reach_the_same_model(task, folder):
         np.testing.assert_allclose(answers(client=client), expected, atol=0.01)
 
 
+def test_a_memory_limit_leaves_room_for_the_vectors(folder):
+    from textmaxent.distributed.budget import WORKING_BYTES, resident_bytes
+
+    def fit(spare, *data):
+        SequenceTagger(encoder=folder).fit(*data, memory_limit=resident_bytes() + WORKING_BYTES + spare)
+
+    with pytest.raises(TextmaxentError, match=r"limit of .* is too low"):
+        fit(50_000_000, *demo_pos("train"))
+    with pytest.raises(TextmaxentError, match="sequence of 300,000 tokens"):
+        fit(300_000_000, [["a", "b"] * 150_000], [["X", "Y"] * 150_000])
+
+
 def test_encoding_shows_its_progress(encoded_classifier, monkeypatch):
     class Terminal(io.StringIO):
         def isatty(self):
@@ -277,6 +291,7 @@ def test_encoding_shows_its_progress(encoded_classifier, monkeypatch):
     encoded_classifier.predict(texts)
     assert len(lines) > 3 and lines[-1] == "encoding: 400 of 400"
     monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(progress, "_SECONDS_UNSHOWN", 0)
     monkeypatch.setattr(sys, "stderr", terminal := Terminal())
-    encoded_classifier.predict(texts)
+    encoded_classifier.predict(["few and new texts"])
     assert "encoding" in terminal.getvalue() and sys.stderr is terminal

@@ -55,6 +55,14 @@ def test_a_neighbourhood_is_named_by_its_typical_words(folder):
     assert [name.split()[0] for (name,) in values(extractor, table)] == ["parcel"] * 5 + ["coupon"] * 5
 
 
+@pytest.mark.parametrize(("min_count", "names"), [(1, 3), (3, 1)])
+def test_a_name_has_no_word_that_min_count_drops(min_count, names, folder):
+    texts = [f"{word} {word} {word} {word}{at}" for word in ("parcel", "coupon") for at in range(5)]
+    model = TextClassifier("words", encoder=folder, min_count=min_count).fit(texts, ["a"] * 5 + ["b"] * 5)
+    found = model._model.extractor.states["text neighbourhoods"].names
+    assert {len(name.split()) - 1 for name in found} == {names}
+
+
 def test_offsets_conditions_and_conjunctions_apply(folder):
     features = {
         "own": "near(1)",
@@ -166,12 +174,27 @@ def test_emphasis_scales_an_encoders_entry_under_the_flat_prior_too(folder):
     assert variance(3).mean() == pytest.approx(3 * variance(1).mean())
 
 
-def test_the_encoder_counts_for_more_with_fewer_examples(encoded_classifier, folder):
-    def share(estimator):
+def test_the_encoder_counts_for_more_with_fewer_examples(folder):
+    def share(step):
+        estimator = TextClassifier(encoder=folder, calibrate=False).fit(
+            *(column[::step] for column in demo("train"))
+        )
         return by_entry(estimator)["encoder"].mean() / estimator._model.record.settings.variance
 
-    few = TextClassifier(encoder=folder).fit(*(column[::4] for column in demo("train")))
-    assert share(few) / share(encoded_classifier) == pytest.approx(2, rel=0.1)
+    assert share(4) / share(1) == pytest.approx(2, rel=0.1)
+
+
+def test_an_encoder_that_does_harm_is_turned_down(encoded_classifier, classifier, folder):
+    unchecked = TextClassifier(encoder=folder, encoder_emphasis=1).fit(*demo("train"))
+    assert (
+        encoded_classifier.inspect()["encoder"]["emphasis"] < 1 == unchecked.inspect()["encoder"]["emphasis"]
+    )
+    alone, restrained, harmed = (
+        one.score(*demo("test")) for one in (classifier, encoded_classifier, unchecked)
+    )
+    assert restrained > alone - 0.04 > harmed
+    with pytest.raises(TextmaxentError, match="encoder_emphasis has no effect"):
+        TextClassifier(encoder_emphasis=2).fit(*demo("train"))
 
 
 def test_the_vectorizer_gives_the_encoders_columns(folder):

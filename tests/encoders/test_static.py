@@ -10,7 +10,7 @@ from textmaxent.encoders.source import EncoderSource
 
 
 def opened(path):
-    return EncoderSource.find(str(path)).encoder
+    return EncoderSource.find(str(path)).open()
 
 
 def write_pipeline(folder, vectors):
@@ -54,6 +54,11 @@ def test_a_text_is_the_mean_of_its_known_words(write, tmp_path):
     ]
 
 
+def test_a_shortened_file_and_unusual_words_are_read(tmp_path):
+    (tmp_path / "vectors.txt").write_text("900 2\n. . . 1 0\n\xa0 1 1\n7  0\t2\n", encoding="utf-8")
+    assert opened(tmp_path / "vectors.txt").token_vectors([[". . .", "7"]]).tolist() == [[1, 0], [0, 1]]
+
+
 def test_floret_vectors_cover_any_word(tmp_path):
     import spacy
     from spacy.vectors import Vectors
@@ -75,7 +80,8 @@ def test_floret_vectors_cover_any_word(tmp_path):
         (b"a 1 2 3\nb 1 2\n", "line 2 is not a word and 3 numbers"),
         (b"a 1 2\nb nan 2\n", "line 2"),
         (b"text,label\nhello,1\n", "line 1"),
-        (b"3 2\na 1 2\nb 1 2\n", "ends after 2 of its 3"),
+        (b"a 1 2\nb 1 2 3\n", "line 2 is not a word and 2 numbers"),
+        (b"1 2\na 1 2 3\n", "line 2 is not a word and 2 numbers"),
         (b"1 2\na " + np.array([0.7, -0.3], np.float32).tobytes(), "not UTF-8 text"),
         (gzip.compress(b"a 1 2\n"), "not UTF-8 text"),
     ],

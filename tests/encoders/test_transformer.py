@@ -45,13 +45,13 @@ def assert_parallel(found, expected):
     ],
 )
 def test_a_text_is_pooled_as_its_model_says(config, pool, tmp_path):
-    encoder = EncoderSource.find(str(tiny.write_onnx(tmp_path, pooling=config))).encoder
+    encoder = EncoderSource.find(str(tiny.write_onnx(tmp_path, pooling=config))).open()
     assert_parallel(of_texts(encoder, "My parcel")[0], pool(tiny.reference_layers(ids("my", "parcel"))[-1]))
 
 
 def test_an_unknown_pooling_is_refused(tmp_path):
     with pytest.raises(TextmaxentError, match="pooling 'median'"):
-        _ = EncoderSource.find(str(tiny.write_onnx(tmp_path, pooling={"pooling_mode": "median"}))).encoder
+        EncoderSource.find(str(tiny.write_onnx(tmp_path, pooling={"pooling_mode": "median"}))).open()
 
 
 def test_a_token_is_the_mean_of_its_pieces_in_the_middle_layers(encoder):
@@ -158,7 +158,7 @@ def copied(folder, destination):
 
 
 def test_safetensors_weights_give_the_models_own_states(bert):
-    encoder = EncoderSource.find(str(bert[0])).encoder
+    encoder = EncoderSource.find(str(bert[0])).open()
     layers = np.array([layer[0].detach().numpy() for layer in bert[1](ids("my", "parcel"))])
     assert_parallel(of_texts(encoder, "My parcel")[0], layers[-1].mean(axis=0))
     assert_parallel(of_tokens(encoder, ["My", "parcel"]), layers[1:3].mean(axis=0)[1:3])
@@ -168,7 +168,7 @@ def test_safetensors_weights_give_the_models_own_states(bert):
 def test_a_model_with_only_a_vocabulary_file_is_read(bert, tmp_path):
     (copied(bert[0], tmp_path) / "tokenizer.json").unlink()
     (tmp_path / "vocab.txt").write_text("\n".join(tiny.PIECES))
-    old, new = (EncoderSource.find(str(folder)).encoder for folder in (tmp_path, bert[0]))
+    old, new = (EncoderSource.find(str(folder)).open() for folder in (tmp_path, bert[0]))
     np.testing.assert_array_equal(of_texts(old, "My zq parcel"), of_texts(new, "My zq parcel"))
 
 
@@ -180,12 +180,12 @@ def changed_config(bert, folder, **changes):
 
 def test_weights_that_are_missing_are_not_left_random(bert, tmp_path):
     with pytest.raises(TextmaxentError, match=r"weights lack encoder\.layer\.3"):
-        _ = changed_config(bert, tmp_path, num_hidden_layers=4).encoder
+        changed_config(bert, tmp_path, num_hidden_layers=4).open()
 
 
 def test_a_models_own_code_is_never_run(bert, tmp_path):
     (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     classes = {"AutoConfig": "own.Config", "AutoModel": "own.Model"}
     with pytest.raises(TextmaxentError, match="Cannot use the encoder"):
-        _ = changed_config(bert, tmp_path, model_type="own", auto_map=classes).encoder
+        changed_config(bert, tmp_path, model_type="own", auto_map=classes).open()
     assert not (tmp_path / "ran").exists()

@@ -71,4 +71,4 @@ def test_a_saved_model_with_an_encoder_answers_as_it_did():
     recorded = json.loads((folder / "classifier.json").read_text())
     model = load(folder / "classifier.tmx", encoder=folder / "vectors.txt")
     np.testing.assert_allclose(model.predict_proba(recorded["inputs"]), recorded["probabilities"], atol=1e-6)
-    assert model.template == load_template(folder / "classifier.yaml").content()
+    assert model.template | {"encoder": model.encoder} == load_template(folder / "classifier.yaml").content()

@@ -36,7 +36,7 @@ def token_losses(
 ) -> Floats:
     """One for each token of a table of one example. `token` is a tagger's, and `texts` are as given."""
     assert maker.source is not None
-    encoder, losses = maker.source.encoder, np.zeros(len(table.word_ids))
+    encoder, losses = maker.source.open(), np.zeros(len(table.word_ids))
     for level in table.vectors:
         for segment, (start, end) in enumerate(pairwise(table.starts.tolist())):
             tokens = table.tokens(start, end)

@@ -58,7 +58,11 @@ def training_summary(model: "Model") -> dict[str, Any]:
     record, source = model.record, model.extractor.source
     return {
         "template": record.template,
-        "encoder": source and source.record.model_dump(include={"name", "revision", "checksum"}),
+        "encoder": source
+        and {
+            **source.record.model_dump(include={"name", "revision", "checksum"}),
+            "emphasis": record.settings.encoder_emphasis or 1.0,
+        },
         "task": model.layout.task,
         "examples": record.examples,
         "events": record.events,
@@ -119,9 +123,11 @@ def comparison_rows(comparison: Mapping[str, Any]) -> list[tuple[str, Any]]:
 
 def summary_rows(summary: Mapping[str, Any]) -> list[tuple[str, Any]]:
     variance = "" if summary["variance"] is None else f", variance {summary['variance']:g}"
-    encoder = summary["encoder"]
-    rows = [
-        *([("encoder", f"{encoder['name']} {encoder['revision'][:12]}".strip())] if encoder else []),
+    rows: list[tuple[str, Any]] = []
+    if encoder := summary["encoder"]:
+        name = f"{encoder['name']} {encoder['revision'][:12]}".strip()
+        rows.append(("encoder", f"{name}, emphasis {encoder['emphasis']:g}"))
+    rows += [
         ("examples", summary["examples"]),
         ("labels", summary["labels"]),
         ("predicates", summary["predicates"]),

@@ -140,11 +140,11 @@ def _try(
     return {point: Trial.join(found) for point, found in parts.items()}
 
 
-def check_destination(path: str | os.PathLike[str], source: TemplateSource) -> None:
+def check_destination(path: str | os.PathLike[str], used: FeatureExtractor) -> None:
     check_writable(path)
-    if Path(path).resolve() in [file.resolve() for file in load_template(source).files]:
+    if Path(path).resolve() in [file.resolve() for file in used.files]:
         raise TextmaxentError(
-            f"{path} is part of the template being tuned, and would be lost. Choose another output."
+            f"{path} is part of the template or its encoder, and would be lost. Choose another output."
         )
 
 

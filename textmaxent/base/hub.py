@@ -1,12 +1,13 @@
 """Files of a model repository on the Hugging Face hub, or of its copy in the cache."""
 
+import glob
 import logging
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from textmaxent.base.errors import TextmaxentError
+from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.progress import has_display
 
 HUB_PREFIX = "hf:"
@@ -62,6 +63,23 @@ def _quietly(*, shows_bars: bool) -> Iterator[None]:
         logger.setLevel(level)
         if hides:
             utils.enable_progress_bars()
+
+
+def model_file(name: str) -> Path:
+    """hf:OWNER/NAME, then perhaps /FILE and @REVISION."""
+    place, _, revision = name.removeprefix(HUB_PREFIX).partition("@")
+    parts = place.split("/")
+    repository, file = "/".join(parts[:2]), "/".join(parts[2:])
+    for pattern in [glob.escape(file)] if file else ["model.tmx", "*.tmx"]:
+        folder = download(repository, revision or None, [pattern], instead="download the model file")
+        found = sorted(path.relative_to(folder).as_posix() for path in folder.glob(pattern))
+        if len(found) == 1:
+            return folder / found[0]
+    if found:
+        raise TextmaxentError(
+            f"{name} has several models: {listing(found)}. Write hf:{repository}/{found[0]}."
+        )
+    raise TextmaxentError(f"The repository {repository} has no {file or 'textmaxent model (.tmx)'}.")
 
 
 def cached(repository: str, commit: str, files: Sequence[str]) -> Path | None:

@@ -4,9 +4,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
+_SECONDS_UNSHOWN = 0.3
 _SECONDS_A_LINE = 10
 
 log_line: Callable[[str], None] | None = None
@@ -14,6 +15,7 @@ log_line: Callable[[str], None] | None = None
 
 _lock = threading.Lock()
 _display: Any = None
+_counted: set[str] = set()
 
 
 def has_display() -> bool:
@@ -41,20 +43,27 @@ def bar(description: str, total: int | None = None) -> Iterator[Callable[..., No
 
 @contextmanager
 def counting(description: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Gives a function that is told how many are done."""
-    if has_display():
-        with bar(description, total) as update:
-            yield lambda done: update(completed=done, state=f"{done:,} of {total:,}")
+    """Gives a function that is told how many are done. Quick work shows nothing, nor does a nested count."""
+    if description in _counted:
+        yield lambda done: None
         return
-    latest = time.monotonic()
+    latest, update = time.monotonic(), None
 
-    def log(done: int) -> None:
-        nonlocal latest
-        if log_line is not None and time.monotonic() - latest >= _SECONDS_A_LINE:
-            log_line(f"{description}: {done:,} of {total:,}")
-            latest = time.monotonic()
+    def report(done: int) -> None:
+        nonlocal latest, update
+        waited, state = time.monotonic() - latest, f"{done:,} of {total:,}"
+        if update is None and waited >= _SECONDS_UNSHOWN and has_display():
+            update = shown.enter_context(bar(description, total))
+        if update is not None:
+            update(completed=done, state=state)
+        elif log_line is not None and waited >= _SECONDS_A_LINE:
+            log_line(f"{description}: {state}")
+            latest += waited
 
-    yield log
+    with ExitStack() as shown:
+        _counted.add(description)
+        shown.callback(_counted.discard, description)
+        yield report
 
 
 def _new_display() -> Any:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from textmaxent.cli.options import AsJson, Beam, Data, DataOptions, EncoderPlace, ModelPath
+from textmaxent.cli.options import AsJson, Beam, Data, DataOptions, ModelPath
 from textmaxent.cli.outputs import check_output
 from textmaxent.cli.scoreboard import print_scores, warn_of_unseen_labels
 from textmaxent.cli.terminal import note, print_json
@@ -33,7 +33,14 @@ def evaluate(
         bool, Option("--strict", help="Count only well-formed spans, unlike conlleval.")
     ] = False,
     beam: Beam = None,
-    encoder: EncoderPlace = None,
+    encoders: Annotated[
+        list[str] | None,
+        Option(
+            "--encoder",
+            metavar="PATH",
+            help="Where the encoder is, if not on the hub. Repeat it for that of --compare.",
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a model on labelled data."""
@@ -43,7 +50,7 @@ def evaluate(
     from textmaxent.training.preparing import open_for
 
     check_output(report, model_path, data, compare)
-    model, *others = load_models([model_path] if compare is None else [model_path, compare], encoder)
+    model, *others = load_models([model_path] if compare is None else [model_path, compare], encoders or [])
     check_output(report, *(file for one in (model, *others) for file in one.extractor.files))
     rival = others[0] if others else None
     if rival is not None:

@@ -146,6 +146,10 @@ class TrainingOptions:
     class_weight: Annotated[
         str | None, Option(metavar="balanced|LABEL=W,...", help="Weights for each label's examples.")
     ] = None
+    encoder_emphasis: Annotated[
+        float | None,
+        Option(help="How much the encoder counts beside the words. Default: 1, or less if it does harm."),
+    ] = None
     calibrate: Annotated[
         bool | None,
         Option(help="Fit probabilities to held-out data. Default: for a classifier with the informed prior."),

@@ -47,14 +47,14 @@ def tune(
     """Choose the variance and the cutoff by cross-validation."""
     from textmaxent.analysis import tuning
 
-    check_output(output, data, dev, encoder)
+    check_output(output, data, dev)
     prepared, examples, held = read_experiment(
         data, dev, template, encoder, language, weight_column, training, reading
     )
     extractor = prepared.extractor
     source = template or str(extractor.template.name)
     if output is not None:
-        tuning.check_destination(output, source)
+        tuning.check_destination(output, extractor)
     grid = tuning.Grid(*(None if given is None else given.split(",") for given in (variances, min_counts)))
     with watching_steps() as observe:
         found = tuning.tune(extractor, prepared.settings, examples, held, folds, grid, observe)

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from textmaxent.base.errors import TextmaxentError, listing
+from textmaxent.base.examples import Examples
 from textmaxent.base.machine import free_bytes, readable_size, stream_threads, thread_count
+from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.templates.schema import Training
 
 _Result = TypeVar("_Result")
@@ -15,6 +17,9 @@ _Result = TypeVar("_Result")
 _UNITS = {"k": 1, "m": 2, "g": 3, "t": 4}
 # Room for one batch as it is tokenised or fired, and for the libraries and kernels not yet loaded.
 WORKING_BYTES = 200_000_000
+# An encoder's remembered vectors and one batch's predicates; the sample that its thresholds are fitted to.
+_VECTOR_BYTES, _BYTES_A_DIMENSION = 100_000_000, 250_000
+_BYTES_A_TOKENS_DIMENSION = 25
 # Its key, its place in the index, its variances and its name.
 BYTES_A_PREDICATE = 160
 
@@ -83,8 +88,28 @@ def map_batches(
     return stream_threads(function, batches) if has_room else map(function, batches)
 
 
-def check_limit(limit: int) -> None:
-    if (least := resident_bytes() + WORKING_BYTES) > limit:
+def vector_bytes(extractor: FeatureExtractor) -> int:
+    """The working memory that an encoder's vectors add. This opens the encoder, which is then resident."""
+    return (
+        0 if extractor.source is None else _VECTOR_BYTES + _BYTES_A_DIMENSION * extractor.source.open().width
+    )
+
+
+def check_sequences(extractor: FeatureExtractor, examples: Examples, limit: int | None) -> None:
+    """An example is never split, and each of its tokens can have a vector and hundreds of predicates."""
+    if extractor.source is None or limit is None or extractor.layout.task != "tag":
+        return
+    longest = max(map(len, examples.inputs[extractor.layout.texts[0]]))
+    needed = longest * extractor.source.open().width * _BYTES_A_TOKENS_DIMENSION
+    if needed > vector_bytes(extractor) + room(limit, 0.5):
+        raise TextmaxentError(
+            f"With this encoder, a sequence of {longest:,} tokens needs {readable_size(needed)}, which the "
+            "memory limit does not leave. Split it into sentences, or raise the limit."
+        )
+
+
+def check_limit(limit: int, reserved: int = 0) -> None:
+    if (least := resident_bytes() + WORKING_BYTES + reserved) > limit:
         raise TextmaxentError(
             f"The memory limit of {readable_size(limit)} is too low: it covers the whole process, which "
             f"needs {readable_size(least)} before any model. Raise it."

@@ -15,7 +15,14 @@ from textmaxent.base.errors import TextmaxentWarning
 from textmaxent.base.examples import Examples
 from textmaxent.base.keys import Counts
 from textmaxent.base.machine import free_bytes, readable_size
-from textmaxent.distributed.budget import COSTS, WORKING_BYTES, check_solver, model_bytes
+from textmaxent.distributed.budget import (
+    COSTS,
+    WORKING_BYTES,
+    check_solver,
+    model_bytes,
+    resident_bytes,
+    vector_bytes,
+)
 from textmaxent.distributed.intake import Sample, checked, sizes_of
 from textmaxent.distributed.store import Store
 from textmaxent.features.extractor import FeatureExtractor
@@ -29,6 +36,8 @@ from textmaxent.training.train import train
 from textmaxent.training.training_set import training_bytes
 
 _SAMPLED_CHARACTERS = 4_000_000
+# An encoder is hundreds of times as slow.
+_ENCODED_CHARACTERS = 400_000
 _FASTEST_FALL = 0.9
 # The trial model, which shows how many weights survive pruning.
 _TRIAL_WEIGHTS = 4_000_000
@@ -52,7 +61,9 @@ def forecast(
     settings = complete(settings, extractor.plan, has_dev=has_dev)
     if memory_limit is not None or workers is not None:
         check_solver(settings, has_limit=memory_limit is not None)
-    sample = Sample(math.inf, _SAMPLED_CHARACTERS)
+    sample = Sample(math.inf, _SAMPLED_CHARACTERS if extractor.source is None else _ENCODED_CHARACTERS)
+    before, working = resident_bytes(), vector_bytes(extractor)
+    base = BASE_BYTES + (working and working + resident_bytes() - before)
     labels: set[Label] = set()
     for batch in checked(extractor, batches):
         sample.offer(batch)
@@ -78,7 +89,8 @@ def forecast(
     table_bytes = Store(math.inf, sampled).bytes_in_memory * factor
     kept_bytes = table_bytes + _BYTES_AN_EVENT * n_events + _BYTES_A_FIRING * n_firings
     in_memory = (
-        BASE_BYTES
+        base
+        + working  # In memory, several batches are worked on at once.
         + _BYTES_A_CHARACTER * sum(sizes_of(examples)) * factor
         + kept_bytes
         + training_bytes(settings.solver, n_events, n_firings, n_predicates, n_labels)
@@ -96,7 +108,7 @@ def forecast(
             extractor, settings, examples, counted[-1][0].sum(), n_predicates, n_labels
         ),
     }
-    sizes = _sizes(settings, n_predicates, n_labels, kept_bytes, in_memory, memory_limit, workers)
+    sizes = _sizes(settings, n_predicates, n_labels, base, kept_bytes, in_memory, memory_limit, workers)
     found |= {name: None if size is None else round(size) for name, size in sizes.items()}
     return found | {"shortfall": _shortfall(found, memory_limit, workers)}
 
@@ -154,6 +166,7 @@ def _sizes(
     settings: Training,
     n_predicates: int,
     n_labels: int,
+    base: int,
     kept_bytes: float,
     in_memory: float,
     limit: int | None,
@@ -167,13 +180,13 @@ def _sizes(
     if settings.solver not in COSTS:
         return sizes
     costs = COSTS[settings.solver]
-    driver = BASE_BYTES + model_bytes(costs.driver, n_predicates, n_labels)
+    driver = base + model_bytes(costs.driver, n_predicates, n_labels)
     if settings.solver != "iis-classic" and not settings.l1:
         sizes["least_memory_limit"] = driver + WORKING_BYTES
     if limit is not None or workers is not None:
         sizes["disk_bytes"] = kept_bytes
     if workers is not None:
-        worker = BASE_BYTES + _DASK_BYTES + model_bytes(costs.worker, n_predicates, n_labels)
+        worker = base + _DASK_BYTES + model_bytes(costs.worker, n_predicates, n_labels)
         sizes["memory_bytes"] = driver + _DASK_BYTES
         sizes["worker_memory_bytes"] = worker + _resident(kept_bytes / workers, worker, limit)
         sizes["bytes_per_pass"] = workers * costs.sent * n_predicates * n_labels

@@ -13,7 +13,7 @@ from typing import Any
 from textmaxent.base.errors import TextmaxentError, warn
 from textmaxent.base.examples import Examples
 from textmaxent.base.keys import Index
-from textmaxent.distributed.budget import check_limit, check_solver
+from textmaxent.distributed.budget import check_limit, check_solver, vector_bytes
 from textmaxent.distributed.counting import frequent_predicates
 from textmaxent.distributed.dask_engine import DaskEngine
 from textmaxent.distributed.engine import Engine, LocalEngine, Partitions
@@ -57,9 +57,7 @@ class Stream:
     def __post_init__(self) -> None:
         check_solver(self.settings, has_limit=self.memory_limit is not None)
         if self.memory_limit is not None:
-            if self.extractor.source is not None:
-                self.extractor.source.encoder  # noqa: B018  Its memory counts toward the limit.
-            check_limit(self.memory_limit)
+            check_limit(self.memory_limit, vector_bytes(self.extractor))
 
     def extract_features(
         self,
@@ -69,7 +67,8 @@ class Stream:
         client: Any = None,
     ) -> PartitionedSet:
         """Workers open the `reference` themselves. Without either, `batches` is read here, once."""
-        extractor, settings, limit = self.extractor, self.settings, self.memory_limit
+        extractor, settings = self.extractor, self.settings
+        limit = None if self.memory_limit is None else self.memory_limit - vector_bytes(extractor)
         engine: Engine = LocalEngine(limit) if client is None else DaskEngine(client, limit)
         dev_examples = None if dev is None else _dev_sample(dev)
         kept, contents, aside = self._tokenised(engine, batches, reference, has_dev=dev is not None)
@@ -83,7 +82,9 @@ class Stream:
         labels = training_labels(contents.labels, multi_label)
         check_against_labels(settings, extractor.plan, labels, multi_label)
 
-        without_held = extractor.fit_states(*kept.ask(TokenPartition.count_states))
+        without_held = extractor.fit_states(
+            *kept.ask(TokenPartition.count_states), min_count=settings.min_count
+        )
         counted = extractor.count_states(lambda: (batch.table for batch in aside))
         extractor = extractor.fit_states(without_held.states, counted)
         keys, counts = frequent_predicates(tokens, extractor, settings.min_count, limit)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from textmaxent.base.errors import TextmaxentWarning
 from textmaxent.base.examples import Examples
 from textmaxent.base.keys import Index, Keys
-from textmaxent.distributed.budget import room
+from textmaxent.distributed.budget import check_sequences, room
 from textmaxent.distributed.intake import (
     MOST_HELD_OUT,
     MOST_HELD_OUT_CHARACTERS,
@@ -101,6 +101,7 @@ def tokenise(
     store: Store[Batch] = Store(room(memory_limit, _SHARE_OF_MEMORY))
     contents = Contents()
     for examples in filter(len, batches):
+        check_sequences(extractor, examples, memory_limit)
         for batch in make_batches(extractor, examples):
             store.append(batch)
             contents = contents.plus(Contents.of(batch))

@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 Vectors = NDArray[np.float16]
 States = NDArray[np.float32]
 
+ENCODING = "encoding"
+"""The name of its progress bar."""
 # Enough for scikit-learn's folds over a usual corpus, and for a tagger's several searches of one batch.
 _REMEMBERED_BYTES = 64_000_000
 _BYTES_AN_ENTRY = 300

@@ -19,6 +19,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from textmaxent.base import hub
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.encoders.encoder import Embedder, Encoder
+from textmaxent.templates.schema import encoder_name
 
 _SETTINGS = ("config.json", "tokenizer_config.json", "sentence_bert_config.json", "1_Pooling/config.json")
 _TOKENISER = ("tokenizer.json",)
@@ -97,6 +98,10 @@ class EncoderSource:
             )
             revision = path.name
         if path.is_file():
+            if path.suffix in (".onnx", ".safetensors", ".json"):
+                raise TextmaxentError(
+                    f"{name} is one file of an encoder. Give the folder with its config.json."
+                )
             files: Sequence[str] = ()
         elif (path / _SPACY_VECTORS[0]).is_file():
             files = _present(path, _SPACY_VECTORS)
@@ -109,7 +114,7 @@ class EncoderSource:
 
     def at(self, name: str | os.PathLike[str]) -> "EncoderSource":
         """The same encoder, from where the user says."""
-        origin, _, _, path = _locate(name := os.fspath(name))
+        origin, _, _, path = _locate(name := encoder_name(name))
         return EncoderSource(self.record, str(path) if origin == "path" else name)
 
     @property
@@ -125,8 +130,12 @@ class EncoderSource:
         """Those at the place that the user gave."""
         return [] if self.given is None else [Path(self.given, name) for name in self.record.files or [""]]
 
+    def open(self) -> Encoder:
+        """Refuses one whose files have changed."""
+        return self._encoder
+
     @cached_property
-    def encoder(self) -> Encoder:
+    def _encoder(self) -> Encoder:
         record = self.record
         if record.files and (extra := _extra_for(record.files[0])) and not _is_installed(extra):
             raise TextmaxentError(f"The model's encoder {record.name} needs {_install(extra)}.")
@@ -195,7 +204,7 @@ def _transformer_files(name: str, folder: Path, repository: str | None) -> list[
     """Those for the fastest back end that is installed, downloaded if they are in a `repository`."""
 
     def fetched(patterns: Sequence[str]) -> list[str]:
-        if repository is not None and not (folder / patterns[0]).is_file():
+        if repository is not None:
             hub.download(repository, folder.name, patterns, instead=_GIVE_FOLDER)
         return _present(folder, patterns)
 

@@ -41,7 +41,6 @@ def _in_table(row_of: Callable[[str, int], int], table: States) -> StaticVectors
 def read_word2vec(path: Path) -> StaticVectors:
     """A word and its numbers on each line. The first line may hold the two sizes, as fastText's does."""
     rows: dict[str, States] = {}
-    n_read = 0
     with open(path, encoding="utf-8-sig") as file:
         lines = ((number, line.rstrip()) for number, line in enumerate(file, 1) if not line.isspace())
         try:
@@ -52,11 +51,8 @@ def read_word2vec(path: Path) -> StaticVectors:
             for number, line in lines if has_header else chain([first], lines):
                 word, vector = _word_and_vector(line, width, number)
                 rows.setdefault(fold(word), vector)
-                n_read += 1
         except UnicodeDecodeError:
             raise TextmaxentError("it is not UTF-8 text. Unpack it, or save binary vectors as text") from None
-    if has_header and 0 < n_read < int(cells[0]):
-        raise TextmaxentError(f"it ends after {n_read:,} of its {int(cells[0]):,} vectors")
     if not rows:
         raise TextmaxentError("it holds no vectors")
     numbers = {word: row for row, word in enumerate(rows)}
@@ -64,15 +60,26 @@ def read_word2vec(path: Path) -> StaticVectors:
 
 
 def _word_and_vector(line: str, width: int, number: int) -> tuple[str, States]:
-    # From the right, since GloVe has words with spaces in them.
-    word, *cells = line.replace("\t", " ").rsplit(" ", max(width, 1))
+    # Not `split()`, since a word can be a no-break space. GloVe has words with plain spaces in them, too.
+    cells = list(filter(None, line.replace("\t", " ").split(" ")))
+    word, vector = cells[:-width], _numbers(cells[-width:])
+    if (
+        width < 1
+        or (not word and not line.startswith(" "))
+        or len(cells) < width
+        or vector is None
+        or (len(word) > 1 and _numbers(word[-1:]) is not None)
+    ):
+        raise TextmaxentError(f"line {number} is not a word and {width if width > 0 else 'its'} numbers")
+    return " ".join(word), vector
+
+
+def _numbers(cells: list[str]) -> States | None:
     try:
-        vector = np.array(cells, np.float32)
-        if len(vector) == width > 0 and np.isfinite(vector).all():
-            return word, vector
+        numbers = np.array(cells, np.float32)
     except ValueError:
-        pass
-    raise TextmaxentError(f"line {number} is not a word and {width if width > 0 else 'its'} numbers")
+        return None
+    return numbers if np.isfinite(numbers).all() else None
 
 
 def read_spacy_vectors(folder: Path) -> StaticVectors:

@@ -17,7 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.base.errors import TextmaxentError, listing
-from textmaxent.encoders.encoder import Passage, States
+from textmaxent.base.progress import counting
+from textmaxent.encoders.encoder import ENCODING, Passage, States
 
 Ids = NDArray[np.int64]
 
@@ -74,7 +75,7 @@ class Transformer:
         self._tokenizer = Tokenizer.from_str(json.dumps(described | {"truncation": None, "padding": None}))
         self._tokenizer.encode_special_tokens = True  # "[SEP]" in a text is text.
         model = described["model"]
-        self._unknown = model.get("unk_id") or self._tokenizer.token_to_id(model.get("unk_token") or "")
+        self._unknown = model.get("unk_id", self._tokenizer.token_to_id(model.get("unk_token") or ""))
         probe = self._tokenizer.encode("a")
         own = [at for at, sequence in enumerate(probe.sequence_ids) if sequence is not None]
         self._opening, self._closing = probe.ids[: own[0]], probe.ids[own[-1] + 1 :]
@@ -151,8 +152,11 @@ class Transformer:
                 raise TextmaxentError("The encoder gave numbers that are not finite. Use another one.")
             return [(window, reduce(window, own)) for window, own in zip(batch, states, strict=False)]
 
-        for results in self._network.map(run, batches):
-            yield from results
+        done = 0
+        with counting(ENCODING, len(windows)) as report:
+            for results in self._network.map(run, batches):
+                report(done := done + len(results))
+                yield from results
 
 
 def _even_cuts(length: int, room: int) -> list[int]:

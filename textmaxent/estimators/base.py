@@ -22,6 +22,7 @@ from textmaxent.estimators.inputs import (
     table_or_pair,
     training_input,
 )
+from textmaxent.features.rules import without_encoder
 from textmaxent.model.coding import Coding
 from textmaxent.model.model import Model
 from textmaxent.model.storage import save_model
@@ -153,7 +154,9 @@ class TemplateEstimator(BaseEstimator):
         """An estimator that holds this model, and whose clone trains as the model was trained."""
         settings = model.record.settings.model_dump()
         template = model.extractor.template
-        estimator = cls().set_params(template=template.content(), encoder=template.encoder)
+        estimator = cls().set_params(
+            template=without_encoder(template, model.layout.task).content(), encoder=template.encoder
+        )
         estimator.set_params(**{name: settings[name] for name in estimator._overrides()})
         if len(model.layout.texts) > 1:
             estimator.set_params(text_column=model.layout.texts)

@@ -56,6 +56,7 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
         prune: float | None = None,
         max_features: int | None = None,
         class_weight: str | Mapping[Any, float] | None = None,
+        encoder_emphasis: float | None = None,
         calibrate: bool | None = None,
         length_scaling: bool | None = None,
         text_column: str | Sequence[str] | None = None,
@@ -76,6 +77,7 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
         self.prune = prune
         self.max_features = max_features
         self.class_weight = class_weight
+        self.encoder_emphasis = encoder_emphasis
         self.calibrate = calibrate
         self.length_scaling = length_scaling
         self.text_column = text_column

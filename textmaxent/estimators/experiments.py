@@ -51,7 +51,7 @@ def tune(
     source = extractor.template.name if estimator.template is None else estimator.template
     assert source is not None
     if output is not None:
-        tuning.check_destination(output, source)
+        tuning.check_destination(output, extractor)
     found = tuning.tune(extractor, settings, examples, held, folds, tuning.Grid(variances, min_counts))
     if output is not None:
         tuning.write_tuned(output, source, extractor, settings, found)

@@ -53,6 +53,7 @@ class SequenceTagger(WorkbenchEstimator):
         prune: float | None = None,
         max_features: int | None = None,
         class_weight: str | Mapping[Any, float] | None = None,
+        encoder_emphasis: float | None = None,
         calibrate: bool | None = None,
         beam: int | None = None,
         tag_dictionary: int | None = None,
@@ -75,6 +76,7 @@ class SequenceTagger(WorkbenchEstimator):
         self.prune = prune
         self.max_features = max_features
         self.class_weight = class_weight
+        self.encoder_emphasis = encoder_emphasis
         self.calibrate = calibrate
         self.beam = beam
         self.tag_dictionary = tag_dictionary

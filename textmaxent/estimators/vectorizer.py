@@ -89,7 +89,7 @@ class TemplateVectorizer(TransformerMixin, BaseEstimator):
             )
         least = plan.template.training.overridden({"min_count": self.min_count}).min_count
         tables = _tables(extractor, examples)
-        extractor = extractor.fit_states(extractor.count_states(lambda: tables))
+        extractor = extractor.fit_states(extractor.count_states(lambda: tables), min_count=least)
         extracted = stream_threads(partial(extractor.extract, trace=True), tables)
         extractor, matrix, sites = extractor.fit_transform(extracted, least)
         kept = np.flatnonzero(~is_bias(extractor.vocabulary.keys))

@@ -64,6 +64,11 @@ class Attribute:
     def state_name(self) -> str:
         return self.kind.shared_state or str(self)
 
+    @property
+    def is_encoded(self) -> bool:
+        """Whether it reads an encoder's vectors."""
+        return self.kind.width is not None
+
     def width(self, state: Any) -> float:
         assert self.kind.width is not None
         return self.kind.width(self, state)
@@ -91,8 +96,11 @@ class State(Protocol):
     def total(cls, parts: Iterable[Any]) -> Any: ...
 
     @classmethod
-    def settled(cls, total: Any) -> Self:
-        """The state, from the sum over all tables. It can be one of the parts of a later sum."""
+    def settled(cls, total: Any, min_count: int) -> Self:
+        """The state, from the sum over all tables. It can be one of the parts of a later sum.
+
+        Words that it chooses for names were seen at least `min_count` times.
+        """
 
     def to_arrays(self) -> dict[str, NDArray[Any]]: ...
 
@@ -324,7 +332,7 @@ class WordCounts(NamedTuple):
         return cls(Counts.total(part.seen for part in parts))
 
     @classmethod
-    def settled(cls, total: Self) -> Self:
+    def settled(cls, total: Self, min_count: int) -> Self:
         return total
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:

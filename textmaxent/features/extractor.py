@@ -96,7 +96,7 @@ class FeatureExtractor:
 
     def remembering(self) -> AbstractContextManager[None]:
         """Meanwhile, whatever is read many times is encoded once."""
-        return nullcontext() if self.source is None else self.source.encoder.remembering()
+        return nullcontext() if self.source is None else self.source.open().remembering()
 
     @property
     def word_counts(self) -> Counts:
@@ -112,7 +112,7 @@ class FeatureExtractor:
     @property
     def keys_depend_on_states(self) -> bool:
         """On those that more data changes."""
-        return any(found.kind.fitted_values and not found.kind.width for _, found in self._stateful)
+        return any(found.kind.fitted_values and not found.is_encoded for _, found in self._stateful)
 
     def count_states(self, tables: Callable[[], Iterable[TokenTable]]) -> dict[str, Any]:
         return {
@@ -120,10 +120,12 @@ class FeatureExtractor:
             for name, (kind, column) in self.state_types.items()
         }
 
-    def fit_states(self, *counted: Mapping[str, Any]) -> "FeatureExtractor":
+    def fit_states(self, *counted: Mapping[str, Any], min_count: int = 1) -> "FeatureExtractor":
         """With the sum of what `count_states` found in each part of the data."""
+        others = (rule.min_count for rule in self.plan.rules[1:] if not rule.encoded)
+        min_count = max(min_count, min(others, default=1))
         states = {
-            name: kind.settled(kind.total(part[name] for part in counted))
+            name: kind.settled(kind.total(part[name] for part in counted), min_count)
             for name, (kind, _) in self.state_types.items()
         }
         return self.having(states=states)

@@ -102,7 +102,7 @@ class Rule:
     @property
     def encoded(self) -> list[Attribute]:
         """Those of its attributes that read an encoder's vectors."""
-        return [atom.attribute for atom in self.atoms if atom.attribute.kind.width]
+        return [atom.attribute for atom in self.atoms if atom.attribute.is_encoded]
 
     @property
     def reads_dimensions(self) -> bool:
@@ -259,6 +259,14 @@ def _with_encoder_entries(template: Template, task: Task) -> Template:
             ("features", name), f"the encoder adds an entry named {name!r}. Rename this one."
         )
     return template.model_copy(update={"features": template.features | ENCODER_ENTRIES[task]})
+
+
+def without_encoder(template: Template, task: Task) -> Template:
+    """Also without the entries that the encoder would add again."""
+    added, features = ENCODER_ENTRIES[task], template.features
+    if list(features.items())[-len(added) :] == list(added.items()):
+        features = {name: feature for name, feature in features.items() if name not in added}
+    return template.model_copy(update={"encoder": None, "features": features})
 
 
 def _rules(

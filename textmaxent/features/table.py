@@ -24,7 +24,7 @@ from textmaxent.base.keys import Keys, code_points_and_lengths, hash_span, runni
 from textmaxent.base.machine import thread_count
 from textmaxent.base.progress import counting
 from textmaxent.base.typography import Normaliser, fold
-from textmaxent.encoders.encoder import Passage, Vectors
+from textmaxent.encoders.encoder import ENCODING, Passage, Vectors
 from textmaxent.features.docs import annotated_tokens
 from textmaxent.features.lexicons import Lexicon
 from textmaxent.text.tokeniser import Tokeniser
@@ -37,8 +37,8 @@ if TYPE_CHECKING:
 PREFIX, SUFFIX, CHARS = range(3)
 # Large enough that words repeat within a batch, small enough that its predicates stay in the CPU's cache.
 _BATCH_CHARACTERS = 400_000
-# With an encoder, a token or a text has hundreds of predicates.
-_ENCODED_BATCH_CHARACTERS = 60_000
+# With an encoder, a token or a text has hundreds of predicates, and more with a wider one than this.
+_ENCODED_BATCH_CHARACTERS, _USUAL_WIDTH = 60_000, 384
 _FEWEST_SHARED_CHARACTERS = 20_000
 _CHARACTERS_A_TOKEN = 6
 
@@ -186,8 +186,8 @@ class Tokens:
         words = list(map(self.words.__getitem__, self.word_ids))
         segments = [words[start:end] for start, end in pairwise(self.starts)]
         if level == Level.TOKEN:
-            return self.maker.source.encoder.token_vectors(segments)
-        return self.maker.source.encoder.text_vectors(list(map(self.maker.passage, self.texts, segments)))
+            return self.maker.source.open().token_vectors(segments)
+        return self.maker.source.open().text_vectors(list(map(self.maker.passage, self.texts, segments)))
 
     def field(self, name: str) -> Column:
         return self._given(self.examples.inputs[name])
@@ -235,7 +235,7 @@ class TableMaker:
         self._computed = [
             (at, one, one.kind.values) for at, one in enumerate(plan.attributes) if one.kind.values
         ]
-        self._encoded_levels = {found.kind.level for found in plan.attributes if found.kind.width}
+        self._encoded_levels = {found.kind.level for found in plan.attributes if found.is_encoded}
         self.lexicon = cache(partial(_lexicon, plan.template.lexicons, self.tokeniser))
         # Tags and token columns must line up with the tokens as they were given.
         self._drops_invisible = self.tokeniser.folds and plan.task == "classify" and not layout.token_columns
@@ -250,7 +250,9 @@ class TableMaker:
         sizes = [_CHARACTERS_A_TOKEN] * len(examples)
         for name in self.layout.texts:
             sizes = [size + _size(text) for size, text in zip(sizes, examples.inputs[name], strict=True)]
-        most = _BATCH_CHARACTERS if self.source is None else _ENCODED_BATCH_CHARACTERS
+        most = _BATCH_CHARACTERS
+        if self.source is not None:
+            most = _ENCODED_BATCH_CHARACTERS * _USUAL_WIDTH // max(self.source.open().width, _USUAL_WIDTH)
         if shared and sum(sizes) > 2 * _FEWEST_SHARED_CHARACTERS:
             most = min(most, max(sum(sizes) // thread_count() + 1, _FEWEST_SHARED_CHARACTERS))
         cuts, total = [0], 0
@@ -262,7 +264,7 @@ class TableMaker:
         if len(cuts) == 1:
             yield examples
             return
-        with counting("encoding", len(sizes)) if self.source else nullcontext(int) as report:
+        with counting(ENCODING, len(sizes)) if self.source else nullcontext(int) as report:
             for start, end in pairwise([*cuts, len(sizes)]):
                 yield examples.take(range(start, end))
                 report(end)

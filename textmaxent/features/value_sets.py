@@ -47,7 +47,7 @@ class ValueSet:
         return cls(total)
 
     @classmethod
-    def settled(cls, total: Self) -> Self:
+    def settled(cls, total: Self, min_count: int) -> Self:
         return total
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:

@@ -89,11 +89,11 @@ class Scales:
         return whole
 
     @classmethod
-    def settled(cls, total: Any) -> Any:
-        return cls._fitted(total) if isinstance(total, Sample) else total
+    def settled(cls, total: Any, min_count: int) -> Any:
+        return cls._fitted(total, min_count) if isinstance(total, Sample) else total
 
     @classmethod
-    def _fitted(cls, sample: Sample) -> "Scales":
+    def _fitted(cls, sample: Sample, min_count: int) -> "Scales":
         vectors, width = sample.vectors.astype(np.float32), sample.vectors.shape[1]
         if len(vectors) < _FEWEST_MEMBERS:  # Those of a random direction.
             return Scales(np.zeros(width, np.float32), np.full(width, width**-0.5, np.float32))
@@ -137,10 +137,12 @@ class Neighbourhoods(Scales):
     """Each one's typical words, and its number to keep it apart."""
 
     @classmethod
-    def _fitted(cls, sample: Sample) -> Self:
-        scales = Scales._fitted(sample)
+    def _fitted(cls, sample: Sample, min_count: int) -> Self:
+        scales = Scales._fitted(sample, min_count)
         centres, owners = _k_means(_directions(scales.standardised(sample.vectors)))
-        return cls(scales.mean, scales.deviations, centres.astype(np.int16), _names(sample.words, owners))
+        return cls(
+            scales.mean, scales.deviations, centres.astype(np.int16), _names(sample.words, owners, min_count)
+        )
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         names = np.frombuffer(json.dumps(list(self.names)).encode(), np.uint8)
@@ -214,13 +216,13 @@ def _k_means(directions: States) -> tuple[States, NDArray[np.intp]]:
     return centres, owners
 
 
-def _names(texts: Sequence[str], owners: NDArray[np.intp]) -> list[str]:
+def _names(texts: Sequence[str], owners: NDArray[np.intp], min_count: int) -> list[str]:
     """A word is typical if many members have it and few other texts do. Punctuation comes last."""
     words = [dict.fromkeys(word for word in text.split() if len(word) <= _LONGEST_WORD) for text in texts]
     overall = Counter(chain.from_iterable(words))
     counts = [Counter[str]() for _ in range(owners.max(initial=-1) + 2)]
     for owner, own in zip(owners.tolist(), words, strict=True):
-        counts[owner].update(own.keys())
+        counts[owner].update(word for word in own if overall[word] >= min_count)
 
     def typical(own: Counter[str]) -> list[str]:
         def rank(word: str) -> tuple[bool, float]:

@@ -85,7 +85,8 @@ class Model:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     def tables(self, examples: Examples) -> Iterator[TokenTable]:
-        return map(self.table_maker.table, self.table_maker.batches(examples, shared=True))
+        for batch in self.table_maker.batches(examples, shared=True):
+            yield self.table_maker.table(batch)
 
     def extract(self, table: TokenTable, history: Keys = NO_LABELS) -> FeatureKeys:
         """A tagger gives the hash of each token's label as the `history`."""

@@ -1,6 +1,5 @@
 """Model ↔ named arrays. Kernels check no bounds, so whatever is loaded is checked here first."""
 
-import glob
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, StrictBool, StrictFloat, StrictInt, StrictStr, ValidationError
 
 from textmaxent.base import hub
-from textmaxent.base.errors import TextmaxentError, listing
+from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Layout
 from textmaxent.base.keys import Index, running_total
 from textmaxent.encoders.source import EncoderRecord, EncoderSource
@@ -64,29 +63,29 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
 
 def load_model(path: str | os.PathLike[str], encoder: str | os.PathLike[str] | None = None) -> Model:
     """With its encoder found and checked. `encoder` says where that is, in place of the model's record."""
-    return load_models([path], encoder)[0]
+    return load_models([path], [] if encoder is None else [encoder])[0]
 
 
 def load_models(
-    paths: Sequence[str | os.PathLike[str]], encoder: str | os.PathLike[str] | None
+    paths: Sequence[str | os.PathLike[str]], encoders: Sequence[str | os.PathLike[str]]
 ) -> list[Model]:
-    """`encoder` is for those whose own is on disk or, if none's is, for the first that has one."""
+    """`encoders` has one for each model that has an encoder, or else one for all whose own is on disk."""
     models = list(map(read_model, paths))
     sources = {at: model.extractor.source for at, model in enumerate(models) if model.extractor.source}
-    if encoder is not None and not sources:
-        raise TextmaxentError(
-            f"The model {paths[0]} was trained with no encoder. Leave out --encoder or encoder=."
-        )
-    moved = [at for at, source in sources.items() if source.record.origin == "path"] or list(sources)[:1]
+    if len(encoders) > len(sources):
+        fault = "Only one model has an encoder" if sources else "The model was trained with no encoder"
+        raise TextmaxentError(f"{fault}, so one that is given has no effect. Leave it out.")
+    places = dict(zip(sources, encoders, strict=False))
+    on_disk = [at for at, source in sources.items() if source.record.origin == "path"]
+    if len(encoders) == 1 and on_disk:
+        places = dict.fromkeys(on_disk, encoders[0])
     for at, source in sources.items():
-        models[at] = _with_encoder(
-            models[at], source if encoder is None or at not in moved else source.at(encoder)
-        )
+        models[at] = _with_encoder(models[at], source.at(places[at]) if at in places else source)
     return models
 
 
 def _with_encoder(model: Model, source: EncoderSource) -> Model:
-    source.encoder  # noqa: B018  It refuses one that has changed.
+    source.open()
     old = model.extractor
     extractor = FeatureExtractor(old.template.with_encoder(source.name), old.layout, source)
     return replace(model, extractor=extractor.having(states=old.states, vocabulary=old.vocabulary))
@@ -95,7 +94,7 @@ def _with_encoder(model: Model, source: EncoderSource) -> Model:
 def read_model(path: str | os.PathLike[str]) -> Model:
     """From a file or the hub. Its encoder is left alone."""
     name = Path(path).as_posix()
-    arrays = read_arrays(_shared_file(name) if name.startswith(hub.HUB_PREFIX) else path)
+    arrays = read_arrays(hub.model_file(name) if name.startswith(hub.HUB_PREFIX) else path)
     try:
         return from_arrays(arrays)
     except ValidationError as error:
@@ -104,23 +103,6 @@ def read_model(path: str | os.PathLike[str]) -> Model:
         raise damaged(path, str(error).rstrip(".")) from None
     except (ValueError, RecursionError):
         raise damaged(path, "its description cannot be read") from None
-
-
-def _shared_file(name: str) -> Path:
-    """hf:OWNER/NAME, then perhaps /FILE and @REVISION."""
-    place, _, revision = name.removeprefix(hub.HUB_PREFIX).partition("@")
-    parts = place.split("/")
-    repository, file = "/".join(parts[:2]), "/".join(parts[2:])
-    for pattern in [glob.escape(file)] if file else ["model.tmx", "*.tmx"]:
-        folder = hub.download(repository, revision or None, [pattern], instead="download the model file")
-        found = sorted(path.relative_to(folder).as_posix() for path in folder.glob(pattern))
-        if len(found) == 1:
-            return folder / found[0]
-    if found:
-        raise TextmaxentError(
-            f"{name} has several models: {listing(found)}. Write hf:{repository}/{found[0]}."
-        )
-    raise TextmaxentError(f"The repository {repository} has no {file or 'textmaxent model (.tmx)'}.")
 
 
 def to_arrays(model: Model) -> dict[str, NDArray[Any]]:

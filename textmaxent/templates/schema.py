@@ -72,6 +72,9 @@ class Training(_Closed):
     class_weight: Literal["balanced"] | dict[str, _Amount] | None = Field(
         default=None, description="A weight for each label's events, or balanced."
     )
+    encoder_emphasis: Annotated[float, Field(ge=1e-3, le=1e3), _Numeric] | None = Field(
+        default=None, description="Multiply the variances of every entry that reads the encoder by this."
+    )
     calibrate: bool | None = Field(default=None, description="Fit probabilities to held-out data.")
     beam: Annotated[int, Field(ge=1, le=4096), _Numeric] | None = Field(
         default=None, description="Tagging: search with a beam this wide, in place of exact Viterbi."
@@ -172,13 +175,17 @@ class Template(_Closed):
         return self if language is None else self.model_copy(update={"language": language})
 
     def with_encoder(self, encoder: str | os.PathLike[str] | None) -> "Template":
-        if encoder is not None and not isinstance(encoder, str | os.PathLike):
-            raise TextmaxentError(f"An encoder is a name or a path, not {encoder!r:.60}.")
-        return self if encoder is None else self.model_copy(update={"encoder": os.fspath(encoder)})
+        return self if encoder is None else self.model_copy(update={"encoder": encoder_name(encoder)})
 
     def content(self) -> dict[str, Any]:
         """Plain data that `checked` reads back."""
         return self.model_dump(exclude_unset=True, exclude_none=True)
+
+
+def encoder_name(encoder: object) -> str:
+    if not isinstance(encoder, str | os.PathLike):
+        raise TextmaxentError(f"An encoder is a name or a path, not {encoder!r:.60}.")
+    return os.fspath(encoder)
 
 
 def nearest_place(places: Mapping[KeyPath, str], path: KeyPath) -> str:

@@ -87,7 +87,7 @@ def untrained_model(data: TrainingData, settings: Training) -> Model:
         variances[of_words] *= informed_variances(counts[of_words], groups[of_words], emphases, use_idf)
     if settings.prior != "none" and encoded.any():
         shares = encoder_shares(data.extractor, firings, n_events, len(data.labels))
-        variances[encoded] *= active / words_part * shares[encoded]
+        variances[encoded] *= (settings.encoder_emphasis or 1) * active / words_part * shares[encoded]
 
     decision = Decision(thresholds=(0.5,) * len(totals) if data.multi_label else ())
     if settings.length_scaling:

@@ -40,6 +40,8 @@ def complete(settings: Training, plan: Plan, *, has_dev: bool) -> Training:
                 f"in {entry!r}, emphasis and idf need 'prior: informed', and a tagger's default is flat."
             )
             raise plan.template.fault(("features", entry), message)
+    if settings.encoder_emphasis is not None and (not encoded or prior == "none"):
+        raise TextmaxentError("encoder_emphasis has no effect without both an encoder and a prior.")
     if settings.length_scaling and not is_classifier:
         raise TextmaxentError("length_scaling applies only to a classifier, and this is a tagger.")
     if prior == "none" and settings.variance is not None:

@@ -33,6 +33,10 @@ from textmaxent.training.training_set import HeldOut, TrainingData, extract_feat
 _Fit = Callable[..., Model]
 _VARIANCE_STEP = 3.0
 _MOST_VARIANCE_STEPS = 5
+_LOWER_EMPHASES = (0.2, 0.04, 0.01)
+_SHRUNK = 0.25
+# In nats, over all the held-out events.
+_LEAST_HARM = 2.0
 
 
 def train(
@@ -69,7 +73,9 @@ def train(
             fit, data.without_held_out(settings.min_count), settings, "training on a part", start
         )
         if not model.record.interrupted:
-            chosen = model.record.settings if settings.variance == "auto" else settings
+            chosen = model.record.settings
+            if settings.variance != "auto":
+                chosen = chosen.model_copy(update={"variance": settings.variance})
             final = _within_budget(fit, fit(data, chosen, "training", model), data, "training")
             decision = model.decision.for_fit(final.decision)
             model = replace(final, decision=decision).recording(held_out=model.record.held_out)
@@ -97,6 +103,8 @@ def _fit_and_calibrate(
 ) -> Model:
     assert data.held_out is not None
     model, losses = fit(data, settings, stage, start), dict[float, float]()
+    if data.extractor.source and settings.encoder_emphasis is None and settings.prior != "none":
+        model = _restrain_encoder(fit, model, data, data.held_out)
     if settings.variance == "auto" and not model.record.interrupted:
         model = _walk_variances(fit, model, data, data.held_out, losses)
     return calibrate(_within_budget(fit, model, data, stage), data.held_out, tuple(sorted(losses.items())))
@@ -116,6 +124,24 @@ def _within_budget(fit: _Fit, model: Model, data: TrainingData, stage: str) -> M
     untrained = untrained_model(data, settings)
     prior = replace(prior_of(untrained), pairs=pairs[kept])
     return fit(data, settings, f"{stage}, the strongest weights", model, (untrained, prior))
+
+
+def _restrain_encoder(fit: _Fit, model: Model, data: TrainingData, held_out: HeldOut) -> Model:
+    """An encoder that does not suit the data drowns the words. Shrinking its weights is a cheap test."""
+
+    def loss_of(tried: Model) -> float:
+        _, held = scored(tried, held_out)
+        return held.log_loss(*fit_temperature(held)) * held.targets.size
+
+    for emphasis in _LOWER_EMPHASES:
+        is_encoded = model.plan.is_encoded(model.extractor.vocabulary.keys)[model.weights.rows()]
+        values = model.weights.values * np.where(is_encoded, np.float32(_SHRUNK), np.float32(1))
+        shrunk = replace(model, weights=model.weights._replace(values=values))
+        if model.record.interrupted or loss_of(model) - loss_of(shrunk) < _LEAST_HARM:
+            break
+        settings = model.record.settings.model_copy(update={"encoder_emphasis": emphasis})
+        model = fit(data, settings, f"trying encoder emphasis {emphasis:g}", None)
+    return model
 
 
 def _walk_variances(

@@ -232,7 +232,8 @@ def extract_features(
     multi_label = any(batch.label_bounds is not None for batch in kept + held)
     labels = training_labels((label for batch in kept + held for label in batch.labels), multi_label)
 
-    extractor = extractor.fit_states(extractor.count_states(lambda: (batch.table for batch in kept)))
+    counted = extractor.count_states(lambda: (batch.table for batch in kept))
+    extractor = extractor.fit_states(counted, min_count=settings.min_count)
     held_out, held_keys = None, traced_keys(extractor, ())
     if held:
         held_out = HeldOut.of(extractor, held, is_dev=False, trace=True)
