@@ -16,7 +16,7 @@ neither the encoder's width nor a threshold changes how much it counts.
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +25,6 @@ from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import Floats, is_bias
 from textmaxent.base.machine import stream_threads
-from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.model.decision import EXTREME_SHARE, Decision
 from textmaxent.model.labels import Label, label_numbers
 from textmaxent.model.model import NO_BITS, Model
@@ -44,18 +43,31 @@ _MOST_CHANCE_RATIO = 2.0
 _LONGEST_WHOLE = 2.5
 _MULTI_LABEL_SHARE = 0.2
 _FEWEST_ACTIVE = 10
-# With one event a label. It falls with the root of their number, as words come to speak for themselves.
-_TAILS_SHARE = {"classify": 6.0, "tag": 30.0}
 _LARGEST_TAILS_SHARE = 2.0
-_NEIGHBOURHOODS_SHARE = 0.05
-# Most names are new. Left as free as they are alone, words would learn the old ones in the encoder's place.
-_WORDS_PART_IN_SPANS = 0.3
 # The sum of an average event's variances, by task and prior.
 _DEFAULT_MASS = {
     ("classify", "informed"): 30.0,
     ("classify", "flat"): 60.0,
     ("tag", "informed"): 50.0,
     ("tag", "flat"): 100.0,
+}
+
+
+class _Shares(NamedTuple):
+    """Of the sum that the words' variances have in an average event, with no encoder."""
+
+    tails: float
+    """With one event a label. It falls with the root of their number, as words come to be known."""
+    neighbourhoods: float
+    words: float
+
+
+_SHARES = {
+    "classify": _Shares(6, 0.05, 1),
+    "multi-label": _Shares(2, 0.01, 0.5),
+    "tag": _Shares(30, 0.05, 1),
+    # Most names are new. Left free, words would learn the old ones in the encoder's place.
+    "spans": _Shares(30, 0.05, 0.3),
 }
 
 
@@ -69,7 +81,7 @@ def untrained_model(data: TrainingData, settings: Training) -> Model:
     firings = counts.sum(axis=1)
     n_events, encoded = firings[is_bias(keys)].sum(), plan.is_encoded(keys)
     of_words: Any = ~encoded if encoded.any() else slice(None)
-    words_part = _WORDS_PART_IN_SPANS if data.scheme and encoded.any() else 1.0
+    words_part = _shares(data).words if encoded.any() else 1.0
     active = max(firings[of_words].sum() / n_events, _FEWEST_ACTIVE)
     if settings.prior == "none":
         variance = 1.0
@@ -86,7 +98,7 @@ def untrained_model(data: TrainingData, settings: Training) -> Model:
         groups = plan.entry_numbers(keys)
         variances[of_words] *= informed_variances(counts[of_words], groups[of_words], emphases, use_idf)
     if settings.prior != "none" and encoded.any():
-        shares = encoder_shares(data.extractor, firings, n_events, len(data.labels))
+        shares = encoder_shares(data, firings, n_events)
         variances[encoded] *= (settings.encoder_emphasis or 1) * active / words_part * shares[encoded]
 
     decision = Decision(thresholds=(0.5,) * len(totals) if data.multi_label else ())
@@ -214,18 +226,24 @@ def informed_variances(
     return variances
 
 
-def encoder_shares(extractor: FeatureExtractor, firings: Floats, n_events: float, n_labels: int) -> Floats:
+def _shares(data: TrainingData) -> _Shares:
+    return _SHARES[
+        "spans" if data.scheme else "multi-label" if data.multi_label else data.extractor.plan.task
+    ]
+
+
+def encoder_shares(data: TrainingData, firings: Floats, n_events: float) -> Floats:
     """Each predicate's variance, as a share of what an event's other predicates have together."""
-    plan = extractor.plan
+    extractor, plan, usual_shares = data.extractor, data.extractor.plan, _shares(data)
     rules = plan.rule_numbers(extractor.vocabulary.keys)
     found = np.bincount(rules, firings, len(plan.rules)) / n_events
-    of_tails = min(_TAILS_SHARE[plan.task] / math.sqrt(n_events / max(n_labels, 2)), _LARGEST_TAILS_SHARE)
+    of_tails = min(usual_shares.tails / math.sqrt(n_events / max(len(data.labels), 2)), _LARGEST_TAILS_SHARE)
     shares = np.zeros(len(plan.rules))
     for number, rule in enumerate(plan.rules):
         if rule.encoded:
             # A rule that fires in few events is sized by what it has in those.
             usual = math.prod(one.width(extractor.states[one.state_name]) for one in rule.encoded)
-            share = of_tails if rule.reads_dimensions else _NEIGHBOURHOODS_SHARE
+            share = of_tails if rule.reads_dimensions else usual_shares.neighbourhoods
             shares[number] = (
                 plan.template.features[rule.entry].emphasis * share / max(usual, found[number], 1)
             )
