@@ -164,6 +164,14 @@ def test_words_keep_the_variances_that_they_have_alone(encoded_classifier, class
         np.testing.assert_allclose(beside[entry], variances, rtol=1e-6)
 
 
+@pytest.mark.parametrize(("inside", "part"), [({"NOUN"}, 0.3), ({"NOUN", "VERB", "DET", "PRON", "ADP"}, 1)])
+def test_words_count_for_less_among_entities_but_not_chunks(inside, part, folder):
+    sentences, tags = (column[:40] for column in demo_pos("train"))
+    spans = [["B-X" if tag in inside else "O" for tag in one] for one in tags]
+    alone, beside = (SequenceTagger("pos", encoder=one).fit(sentences, spans) for one in (None, folder))
+    assert by_entry(beside)["word"].mean() == pytest.approx(part * by_entry(alone)["word"].mean(), rel=0.01)
+
+
 def test_emphasis_scales_an_encoders_entry_under_the_flat_prior_too(folder):
     def variance(emphasis):
         template = {"extends": "pos", "features": {"it": {"of": "tails(1)", "emphasis": emphasis}}}

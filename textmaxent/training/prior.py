@@ -30,6 +30,7 @@ from textmaxent.model.labels import Label, label_numbers
 from textmaxent.model.model import NO_BITS, Model
 from textmaxent.model.record import TrainingRecord
 from textmaxent.model.weights import SparseWeights
+from textmaxent.sequence.spans import OUTSIDE
 from textmaxent.solvers.problem import Prior
 from textmaxent.templates.schema import Training
 from textmaxent.training.training_set import TrainingData, event_masses
@@ -67,7 +68,7 @@ _SHARES = {
     "multi-label": _Shares(2, 0.01, 0.5),
     "tag": _Shares(30, 0.05, 1),
     # Most names are new. Left free, words would learn the old ones in the encoder's place.
-    "spans": _Shares(30, 0.05, 0.3),
+    "entities": _Shares(30, 0.05, 0.3),
 }
 
 
@@ -227,9 +228,11 @@ def informed_variances(
 
 
 def _shares(data: TrainingData) -> _Shares:
-    return _SHARES[
-        "spans" if data.scheme else "multi-label" if data.multi_label else data.extractor.plan.task
-    ]
+    """Entities differ from chunks in that most tokens are outside them."""
+    totals, whole = data.totals()
+    if data.scheme and OUTSIDE in data.labels and totals[data.labels.index(OUTSIDE)] > whole / 2:
+        return _SHARES["entities"]
+    return _SHARES["multi-label" if data.multi_label else data.extractor.plan.task]
 
 
 def encoder_shares(data: TrainingData, firings: Floats, n_events: float) -> Floats:
