@@ -83,7 +83,7 @@ def test_floret_vectors_cover_any_word(tmp_path):
         (b"a 1 2\nb 1 2 3\n", "line 2 is not a word and 2 numbers"),
         (b"1 2\na 1 2 3\n", "line 2 is not a word and 2 numbers"),
         (b"1 2\na " + np.array([0.7, -0.3], np.float32).tobytes(), "not UTF-8 text"),
-        (gzip.compress(b"a 1 2\n"), "not UTF-8 text"),
+        (gzip.compress(b"a 1 2\n", mtime=0), "not UTF-8 text"),
     ],
 )
 def test_a_file_that_holds_no_vectors_is_refused(content, message, tmp_path):
