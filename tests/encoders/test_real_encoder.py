@@ -26,11 +26,11 @@ def online(*arguments):
 
 def test_it_knows_and_shows_what_words_mean(tmp_path):
     online("train", "demo", "--encoder", MINILM, "-o", tmp_path / "m.tmx")
-    found = online("explain", tmp_path / "m.tmx", "--text", "has FedEx been by")
+    found = online("explain", tmp_path / "m.tmx", "--text", "is the postman coming today")
     assert found["label"] == "delivery"
     assert (found["contributions"][0]["template"], found["contributions"][0]["words"][0]) == (
         "encoder",
-        "FedEx",
+        "postman",
     )
 
 

@@ -7,7 +7,7 @@ from tests.support import demo, demo_pos
 from textmaxent import SequenceTagger, TextClassifier, load
 from textmaxent.features import attributes
 from textmaxent.features.attributes import Kind, Syntax, WordCounts
-from textmaxent.features.table import Column, Level
+from textmaxent.features.table import Choices, Level, Values
 
 TEXTS, LABELS = demo("train")
 
@@ -32,9 +32,11 @@ def test_the_most_rules_all_get_codes_of_their_own():
 
 @pytest.mark.parametrize("options", [{}, {"memory_limit": "8GB"}], ids=["in memory", "streamed"])
 def test_one_entry_makes_an_attribute_that_is_fitted_saved_and_explained(options, monkeypatch, tmp_path):
-    def frequency(attribute, table, words):
-        counts = words.seen.look_up(table.word_hashes).tolist()
-        return Column.single([f"2^{count.bit_length()}" for count in counts])
+    def frequency(attributes, table, words):
+        bits = np.array(
+            [count.bit_length() for count in words.seen.look_up(table.word_hashes).tolist()], np.int32
+        )
+        return [Choices(Values.of([f"2^{n}" for n in range(64)]), bits, np.ones(len(bits), np.int64))]
 
     bare = Syntax("", lambda attribute, *_: [attribute])
     entry = Kind(Level.WORD, bare, fitted_values=frequency, state=WordCounts)
