@@ -15,7 +15,7 @@ from tests.data.mock_hub import MockHub
 from tests.encoders import tiny
 from tests.support import ROOT, demo, refusal, run, run_json
 from textmaxent import TextClassifier, TextmaxentError, load
-from textmaxent.encoders import source
+from textmaxent.encoders import backends
 from textmaxent.model.container import read_arrays, write_arrays
 
 
@@ -126,7 +126,7 @@ def test_forged_thresholds_are_refused(name, encoded_path, folder, tmp_path):
 
 
 def test_a_missing_extra_is_named(folder, encoded_path, monkeypatch):
-    monkeypatch.setattr(source, "_is_installed", lambda extra: False)
+    monkeypatch.setattr(backends, "_is_installed", lambda extra: False)
     for command in (("train", "demo", "--folds", 2), ("predict", encoded_path, "--text", "hello")):
         message = refusal(*command, "--encoder", folder)
         assert 'pip install ".[onnx]"' in message and "[transformers]" not in message

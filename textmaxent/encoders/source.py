@@ -9,50 +9,20 @@ import os
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from textmaxent.base import hub
 from textmaxent.base.errors import TextmaxentError
-from textmaxent.encoders.encoder import Embedder, Encoder
+from textmaxent.encoders.backends import DESCRIPTIONS, can_read, check_installed, choose_files, open_embedder
+from textmaxent.encoders.encoder import Encoder
 from textmaxent.templates.schema import encoder_name
 
-_SETTINGS = ("config.json", "tokenizer_config.json", "sentence_bert_config.json", "1_Pooling/config.json")
-_TOKENISER = ("tokenizer.json",)
-# From these, transformers can build a tokenizer.json.
-_OLDER_TOKENISER = (
-    *("vocab.txt", "vocab.json", "merges.txt", "added_tokens.json", "special_tokens_map.json"),
-    *("spiece.model", "spm.model", "sentencepiece.bpe.model", "tokenizer.model"),
-)
-_SPACY_VECTORS = ("vocab/vectors", "vocab/key2row", "vocab/vectors.cfg")
 _GIVE_FOLDER = "download it elsewhere and give its folder as the encoder"
-
-
-class _Backend(NamedTuple):
-    modules: tuple[str, ...]
-    weights: tuple[tuple[str, ...], ...]
-    """Alternatives: the main file, then patterns for those that go with it."""
-    holds: str
-
-
-# By the name of their extra, the faster first. Quantised ONNX files are left alone: with them a text's
-# vector depends on the others in its batch.
-_BACKENDS = {
-    "onnx": _Backend(
-        ("onnxruntime", "onnx", "tokenizers"),
-        (("onnx/model.onnx", "onnx/model.onnx?data"), ("model.onnx", "model.onnx?data")),
-        "an ONNX file",
-    ),
-    "transformers": _Backend(
-        ("transformers", "torch"),
-        (("model.safetensors",), ("model.safetensors.index.json", "model-*.safetensors")),
-        "safetensors weights",
-    ),
-}
 
 
 class EncoderRecord(BaseModel):
@@ -64,7 +34,7 @@ class EncoderRecord(BaseModel):
     revision: Annotated[str, Field(max_length=100, pattern=r"^(\w[\w.+-]*)?$")] = ""
     """A commit, or a pipeline's version."""
     files: tuple[Annotated[str, Field(pattern=r"^(\w+/)?\w[\w.-]*$")], ...]
-    """Within its folder, the weights first. None for a file of word vectors."""
+    """Within its folder, the weights first. Empty for a file of word vectors."""
     checksum: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
     @model_validator(mode="after")
@@ -73,7 +43,7 @@ class EncoderRecord(BaseModel):
             hub.REPOSITORY.fullmatch(self.name) and self.files and self.revision
         ):
             raise ValueError
-        if self.files and self.files[0] != _SPACY_VECTORS[0] and not _extra_for(self.files[0]):
+        if not can_read(self.files):
             raise ValueError
         return self
 
@@ -92,21 +62,12 @@ class EncoderSource:
     @staticmethod
     def find(name: str) -> "EncoderSource":
         origin, shown, revision, path = _locate(name)
+        download = None
         if path is None:
-            path = hub.download(
-                shown, revision or None, _SETTINGS + _TOKENISER, instead=_GIVE_FOLDER, is_large=False
-            )
+            path = hub.download(shown, revision or None, DESCRIPTIONS, instead=_GIVE_FOLDER, is_large=False)
             revision = path.name
-        if path.is_file():
-            if path.suffix in (".onnx", ".safetensors", ".json"):
-                raise TextmaxentError(
-                    f"{name} is one file of an encoder. Give the folder with its config.json."
-                )
-            files: Sequence[str] = ()
-        elif (path / _SPACY_VECTORS[0]).is_file():
-            files = _present(path, _SPACY_VECTORS)
-        else:
-            files = _transformer_files(name, path, shown if origin == "hub" else None)
+            download = partial(hub.download, shown, revision, instead=_GIVE_FOLDER)
+        files = choose_files(name, path, download)
         record = EncoderRecord(
             name=shown, origin=origin, revision=revision, files=tuple(files), checksum=_checksum(path, files)
         )
@@ -137,8 +98,7 @@ class EncoderSource:
     @cached_property
     def _encoder(self) -> Encoder:
         record = self.record
-        if record.files and (extra := _extra_for(record.files[0])) and not _is_installed(extra):
-            raise TextmaxentError(f"The model's encoder {record.name} needs {_install(extra)}.")
+        check_installed(record.name, record.files)
         path = self._path()
         is_whole = all((path / name).is_file() for name in record.files) if record.files else path.is_file()
         if not is_whole or _checksum(path, record.files) != record.checksum:
@@ -168,7 +128,9 @@ class EncoderSource:
             )
         if path is None and revision and record.files:
             path = hub.cached(name, revision, record.files)
-        return path or hub.download(name, revision or None, record.files or _SETTINGS, instead=_GIVE_FOLDER)
+        return path or hub.download(
+            name, revision or None, record.files or DESCRIPTIONS, instead=_GIVE_FOLDER
+        )
 
 
 def _locate(name: str) -> tuple[Any, str, str, Path | None]:
@@ -200,51 +162,6 @@ def _spacy_folder(name: str) -> Path | None:
     return next(Path(spec.origin).parent.glob(f"{name}-*"), None) if spec and spec.origin else None
 
 
-def _transformer_files(name: str, folder: Path, repository: str | None) -> list[str]:
-    """Those for the fastest back end that is installed, downloaded if they are in a `repository`."""
-
-    def fetched(patterns: Sequence[str]) -> list[str]:
-        if repository is not None:
-            hub.download(repository, folder.name, patterns, instead=_GIVE_FOLDER)
-        return _present(folder, patterns)
-
-    installed = list(filter(_is_installed, _BACKENDS))
-    for extra in installed:
-        tokeniser = fetched(_TOKENISER) or (fetched(_OLDER_TOKENISER) if extra == "transformers" else [])
-        for patterns in _BACKENDS[extra].weights if tokeniser else ():
-            if patterns[0] in (weights := fetched(patterns)):
-                return weights + tokeniser + _present(folder, _SETTINGS)
-    missing = [
-        f"for {backend.holds}, {_install(extra)}"
-        for extra, backend in _BACKENDS.items()
-        # What a repository holds is not known without downloading it.
-        if extra not in installed and (repository or _present(folder, [one[0] for one in backend.weights]))
-    ]
-    if missing:
-        raise TextmaxentError(f"The encoder {name} needs, {'; or, '.join(missing)}.")
-    raise TextmaxentError(
-        f"{name} is no encoder that can be read. It should hold tokenizer.json with onnx/model.onnx or "
-        "model.safetensors, or be a spaCy pipeline. Pickled weights can run code, and are never loaded."
-    )
-
-
-def _present(folder: Path, patterns: Sequence[str]) -> list[str]:
-    return [path.relative_to(folder).as_posix() for one in patterns for path in sorted(folder.glob(one))]
-
-
-def _extra_for(weights: str) -> str | None:
-    backends = _BACKENDS.items()
-    return next((extra for extra, backend in backends for one in backend.weights if one[0] == weights), None)
-
-
-def _is_installed(extra: str) -> bool:
-    return all(map(find_spec, _BACKENDS[extra].modules))
-
-
-def _install(extra: str) -> str:
-    return f'the extra [{extra}]: pip install ".[{extra}]" in the clone of textmaxent'
-
-
 def _checksum(path: Path, files: Sequence[str]) -> str:
     try:
         parts = [(name, path / name) for name in files] or [("", path)]
@@ -267,29 +184,9 @@ _opening = threading.Lock()
 @lru_cache(maxsize=2)
 def _open(path: Path, record: EncoderRecord) -> Encoder:
     try:
-        return Encoder(_embedder(path, record.files))
+        return Encoder(open_embedder(path, record.files))
     except MemoryError:
         raise
     except Exception as error:  # Each library has its own errors for a damaged file.
         reason = str(error).strip().partition("\n")[0].rstrip(".")[:300] or type(error).__name__
         raise TextmaxentError(f"Cannot use the encoder {record.name}: {reason}.") from error
-
-
-def _embedder(path: Path, files: Sequence[str]) -> Embedder:
-    from textmaxent.encoders.static import read_spacy_vectors, read_word2vec
-    from textmaxent.encoders.transformer import Transformer
-
-    if not files:
-        return read_word2vec(path)
-    if files[0] == _SPACY_VECTORS[0]:
-        return read_spacy_vectors(path)
-    settings = {name: (path / name).read_bytes() for name in files if name in _SETTINGS + _TOKENISER}
-    if _extra_for(files[0]) == "onnx":
-        from textmaxent.encoders.onnx_network import OnnxNetwork
-
-        return Transformer(settings, OnnxNetwork(path / files[0]))
-    from textmaxent.encoders.torch_network import TorchNetwork, converted_tokeniser
-
-    if _TOKENISER[0] not in settings:
-        settings[_TOKENISER[0]] = converted_tokeniser(path)
-    return Transformer(settings, TorchNetwork(path))
