@@ -5,8 +5,8 @@ from pathlib import Path
 
 from benchmarks.measuring import corpora_folder
 from textmaxent.base.examples import Examples
-from textmaxent.data.source import ReadOptions
-from textmaxent.training.preparing import ColumnChoice, open_for, prepare
+from textmaxent.data.source import ColumnChoice, ReadOptions
+from textmaxent.training.preparing import open_for, prepare
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,10 @@ import numpy as np
 import psutil
 
 from benchmarks.measuring import corpora_folder, print_table
-from textmaxent.data.source import ReadOptions
+from textmaxent.data.source import ColumnChoice, ReadOptions
 from textmaxent.distributed.cluster import local_client
 from textmaxent.distributed.streaming import Stream
-from textmaxent.training.preparing import ColumnChoice, DatasetReference, prepare
+from textmaxent.training.preparing import DatasetReference, prepare
 from textmaxent.training.settings import complete
 from textmaxent.training.train import train as train_model
 

@@ -23,7 +23,7 @@ from textmaxent.templates.schema import Training
 SETTINGS = Training.model_fields
 COMMANDS = get_command(app).commands
 CLASSIFIER_ONLY = {"length_scaling"}
-OTHER_KEYWORDS = {"encoder", "template", "language", "text_column", "label_column"}
+OTHER_KEYWORDS = {"encoder", "template", "language", "text_column", "label_column", "label_separator"}
 TYPE_WORDS = {int: "integer", float: "number", bool: "boolean", Mapping: "mapping"}
 
 

@@ -1,12 +1,13 @@
 """The steps from a path to examples, as training and prediction take them."""
 
 import re
+from dataclasses import replace
 
 from textmaxent.base.examples import Layout
-from textmaxent.data.layout import choose_layout
-from textmaxent.data.opening import open_source
+from textmaxent.data.finding.opening import open_source
 from textmaxent.data.reading import ExampleReader
-from textmaxent.data.source import ReadOptions
+from textmaxent.data.roles.columns import Needs, choose_layout
+from textmaxent.data.source import ColumnChoice, ReadOptions
 
 CLASSIFIER = Layout("classify", ("text",), "label", header=("text", "label"))
 TAGGER = Layout("tag", ("word",), "label", header=("word", "label"))
@@ -35,22 +36,12 @@ def save(folder, name, content):
 
 
 def training_reader(data, *, sources=(), fields=(), token_columns=(), needs_text=True, **options):
-    text_columns = options.pop("text_columns", ())
-    label, weight = options.pop("label_column", None), options.pop("weight_column", None)
-    wanted = tuple(name for name in (*sources, *fields, *text_columns, label, weight) if name)
-    source = open_source(data, ReadOptions(wanted=wanted, **options))
-    layout = choose_layout(
-        source,
-        options.get("task") or source.task,
-        needs_text=needs_text,
-        sources=sources,
-        fields=fields,
-        token_columns=token_columns,
-        text_columns=text_columns,
-        label_column=label,
-        weight_column=weight,
-    )
-    return ExampleReader(source, layout, labelled=True, weight_column=weight)
+    keys = ("label_column", "weight_column", "label_separator")
+    chosen = ColumnChoice(options.pop("text_columns", ()), *(options.pop(key, None) for key in keys))
+    source = open_source(data, ReadOptions(chosen=chosen, wanted=(*sources, *fields), **options))
+    needs = Needs(needs_text, sources, fields, token_columns)
+    layout = choose_layout(source, options.get("task") or source.task, chosen, needs)
+    return ExampleReader(source, layout, replace(chosen, texts=()))
 
 
 def pairs(data, **options):
@@ -61,8 +52,9 @@ def pairs(data, **options):
 
 
 def model_reader(data, layout=CLASSIFIER, *, labelled=False, text_columns=(), **options):
-    source = open_source(data, ReadOptions(layout=layout, wanted=text_columns, labelled=labelled, **options))
-    return ExampleReader(source, layout, labelled=labelled, text_columns=text_columns)
+    chosen = ColumnChoice(text_columns)
+    source = open_source(data, ReadOptions(layout=layout, chosen=chosen, labelled=labelled, **options))
+    return ExampleReader(source, layout, chosen, labelled=labelled)
 
 
 def texts(data, layout=CLASSIFIER, **options):

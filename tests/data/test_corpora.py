@@ -6,7 +6,7 @@ import io
 import pytest
 
 from tests.data.helpers import model_reader, pairs, training_reader
-from textmaxent.data.writing_conll import ConlluWriter
+from textmaxent.data.writing.conll import ConlluWriter
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from tests.data.helpers import CLASSIFIER, CONLLU, TAGGER, model_reader, save, training_reader
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Layout
-from textmaxent.data.writing import CsvWriter, JsonLinesWriter
-from textmaxent.data.writing_conll import ConlluWriter, ConllWriter
+from textmaxent.data.writing.conll import ConlluWriter, ConllWriter
+from textmaxent.data.writing.records import CsvWriter, JsonLinesWriter
 
 pytestmark = pytest.mark.filterwarnings("ignore::textmaxent.base.errors.TextmaxentWarning")
 

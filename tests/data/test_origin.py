@@ -2,8 +2,8 @@
 
 import datasets
 
-from textmaxent.data.source import ReadOptions
-from textmaxent.training.preparing import ColumnChoice, prepare
+from textmaxent.data.source import ColumnChoice, ReadOptions
+from textmaxent.training.preparing import prepare
 
 
 def test_a_file_has_its_own_names_and_no_split(tmp_path):

@@ -108,11 +108,10 @@ def layers(folder, *rows):
     return save(folder, "a.conll", "".join(f"w{n} O O\n" + "\n".join(rows) + "\n\n" for n in range(25)))
 
 
-def test_nested_entities_are_no_predictions(tmp_path):
-    path = layers(tmp_path, "Bank B-ORG B-ORG", "of I-ORG O", "Rome I-ORG O")
-    assert (
-        run_json("train", path, "--test", path, "-o", tmp_path / "m.tmx")["test"]["label_column"] == "chunk"
-    )
+def test_nested_entities_are_no_predictions_to_a_model_of_one_layer(tmp_path):
+    path, model = layers(tmp_path, "Bank B-ORG B-ORG", "of I-ORG O", "Rome I-ORG O"), tmp_path / "m.tmx"
+    run("train", path, "--label-column", "chunk", "-o", model)
+    assert run_json("evaluate", model, path)["label_column"] == "chunk"
 
 
 @pytest.mark.parametrize("column", ["pos", "chunk"])

@@ -9,9 +9,10 @@ from tests.data.helpers import model_reader, pairs, save, texts, training_reader
 from textmaxent.base.errors import TextmaxentError, TextmaxentWarning
 from textmaxent.base.examples import Layout
 from textmaxent.data import source
-from textmaxent.data.layout import choose_layout
-from textmaxent.data.opening import open_source
+from textmaxent.data.finding.opening import open_source
 from textmaxent.data.reading import ExampleReader
+from textmaxent.data.roles.columns import Needs, choose_layout
+from textmaxent.data.source import ColumnChoice
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -30,7 +31,7 @@ def test_text_and_label_outrank_other_usual_names():
     [
         (("question", "sentence", "label"), {}, "any of 'question', 'sentence'.*--text-column"),
         (("text", "intent", "topic"), {}, "any of 'intent', 'topic'.*--label-column"),
-        (("text", "stars"), {}, "--label-column. The columns are: 'text', 'stars'"),
+        (("text", "stars"), {}, "The columns are: 'text', 'stars'. Give .*--label-column stars"),
         (("text", "label"), {"label_column": "lable"}, "no column 'lable'.*Did you mean 'label'"),
         (("text", "label"), {"fields": ("shop",)}, r"no column 'shop', which field\(shop\) needs"),
         (("text", "label"), {"fields": ("Label",)}, "holds the labels. The template reads it"),
@@ -67,15 +68,15 @@ def test_a_model_finds_its_text_by_option_then_memory_then_usual_name():
 
 def test_labels_may_come_from_elsewhere():
     data = open_source([{"text": "a"}], source.ReadOptions())
-    layout = choose_layout(
-        data, "classify", needs_text=True, sources=(), fields=(), token_columns=(), labelled=False
-    )
-    assert ExampleReader(data, layout, labelled=False).read_all().inputs == {"text": ["a"]}
+    layout = choose_layout(data, "classify", ColumnChoice(), Needs(), labelled=False)
+    assert ExampleReader(data, layout, ColumnChoice(), labelled=False).read_all().inputs == {"text": ["a"]}
 
 
 def test_prediction_does_not_need_the_label_column_that_an_estimator_was_given():
     data = open_source([{"text": "a"}], source.ReadOptions())
-    reader = ExampleReader(data, Layout("classify", ("text",), "mood"), labelled=False, label_column="mood")
+    reader = ExampleReader(
+        data, Layout("classify", ("text",), "mood"), ColumnChoice(label="mood"), labelled=False
+    )
     assert reader.read_all().inputs == {"text": ["a"]}
 
 
@@ -123,13 +124,7 @@ def test_a_csv_cell_is_multi_label_only_when_it_spells_a_list(tmp_path):
     assert [label for _, label in pairs(lists)] == [["x", "y"], [], ["x", "z"]]
     single = save(tmp_path, "b.csv", 'text,label\na,"x, y"\nb,[urgent]\n')
     assert [label for _, label in pairs(single)] == ["x, y", "[urgent]"]
-    with pytest.raises(TextmaxentError, match=r"line 2.*without commas"):
-        pairs(save(tmp_path, "c.csv", "text,label\na,['x' 'y']\n"))
-
-
-def test_a_list_long_after_single_labels_is_refused():
-    with pytest.raises(TextmaxentError, match=f"row {source.BATCH_ROWS + 1}.*holds a list"):
-        pairs(labelled(*["a"] * source.BATCH_ROWS, ["a", "b"]))
+    assert pairs(save(tmp_path, "c.csv", "text,label\na,['x' 'y']\n")) == [("a", ["x", "y"])]
 
 
 def test_a_nested_object_is_no_text():

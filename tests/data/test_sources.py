@@ -6,7 +6,7 @@ import pytest
 
 from tests.data.helpers import pairs, save, texts, training_reader
 from textmaxent.base.errors import TextmaxentError, TextmaxentWarning
-from textmaxent.data.opening import open_source
+from textmaxent.data.finding.opening import open_source
 from textmaxent.data.source import ReadOptions
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -20,6 +20,8 @@ JSON_FORMS = {
     "array": json.dumps(RECORDS),
     "indented array": json.dumps(RECORDS, indent=2),
     "indented wrapper": json.dumps({"version": 1, "data": RECORDS}, indent=2),
+    "deep wrapper": json.dumps({"bot": {"synonyms": [{"value": "a"}], "nlu": {"examples": RECORDS}}}),
+    "wrapper that lists its labels": json.dumps({"labels": ["card", "fee"], "rows": RECORDS}),
 }
 
 
@@ -40,7 +42,7 @@ def test_one_json_object_may_hold_the_whole_table(tmp_path, document):
         ('{"text": "a", "label": "x"}\n\n{"text": "b",}', "line 3 is not valid JSON"),
         ('[\n\n{"text": "a"},\n{text}]', "line 4 is not valid JSON"),
         ('{"text": "a", "label": "x"}\n7', "line 2 is of type int"),
-        (json.dumps({"train": RECORDS, "test": RECORDS}), r"several arrays \(train, test\)"),
+        (json.dumps({"old": RECORDS, "new": RECORDS}), "several arrays.*--subset: old, new"),
         ("[" * 100_000, "nested too deeply"),
     ],
     ids=range(5),
@@ -48,6 +50,21 @@ def test_one_json_object_may_hold_the_whole_table(tmp_path, document):
 def test_bad_json_names_its_place(tmp_path, content, message):
     with pytest.raises(TextmaxentError, match=message):
         pairs(save(tmp_path, "data.json", content))
+
+
+def test_arrays_may_be_splits_or_subsets(tmp_path):
+    path = save(tmp_path, "a.json", json.dumps({"train": RECORDS, "test": RECORDS[:1], "more": RECORDS[1:]}))
+    assert (pairs(path), pairs(path, split="test"), pairs(path, subset="more")) == (ROWS, ROWS[:1], ROWS[1:])
+
+
+@pytest.mark.parametrize("pattern", ["{}.csv", "data/{}-00000-of-00001.csv", "mnli_{}.csv", "{}/part-0.csv"])
+def test_a_split_may_have_any_name(tmp_path, pattern):
+    splits = ("train", "validation_matched", "validation_mismatched", "test_matched")
+    for split in splits:
+        save(tmp_path, pattern.format(split), f"text,label\n{split},x\n")
+    assert tuple(pairs(tmp_path, split=split)[0][0] for split in splits) == splits
+    with pytest.raises(TextmaxentError, match=r"--split.*validation_matched, .*validation_mismatched"):
+        pairs(tmp_path, default_split="dev")
 
 
 def test_fasttext(tmp_path):
@@ -83,7 +100,7 @@ def test_a_folder_holds_files_named_by_split(tmp_path):
         save(tmp_path, name, f"text,label\n{name},x\n")
     found = [pairs(tmp_path, default_split=split)[0][0] for split in ("train", "dev", "test")]
     assert found == ["corpus_train.csv", "valid.csv", "test.csv"]
-    with pytest.raises(TextmaxentError, match=r"no split 'extra'.*train, test, valid"):
+    with pytest.raises(TextmaxentError, match=r"no split 'extra'.*train, test, test_predictions, valid"):
         pairs(tmp_path, split="extra")
 
 

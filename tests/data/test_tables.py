@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.data.helpers import CLASSIFIER, model_reader, pairs, save, texts, training_reader
 from textmaxent.base.errors import TextmaxentError, TextmaxentWarning
 from textmaxent.base.examples import Layout
-from textmaxent.data import lines
+from textmaxent.data.formats import lines
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -88,10 +88,33 @@ def test_stray_quotes_in_tsv_merge_no_rows(tmp_path):
     assert pairs(save(tmp_path, "b.tsv", "".join(f"{text}\t{y}\n" for text, y in rows))) == rows
 
 
-def test_a_stray_quote_in_csv_merges_no_rows_and_is_reported(tmp_path):
-    path = save(tmp_path, "data.csv", 'text,label\n"Never closed,a\nplain,b\n"one, two",c\n')
+@pytest.mark.parametrize("closing", ['x"\ty', 'x\ty"', '"x" y\tz'])
+def test_quotes_in_a_tsv_of_pairs_merge_nothing(tmp_path, closing):
+    rows = ["a\tb"] * 1200 + ['a\t"Open', "c\td", closing]
+    path = save(tmp_path, "a.tsv", "label\tone\ttwo\n" + "".join(f"1\t{row}\n" for row in rows))
+    inputs = training_reader(path, text_columns=("one,two",)).read_all().inputs
+    assert list(map("\t".join, zip(*inputs.values(), strict=True))) == rows
+
+
+def test_a_stray_quote_in_csv_merges_no_rows(tmp_path):
+    content = 'text,label\n"Never closed,a\n"Fine" words,b\n'
     with pytest.warns(TextmaxentWarning, match="line 2 has a stray double quote"):
-        assert pairs(path) == [('"Never closed', "a"), ("plain", "b"), ("one, two", "c")]
+        assert pairs(save(tmp_path, "a.csv", content)) == [('"Never closed', "a"), ('"Fine" words', "b")]
+    with pytest.raises(TextmaxentError, match="line 2 has a stray double quote"):
+        pairs(save(tmp_path, "b.csv", content + '"one, two",c\n'))
+
+
+@pytest.mark.parametrize("n_before", [3, 3000])
+def test_cells_may_spill_into_columns_with_no_name(tmp_path, n_before):
+    content = "label,text,,\n" + "a,fine,,\n" * n_before
+    with pytest.warns(TextmaxentWarning, match=f"line {n_before + 2} has cells after those of label, text"):
+        *_, (examples, rows) = training_reader(save(tmp_path, "a.csv", content + "b,one, two, three\n"))
+    assert (examples.labels[-1], [cells[-1] for cells in rows.columns.values()]) == (
+        "b",
+        ["b", "one", " two", " three"],
+    )
+    with pytest.raises(TextmaxentError, match="has 3 cells"):
+        pairs(save(tmp_path, "b.csv", content + "b,one, two,,\n"))
 
 
 @given(

@@ -8,8 +8,8 @@ from datasets import ClassLabel, Dataset, List
 from tests.data.helpers import save
 from tests.support import run, run_json
 from textmaxent.base.errors import TextmaxentError
-from textmaxent.data.source import BATCH_ROWS, ReadOptions
-from textmaxent.training.preparing import ColumnChoice, default_template, prepare
+from textmaxent.data.source import BATCH_ROWS, ColumnChoice, ReadOptions
+from textmaxent.training.preparing import default_template, prepare
 
 CELLS = {
     "word": ["Ann", "saw", "the", "dog"],
@@ -97,9 +97,7 @@ def test_the_first_sentences_may_have_no_spans(streaming):
     assert prepared.reader.read_all().labels == [row["tags"] for row in rows]
 
 
-@pytest.mark.parametrize(
-    "tags", [["B", "M", "E", "S"], ["B-X", "M-X", "E-X", "O"], ["B-X", "I-X"], ["B-X", "O"] * 1500 + ["odd"]]
-)
+@pytest.mark.parametrize("tags", [["B", "M", "E", "S"], ["B-X", "M-X", "E-X", "O"], ["B-X", "I-X"]])
 def test_the_default_trains_where_a_recall_bias_cannot_apply(tmp_path, tags):
     path = save(tmp_path, "a.conll", "".join(f"w\t{tag}\n\n" for tag in tags * 2))
     assert chosen(path)[0] == "ner"

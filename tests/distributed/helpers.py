@@ -1,10 +1,10 @@
 import numpy as np
 
 from tests.support import ROOT
-from textmaxent.data.source import ReadOptions
+from textmaxent.data.source import ColumnChoice, ReadOptions
 from textmaxent.distributed.checkpoints import CheckpointFolder
 from textmaxent.distributed.streaming import Stream
-from textmaxent.training.preparing import ColumnChoice, DatasetReference, prepare
+from textmaxent.training.preparing import DatasetReference, prepare
 from textmaxent.training.settings import complete
 from textmaxent.training.train import train
 

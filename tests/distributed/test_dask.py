@@ -13,11 +13,11 @@ import pytest
 from tests.distributed.helpers import SENTENCES, TEXTS, assert_same_model, dense, trained, updates
 from tests.support import COMMAND, demo, refusal, run, run_json
 from textmaxent import TextClassifier, TextmaxentError, TextmaxentWarning, load
-from textmaxent.data.source import ReadOptions
+from textmaxent.data.source import ColumnChoice, ReadOptions
 from textmaxent.distributed import dask_engine
 from textmaxent.distributed.prediction import apply_on_cluster
 from textmaxent.distributed.tokens import read_share
-from textmaxent.training.preparing import ColumnChoice, DatasetReference, prepare
+from textmaxent.training.preparing import DatasetReference, prepare
 
 EXACT = {"tol": 1e-6, "max_iter": 500, "prune": 0}
 

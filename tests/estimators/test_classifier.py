@@ -110,7 +110,7 @@ def test_min_count_and_labels_limit_the_features():
         ({}, [], [], "no examples"),
         ({}, ["a", "b"], None, "labels are missing"),
         ({}, "a text", ["x"], "Put a single one in a list"),
-        ({}, ["a", None], ["x", "y"], "one is None"),
+        ({}, ["a", None], ["x", "y"], "Row 2 of X .* is None"),
         ({}, ["a", "b"], [None, ""], "None of the 2 examples"),
         ({}, ["a", "b"], [1.0, float("inf")], "text or a number, but one is inf"),
         ({}, ["a", "b"], ["x", 1], "mix text and numbers"),

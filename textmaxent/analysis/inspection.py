@@ -11,7 +11,7 @@ from textmaxent.analysis.summary import training_summary
 from textmaxent.base.errors import TextmaxentError, suggest
 from textmaxent.base.files import replacing
 from textmaxent.base.keys import running_total
-from textmaxent.data.writing import CsvWriter
+from textmaxent.data.writing.records import CsvWriter
 from textmaxent.model.labels import label_numbers
 from textmaxent.model.model import Model
 

@@ -1,6 +1,7 @@
 """Summaries of a run: as plain data for `--json`, and as named rows for the terminal and the report."""
 
-from collections.abc import Mapping
+import shlex
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -41,8 +42,10 @@ _ENDINGS = {
 }
 
 
-def setup_summary(template: str | None, origin: Mapping[str, Any] | None) -> dict[str, Any]:
-    """`origin` is the reader's. Plain lists have none."""
+def setup_summary(
+    template: str | None, origin: Mapping[str, Any] | None, unread: Sequence[str] | None = None
+) -> dict[str, Any]:
+    """`origin` is the reader's; plain lists have none. Training data also has its `unread` texts."""
     no_table: dict[str, Any] = {
         "split": None,
         "text_columns": [],
@@ -50,7 +53,11 @@ def setup_summary(template: str | None, origin: Mapping[str, Any] | None) -> dic
         "label_column": None,
         "weight_column": None,
     }
-    return {"template": template, **(origin or no_table)}
+    return {
+        "template": template,
+        **(origin or no_table),
+        **({} if unread is None else {"unread_text_columns": unread}),
+    }
 
 
 def training_summary(model: "Model") -> dict[str, Any]:
@@ -94,10 +101,18 @@ def setup_rows(summary: Mapping[str, Any]) -> list[tuple[str, Any]]:
         if given := summary.get(key):
             names = [given] if isinstance(given, str) else given
             rows.append((name + "s" * (len(names) > 1), ", ".join(names)))
+    if unread := summary.get("unread_text_columns"):
+        rows.append(
+            ("text not read", f"{', '.join(unread)}; {unread_advice(summary['text_columns'], unread)}")
+        )
     if len(rows) > 1:
         rows.append(("split", summary["split"] or "none, so all the data"))
     splits = ((f"{role} split", summary.get(f"{role}_split")) for role in ("dev", "replay"))
     return rows + [(name, split) for name, split in splits if split]
+
+
+def unread_advice(read: Sequence[str], unread: Sequence[str]) -> str:
+    return f"to read it too, give --text-column {shlex.quote(','.join([*read, *unread]))}"
 
 
 def score_rows(scores: Mapping[str, Any]) -> list[tuple[str, Any]]:

@@ -8,7 +8,13 @@ _MOST_CHOICES_SHOWN = 20
 
 
 class TextmaxentError(ValueError):
-    """A fault in the user's input. The message names the cause and, where there is one, the fix."""
+    """A fault in the user's input. The message names the cause and, where there is one, the fix.
+
+    Further arguments are further lines.
+    """
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.args))
 
 
 class TextmaxentWarning(UserWarning):

@@ -6,6 +6,9 @@ from typing import Any, Literal
 
 Task = Literal["classify", "tag"]
 
+MOST_CHARACTERS = 10_000_000
+"""In one text."""
+
 
 def is_doc(text: Any) -> bool:
     """A spaCy Doc or Span."""
@@ -20,12 +23,14 @@ class Layout:
     texts: tuple[str, ...]
     """A classifier's text columns (none, if it reads only fields), or a tagger's one column of tokens."""
     label: str = "label"
+    """With a column for each label, their names with commas between."""
     fields: tuple[str, ...] = ()
     """Read by `field(NAME)`: one value a row."""
     token_columns: tuple[str, ...] = ()
     """Read by `column(NAME)`: one value a token."""
     header: tuple[str, ...] = ()
     """All columns of the training data, in order, which name those of a later file that has no header."""
+    label_separator: str | None = None
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -75,4 +80,6 @@ class Examples:
                 inputs.setdefault(name, []).extend(column)
             labels.extend(part.labels or ())
             weights.extend(part.weights or ())
+        if labels and isinstance(labels[-1], list):  # Data may show late that it is multi-label.
+            labels = [label if isinstance(label, list) else [label] for label in labels]
         return Examples(inputs, labels or None, weights or None)

@@ -11,6 +11,7 @@ from textmaxent._version import __version__
 from textmaxent.cli import (
     ablate,
     corpora,
+    data,
     evaluate,
     explain,
     features,
@@ -36,6 +37,7 @@ for function in (
     evaluate.evaluate,
     predict.predict,
     tag.tag,
+    data.data,
     features.features,
     explain.explain,
     inspect.inspect,

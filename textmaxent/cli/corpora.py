@@ -21,7 +21,7 @@ _SHOWN = (
 
 def corpora(name: Annotated[str | None, Argument(help="Show this corpus's card.")] = None) -> None:
     """List the corpora that can be named as DATA."""
-    from textmaxent.data.cards import all_cards
+    from textmaxent.data.finding.cards import all_cards
 
     cards = {card.name: card for card in all_cards()}
     if name is None:

@@ -45,6 +45,7 @@ def evaluate(
 ) -> None:
     """Score a model on labelled data."""
     from textmaxent.analysis import evaluation
+    from textmaxent.data.reading import ExampleReader
     from textmaxent.model.coding import Coding
     from textmaxent.model.storage import load_models
     from textmaxent.training.preparing import open_for
@@ -59,13 +60,10 @@ def evaluate(
     other = None
     if rival is not None:
         # Standard input can be read only once, and each model may read other columns.
-        batches = list(reader.source.batches())
+        batches = list(reader.source.read())
         source = replace(reader.source, read=lambda: iter(batches))
-        reader = reading.choice().reader(source, model.extractor)
-        other = (
-            rival,
-            Coding.of(rival).applied_to(reading.choice().reader(source, rival.extractor)).read_all(),
-        )
+        reader, theirs = (ExampleReader(source, one.layout, reading.choice()) for one in (model, rival))
+        other = (rival, Coding.of(rival).applied_to(theirs).read_all())
     reader = Coding.of(model).applied_to(reader)
     scores = evaluation.evaluate(
         model,

@@ -78,10 +78,11 @@ def unlabelled_batches(
     if not (texts or fields):
         if not data:
             raise TextmaxentError("Give DATA, or - to read standard input, or --text.")
-        if options.label_column is not None:
-            raise TextmaxentError(
-                "--label-column has no effect here, where no labels are read. Leave it out."
-            )
+        for flag, given in (("column", options.label_column), ("separator", options.label_separator)):
+            if given is not None:
+                raise TextmaxentError(
+                    f"--label-{flag} has no effect here, where no labels are read. Leave it out."
+                )
         return chain.from_iterable(_readers(model, data, options, same_columns, wanted))
     if data or options != DataOptions():
         raise TextmaxentError(

@@ -10,8 +10,7 @@ from typer import Argument, Option
 from textmaxent.base.errors import TextmaxentError
 
 if TYPE_CHECKING:
-    from textmaxent.data.source import ReadOptions
-    from textmaxent.training.preparing import ColumnChoice
+    from textmaxent.data.source import ColumnChoice, ReadOptions
 
 _DATA_HELP = "A file, a folder, a name from `textmaxent corpora`, hf:OWNER/NAME, or - for standard input."
 
@@ -65,7 +64,13 @@ class DataOptions:
             help="The column of texts or tokens. Repeat it, or join names with commas, for several.",
         ),
     ] = None
-    label_column: Annotated[str | None, Option(metavar="NAME", help="The column of labels or tags.")] = None
+    label_column: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The column of labels or tags; or a column for each label, as in a,b,c."),
+    ] = None
+    label_separator: Annotated[
+        str | None, Option(metavar="TEXT|none", help="What stands between several labels in one cell.")
+    ] = None
     columns: Annotated[
         str | None, Option(metavar="A,B,C", help="Names for the columns of a file with no header.")
     ] = None
@@ -96,9 +101,11 @@ class DataOptions:
         return DataOptions(encoding=self.encoding if is_text else None)
 
     def choice(self, weight_column: str | None = None) -> "ColumnChoice":
-        from textmaxent.training.preparing import ColumnChoice
+        from textmaxent.data.source import ColumnChoice
 
-        return ColumnChoice(tuple(self.text_column or ()), self.label_column, weight_column)
+        return ColumnChoice(
+            tuple(self.text_column or ()), self.label_column, weight_column, self.label_separator
+        )
 
 
 @dataclass(frozen=True)

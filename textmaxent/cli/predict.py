@@ -33,7 +33,7 @@ def predict(
     encoder: EncoderPlace = None,
 ) -> None:
     """Classify texts. CSV and JSON Lines output keeps the input's columns."""
-    from textmaxent.data.writing import CsvWriter, JsonLinesWriter
+    from textmaxent.data.writing.records import CsvWriter, JsonLinesWriter
 
     form = output_format(form, output, _FORMATS)
     cluster.check()

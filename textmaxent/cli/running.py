@@ -90,7 +90,7 @@ def _reporting() -> Iterator[None]:
             warnings.showwarning = show
             yield
     except TextmaxentError as error:
-        raise _failure(str(error)) from None
+        raise _failure(*error.args) from None
     except MemoryError:
         raise _failure(
             "Out of memory. Use less data or fewer templates, or train with --memory-limit."
@@ -104,6 +104,7 @@ def _reporting() -> Iterator[None]:
         raise _failure(f"{error.filename or 'Cannot read or write'}: {error.strerror or error}.") from None
 
 
-def _failure(message: str) -> typer.Exit:
-    note(f"Error: {message}")
+def _failure(message: str, *more: str) -> typer.Exit:
+    for line in (f"Error: {message}", *more):
+        note(line)
     return typer.Exit(USER_ERROR)

@@ -6,10 +6,10 @@ from itertools import accumulate, pairwise
 from typing import Any, TextIO
 
 from textmaxent.cli.terminal import aligned, visible
-from textmaxent.data.multiword import word_positions
+from textmaxent.data.roles.multiword import word_positions
 from textmaxent.data.source import Rows
-from textmaxent.data.writing import JsonLinesWriter
-from textmaxent.data.writing_conll import ConlluWriter, ConllWriter
+from textmaxent.data.writing.conll import ConlluWriter, ConllWriter
+from textmaxent.data.writing.records import JsonLinesWriter
 from textmaxent.model.model import Model
 from textmaxent.model.raw_text import TaggedSentence
 

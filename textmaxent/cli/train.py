@@ -54,10 +54,11 @@ def train(
     from textmaxent.analysis.folds import cross_validate
     from textmaxent.analysis.summary import setup_summary, training_summary
     from textmaxent.data.reading import ExampleReader
+    from textmaxent.data.source import ColumnChoice
     from textmaxent.model.coding import Coding
     from textmaxent.model.model import Model
     from textmaxent.training.fit import Observer
-    from textmaxent.training.preparing import ColumnChoice, DatasetReference, open_for, prepare
+    from textmaxent.training.preparing import DatasetReference, open_for, prepare
     from textmaxent.training.settings import complete
     from textmaxent.training.train import train as train_model
     from textmaxent.training.training_set import TrainingData
@@ -82,7 +83,7 @@ def train(
         return coding.applied_to(open_for(extractor, other, beside, ColumnChoice(), chosen=columns.label))
 
     dev_reader, test_reader = open_beside(dev, "dev"), open_beside(test, "test")
-    summary = setup_summary(extractor.template.name, prepared.reader.origin)
+    summary = setup_summary(extractor.template.name, prepared.reader.origin, prepared.reader.unread_texts)
     if dev_reader is not None:
         summary["dev_split"] = dev_reader.origin["split"]
     if scale.dry_run:

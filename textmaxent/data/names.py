@@ -30,6 +30,11 @@ TAGS: Ranks = (
     ("upos", "ner_tags", "ner"),
     ("pos_tags", "pos", "xpos", "chunk_tags", "chunk"),
 )
+EXPORTED_LABELS: Ranks = (("cats", "accept"),)
+"""spaCy's and Prodigy's. As common words, they are no sign of a header."""
+_NUMBER = r"[ _.-]*(#|id|idx|index|n[or]|num|number)\.?"
+SENTENCE_ID = re.compile(rf"sent(ence)?({_NUMBER})?")
+OTHER_ID = re.compile(rf"(doc(ument)?|utt(erance)?|tweet|post|text|seq(uence)?|s)?{_NUMBER}")
 USUAL = frozenset(name for ranks in (TOKENS, TEXTS, LABELS, TAGS) for rank in ranks for name in rank)
 
 SPLITS = {
@@ -82,6 +87,12 @@ def distinct(header: Iterable[str]) -> tuple[str, ...]:
 def split_role(name: str) -> str:
     """ "dev" for `validation`, and so on. Any other name stands for itself."""
     return next((role for role, names in SPLITS.items() if fold(name) in names), fold(name))
+
+
+def splits_among(tables: Sequence[str], subset: str | None) -> list[str]:
+    """Those of a file's sheets or arrays that are its splits. One alone is none."""
+    found = [] if subset else [table for table in tables if split_role(table) in SPLITS]
+    return found if len(found) > 1 else []
 
 
 def choose_split(name: str, splits: Sequence[str], asked: str | None, default: str) -> str:

@@ -3,7 +3,9 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from textmaxent.base.errors import TextmaxentError
@@ -13,6 +15,30 @@ BATCH_ROWS = 2048
 BATCH_CHARACTERS = 2_000_000
 
 _Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class ColumnChoice:
+    """What the user said of the columns."""
+
+    texts: tuple[str, ...] = ()
+    label: str | None = None
+    weight: str | None = None
+    label_separator: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.label_separator is not None and not (
+            self.label_separator and isinstance(self.label_separator, str)
+        ):
+            raise TextmaxentError(
+                f"--label-separator should be a text such as '#', not {self.label_separator!r}."
+            )
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Commas join several names, unless they are part of one."""
+        given = [name for name in (*self.texts, self.label, self.weight) if name]
+        return (*given, *(part.strip() for name in given if "," in name for part in name.split(",")))
 
 
 @dataclass(frozen=True)
@@ -29,8 +55,9 @@ class ReadOptions:
     streaming: bool = False
     layout: Layout | None = None
     """A trained model's. It helps to find the header, or names the columns where there is none."""
+    chosen: ColumnChoice = ColumnChoice()
     wanted: tuple[str, ...] = ()
-    """Column names from the user or the template, which help to find the header."""
+    """Other columns that will be read, such as a template's."""
     task: Task | None = None
     labelled: bool = False
     """Whether a model's data must have labels, and so cannot be plain lines."""
@@ -38,6 +65,11 @@ class ReadOptions:
     @property
     def known_task(self) -> Task | None:
         return self.layout.task if self.layout else self.task
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The columns that the user or the template asks for."""
+        return (*self.chosen.names, *self.wanted)
 
     def refuse(self, name: str, what: str, *options: str) -> None:
         """Refuse those of `options` that are set: they mean nothing for `name`, which is `what`."""
@@ -63,31 +95,47 @@ class Rows:
     numbers: Sequence[int]
     """Where each row starts in `origin`, counted from 1 in `unit`s."""
     unit: str = "line"
+    index: Sequence[Any] | None = None
+    """What else each row goes by: pandas' index, or a document's path."""
     raw: Sequence[RawSentence] | None = None
     format: str | None = None
     """That of the `raw` lines, which let a writer keep all that it does not change."""
+    raw_columns: tuple[str, ...] = ()
+    """The cells of a `raw` line, if there are more columns than those."""
     whole: "Rows | None" = None
     """These rows as they were read, if items that are no words have been taken out."""
 
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def where(self, row: int) -> str:
-        return f"{self.origin}, {self.unit} {self.numbers[row]}"
+    def where(self, row: int, token: int = 0) -> str:
+        lines = self.raw[row].tokens if self.raw else []
+        number = self.numbers[row] + (lines[token] - lines[0] if token < len(lines) else 0)
+        alias = "" if self.index is None else f" ({'index ' * (self.unit == 'row')}{self.index[row]})"
+        return f"{self.origin}, {self.unit} {number}{alias}"
 
     def take(self, rows: Sequence[int]) -> "Rows":
-        columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
-        raw = None if self.raw is None else [self.raw[row] for row in rows]
-        numbers = [self.numbers[row] for row in rows]
-        whole = None if self.whole is None else self.whole.take(rows)
-        return replace(self, columns=columns, numbers=numbers, raw=raw, whole=whole)
+        def taken(items: Sequence[Any] | None) -> Any:
+            return None if items is None else [items[row] for row in rows]
+
+        return replace(
+            self,
+            columns={name: taken(cells) for name, cells in self.columns.items()},
+            numbers=taken(self.numbers),
+            index=taken(self.index),
+            raw=taken(self.raw),
+            whole=None if self.whole is None else self.whole.take(rows),
+        )
+
+
+Reader = Callable[[], Iterator[Rows]]
 
 
 @dataclass(frozen=True)
 class Source:
     name: str
     columns: tuple[str, ...]
-    read: Callable[[], Iterator[Rows]] = field(repr=False)
+    read: Reader = field(repr=False)
     format: str
     task: Task = "classify"
     template: str | None = None
@@ -95,26 +143,30 @@ class Source:
     text_columns: tuple[str, ...] = ()
     label_column: str | None = None
     """These four are what a card or the format suggests."""
-    fallback_label: str | None = None
-    """The labels, if no column has a usual name for them: the only `ClassLabel`."""
     token_columns: tuple[str, ...] = ()
     """The columns that have one value a token, in order."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """For each `ClassLabel` column, its names in the order of their ids."""
+    """For each `ClassLabel` column, its names in the order of their ids; none if a transform changed them."""
+    label_file: Path | None = None
+    """A label.json beside the data."""
     has_header: bool = True
     in_memory: bool = False
     """Given as Python objects, so labels that are numbers stay numbers."""
+    once: bool = False
+    """It cannot be read a second time, as a pipe or a generator cannot."""
+    streamed: bool = False
+    """Each batch is used before the next is read."""
     split: str | None = None
     other_splits: tuple[str, ...] = ()
-    parts: tuple[Callable[[], Iterator[Rows]], ...] = field(default=(), repr=False)
+    parts: tuple[Reader, ...] = field(default=(), repr=False)
     """If the data is several files, a reader of each. `read` gives the same rows, part after part."""
-    sample: Sequence[Rows] = field(default=(), repr=False)
+    sample: Rows | None = field(default=None, repr=False)
     """The first batch, once `sampled` has read it."""
 
-    def batches(self) -> Iterator[Rows]:
-        """All rows, in order. Only standard input and generators cannot be read a second time."""
-        return self.read()
+    def cells(self, column: str) -> list[Any]:
+        """Those of the sample."""
+        return self.sample.columns.get(column, []) if self.sample else []
 
     def shown(self, column: str) -> str:
         """For a message. A name that was only guessed needs its position."""
@@ -128,9 +180,26 @@ class Source:
             if enough(rows):
                 break
         unread = [chain((ahead.popleft() for _ in range(len(ahead))), rest)]
-        return replace(self, read=lambda: unread.pop() if unread else self.read(), sample=list(ahead)[:1])
 
-    def made_of(self, parts: Sequence[Callable[[], Iterator[Rows]]]) -> "Source":
+        def read() -> Iterator[Rows]:
+            if self.once and not unread:
+                raise TextmaxentError(
+                    f"Cannot read {self.name} a second time. Save the data to a file first."
+                )
+            return unread.pop() if unread else self.read()
+
+        return replace(self, read=read, sample=ahead[0] if ahead else None)
+
+    def mapped(self, change: Callable[[Iterator[Rows]], Iterator[Rows]], **fields: Any) -> "Source":
+        """The source whose rows, and whose parts' rows, have gone through `change`."""
+
+        def changed(read: Reader) -> Iterator[Rows]:
+            return change(read())
+
+        parts = tuple(partial(changed, part) for part in self.parts)
+        return replace(self, read=partial(changed, self.read), parts=parts, **fields).sampled()
+
+    def made_of(self, parts: Sequence[Reader]) -> "Source":
         return replace(self, read=lambda: chain.from_iterable(part() for part in parts), parts=tuple(parts))
 
     def as_split(self, split: str, splits: Iterable[str]) -> "Source":
@@ -153,21 +222,3 @@ def grouped(
             batch, characters = [], 0
     if batch:
         yield batch
-
-
-def peeked(
-    name: str, read: Callable[[], Iterator[Rows]], *, once: bool
-) -> tuple[Rows | None, Callable[[], Iterator[Rows]]]:
-    """The first batch, and a reader that still starts with it even if the data can be read only `once`."""
-    batches = read()
-    first = next(batches, None)
-    if not once:
-        return first, read
-    unread = [chain([] if first is None else [first], batches)]
-
-    def read_once() -> Iterator[Rows]:
-        if not unread:
-            raise TextmaxentError(f"Cannot read {name} a second time. Save the data to a file first.")
-        return unread.pop()
-
-    return first, read_once

@@ -1,12 +1,13 @@
 """What can be said of labelled data only once all of it has been read."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 
 from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.examples import Examples, Layout
-from textmaxent.data.layout import Binding
 from textmaxent.data.names import fold
+from textmaxent.data.roles.columns import Binding
 from textmaxent.data.source import Rows, Source
 
 _MOST_LABELS_COMPARED = 10_000
@@ -17,14 +18,30 @@ class Tally:
         self._source = source
         self._layout = layout
         self._binding = binding
-        self.kept = self.unlabelled = self._empty = 0
-        self._first_unlabelled = self._first_empty = ""
+        self.kept = self._empty = 0
+        self._first_empty = ""
         self._has_weight = False
         self._labels: dict[str, None] = {}
+        self._reasons = Counter[str]()
+        self._firsts: dict[str, str] = {}
 
-    def leave_out(self, count: int, first: str) -> None:
-        self.unlabelled += count
-        self._first_unlabelled = self._first_unlabelled or first
+    @property
+    def left_out(self) -> int:
+        return self._reasons.total()
+
+    def without_unlabelled(self, rows: Rows, are_unlabelled: list[bool]) -> Rows:
+        lack = "an unknown tag" if self._layout.task == "tag" else "no label"
+        return self._without(rows, are_unlabelled, f"having {lack} in column {self._binding.label!r}")
+
+    def without_rejected(self, rows: Rows, are_rejected: list[bool]) -> Rows:
+        return self._without(rows, are_rejected, "having the answer reject or ignore")
+
+    def _without(self, rows: Rows, are_out: list[bool], reason: str) -> Rows:
+        if not any(are_out):
+            return rows
+        self._reasons[reason] += sum(are_out)
+        self._firsts.setdefault(reason, rows.where(are_out.index(True)))
+        return rows.take([row for row, is_out in enumerate(are_out) if not is_out])
 
     def add(self, examples: Examples, rows: Rows) -> None:
         self.kept += len(rows)
@@ -48,18 +65,18 @@ class Tally:
         if self.kept or not labelled:
             return
         others = f" Other splits, for --split: {listing(splits)}." if splits else ""
-        if not self.unlabelled:
+        if not self.left_out:
             raise TextmaxentError(f"{name} has no examples.{others}")
         raise TextmaxentError(
-            f"None of the {self.unlabelled:,} examples of {name} has a label in column "
+            f"None of the {self.left_out:,} examples of {name} has a label in column "
             f"{self._binding.label!r}. Fill it in, or name another with --label-column.{others}"
         )
 
     def doubts(self) -> Iterator[str]:
-        if self.unlabelled:
+        for reason, count in self._reasons.items():
             yield (
-                f"Left out {self.unlabelled:,} of {self.unlabelled + self.kept:,} examples for having no "
-                f"label in column {self._binding.label!r}. The first is at {self._first_unlabelled}."
+                f"Left out {count:,} of {self.left_out + self.kept:,} examples for {reason}. "
+                f"The first is at {self._firsts[reason]}."
             )
         if self._empty:
             yield (

@@ -6,14 +6,32 @@ import decimal
 import json
 import math
 import numbers
+import re
 import reprlib
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
+
+from textmaxent.base.errors import TextmaxentError
+from textmaxent.base.examples import MOST_CHARACTERS
+
+_PRINTED_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[^\s,'"\[\]{}]+""")
+_MARKS = {**dict.fromkeys(("true", "yes", "y", "x"), 1.0), **dict.fromkeys(("false", "no", "n"), 0.0)}
 
 
 class BadCell(Exception):
     """Says what is wrong with a value. The caller adds where it stands."""
+
+
+def converted(cells: Iterable[Any], convert: Callable[[Any], Any], place: Callable[[int], str]) -> list[Any]:
+    done = []
+    try:
+        for cell in cells:
+            done.append(convert(cell))
+    except BadCell as error:
+        raise TextmaxentError(f"{place(len(done))} {error}.") from None
+    return done
 
 
 def plain(value: Any) -> str:
@@ -60,7 +78,7 @@ def are_clean(items: list[Any]) -> bool:
 
 
 def as_list(value: Any) -> list[Any] | None:
-    """The items of a list, also one that a CSV cell spells as JSON or Python does. Otherwise None."""
+    """The items of a list, also one that a CSV cell spells as JSON, Python or NumPy does. Otherwise None."""
     if isinstance(value, list):
         return value
     if isinstance(value, str):
@@ -72,23 +90,39 @@ def as_list(value: Any) -> list[Any] | None:
     return value.tolist() if getattr(value, "ndim", 0) > 0 else None
 
 
+def as_mapping(value: Any) -> Mapping[Any, Any] | None:
+    """A dictionary, also one that a CSV cell spells."""
+    if isinstance(value, str):
+        value = _literal(value.strip()) if "{" in value[:3] else None
+    return value if value is not None and isinstance(value, Mapping) else None
+
+
 def _spelled_list(text: str) -> list[Any] | None:
     if not (text.startswith("[") and text.endswith("]")):
         return None
     # NumPy prints ['a' 'b'], which Python would read as one string.
-    if "' '" in text and "'," not in text:
-        raise BadCell(f'holds {reprlib.repr(text)}, a list without commas. Write it as ["a", "b"]')
+    if _PRINTED_ITEM.sub("", text[1:-1]).isspace():
+        printed = _PRINTED_ITEM.findall(text)
+        if "..." in printed:
+            raise BadCell(
+                "holds a list that was cut short with '...'. Save the data as JSON Lines or Parquet"
+            )
+        text = f"[{','.join(printed)}]"
+    items = _literal(text)
+    return items if isinstance(items, list) else None
+
+
+def _literal(text: str) -> Any:
     for parse in (json.loads, ast.literal_eval):
-        try:
-            items = parse(text)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
-        return items if isinstance(items, list) else None
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return parse(text)
     return None
 
 
 def text(value: Any) -> Any:
     """A classifier's text: a string, a list of tokens or a spaCy Doc."""
+    if isinstance(value, str) and len(value) > MOST_CHARACTERS:
+        raise BadCell(f"has {len(value):,} characters, and the limit is {MOST_CHARACTERS:,}. Split it up")
     if isinstance(value, str) or hasattr(value, "vocab"):
         return value
     items = as_list(value)
@@ -102,13 +136,14 @@ def field(value: Any) -> str | list[str]:
     return name(value) if items is None else names(items)
 
 
-def label(value: Any) -> str | list[str] | None:
-    """None for a row with no label. An empty list is an answer: none of the labels."""
-    items = as_list(value)
-    if items is None:
-        return name(value) or None
-    found = list(filter(None, dict.fromkeys(names(items))))
-    return None if items and not found else found
+def score(value: Any) -> float | None:
+    """How far a label applies, from 0 to 1. None if that is not known, as −1 says too."""
+    spelled = plain(value).strip().lower()
+    with suppress(ValueError):
+        number = _MARKS[spelled] if spelled in _MARKS else float(spelled.replace(",", ".") or -1)
+        if number == -1 or 0 <= number <= 1:
+            return None if number == -1 else number
+    raise BadCell(f"holds {reprlib.repr(value)}, where a label's score from 0 to 1 belongs")
 
 
 def per_token(value: Any) -> list[Any]:

@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from textmaxent.analysis.data_checks import check_scorable, warn_of_data_faults
 from textmaxent.analysis.predictions import predict_labelled
 from textmaxent.base.examples import Examples, Task
+from textmaxent.data.source import ColumnChoice
 from textmaxent.estimators.dataset_rows import allow_row_selection
 from textmaxent.estimators.inputs import (
     Habits,
@@ -28,7 +29,6 @@ from textmaxent.model.model import Model
 from textmaxent.model.storage import save_model
 from textmaxent.templates.loading import TemplateSource
 from textmaxent.templates.schema import Training
-from textmaxent.training.preparing import ColumnChoice
 from textmaxent.training.settings import complete
 from textmaxent.training.train import train
 
@@ -39,7 +39,8 @@ class TemplateEstimator(BaseEstimator):
     language: str | None
     encoder: str | os.PathLike[str] | None
     text_column: str | Sequence[str] | None
-    label_column: str | None
+    label_column: str | Sequence[str] | None
+    label_separator: str | None = None
 
     def fit(
         self,
@@ -160,6 +161,8 @@ class TemplateEstimator(BaseEstimator):
         estimator.set_params(**{name: settings[name] for name in estimator._overrides()})
         if len(model.layout.texts) > 1:
             estimator.set_params(text_column=model.layout.texts)
+        if model.layout.label_separator:
+            estimator.set_params(label_separator=model.layout.label_separator)
         estimator._fitted = model
         return estimator
 
@@ -171,7 +174,7 @@ class TemplateEstimator(BaseEstimator):
         }
 
     def _columns(self) -> ColumnChoice:
-        return column_choice(self.text_column, self.label_column)
+        return column_choice(self.text_column, self.label_column, self.label_separator)
 
     def _training_input(self, X: Any, y: Any, weights: Any, *, streaming: bool = False) -> Input:
         setup = (self._task, self.template, self.language, self._columns())

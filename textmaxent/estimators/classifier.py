@@ -60,7 +60,8 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
         calibrate: bool | None = None,
         length_scaling: bool | None = None,
         text_column: str | Sequence[str] | None = None,
-        label_column: str | None = None,
+        label_column: str | Sequence[str] | None = None,
+        label_separator: str | None = None,
     ) -> None:
         self.template = template
         self.encoder = encoder
@@ -82,6 +83,7 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
         self.length_scaling = length_scaling
         self.text_column = text_column
         self.label_column = label_column
+        self.label_separator = label_separator
 
     def predict(self, X: Any, *, min_probability: float | None = None) -> Any:
         """An array of labels, with None wherever the best is less likely than `min_probability`.

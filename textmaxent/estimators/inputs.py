@@ -9,16 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from textmaxent.base.errors import TextmaxentError, listing
+from textmaxent.base.errors import TextmaxentError, listing, warn
 from textmaxent.base.examples import Examples, Layout, Task, is_doc
-from textmaxent.data.source import ReadOptions, grouped
-from textmaxent.estimators.targets import Targets, is_column, later_targets, or_none, training_targets
+from textmaxent.data import values
+from textmaxent.data.source import ColumnChoice, ReadOptions, grouped
+from textmaxent.estimators.targets import (
+    Targets,
+    index_of,
+    is_column,
+    later_targets,
+    or_none,
+    training_targets,
+)
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.model.coding import Coding
 from textmaxent.model.labels import is_label_list, sorted_labels
 from textmaxent.model.model import Model
 from textmaxent.templates.loading import TemplateSource, load_template
-from textmaxent.training.preparing import ColumnChoice, DatasetReference, default_template, open_for, prepare
+from textmaxent.training.preparing import DatasetReference, default_template, open_for, prepare
 
 # How many are looked at to choose a template.
 _MOST_SENTENCES_STREAMED = 10_000
@@ -80,6 +88,7 @@ def training_input(
     encoder: str | os.PathLike[str] | None = None,
 ) -> Input:
     """`y` and `weights` may be the names of columns of X; with no `y`, the labels are a column of X."""
+    index = index_of(X)
     X, first = peeked(X, may_be_path=is_column(y))
     columns = _with_names(columns, y, weights)
     targets = training_targets(y, weights, takes_matrix=task == "classify")
@@ -97,15 +106,19 @@ def training_input(
         loaded = default_template(task, tags)
     if first is not None:
         loaded = loaded or default_template(task)
-        layout = Layout(task, ("tokens",), "tags") if task == "tag" else Layout(task, ("text",))
+        texts, label = (("tokens",), "tags") if task == "tag" else (("text",), "label")
+        layout = Layout(task, texts, label, label_separator=columns.label_separator)
         extractor = FeatureExtractor(loaded.in_language(language).with_encoder(encoder), layout)
-        batches = _plain_batches(extractor, X, streaming)
+        batches = _plain_batches(extractor, X, index, streaming)
         _check_unnamed(columns, y, labelled)
         return Input(extractor, _joined(batches, targets, layout, streaming), targets.coding)
     options = ReadOptions(task=task, streaming=streaming)
     prepared = prepare(
         X, options, columns, loaded, language, labelled=labelled and is_column(y), encoder=encoder
     )
+    if labelled and not columns.texts and (unread := prepared.reader.unread_texts):
+        both = [*prepared.extractor.layout.texts, *unread]
+        warn(f"The text in {listing(unread)} is not read. To read it too, pass text_column={both!r}.")
     return Input(
         prepared.extractor,
         _joined(prepared.reader.examples(), targets, prepared.extractor.layout, streaming),
@@ -127,7 +140,11 @@ def later_input(
     streaming: bool = False,
 ) -> Input:
     """More examples for a model that is already laid out."""
-    extractor, layout = habits.extractor, habits.extractor.layout
+    extractor = habits.extractor
+    layout = replace(
+        extractor.layout, label_separator=columns.label_separator or extractor.layout.label_separator
+    )
+    index = index_of(X)
     X, first = peeked(X, may_be_path=labelled and is_column(y))
     targets = later_targets(y, weights, habits.coding, takes_matrix=layout.task == "classify")
     if first is not None:
@@ -138,7 +155,7 @@ def later_input(
         else:
             width = text_width(first, len(layout.texts), expects_tokens=habits.given_tokens)
         if not width:
-            batches = _plain_batches(extractor, X, streaming) if first else ()
+            batches = _plain_batches(extractor, X, index, streaming) if first else ()
             return Input(extractor, _joined(batches, targets, layout, streaming), targets.coding)
         _check_width(width, layout, first[0])
         X, columns = as_records(X, layout.texts), ColumnChoice()
@@ -156,11 +173,14 @@ def table_or_pair(data: Any) -> tuple[Any, Any]:
     return data if isinstance(data, tuple) and len(data) == 2 else (data, None)
 
 
-def column_choice(text_column: Any, label_column: str | None = None) -> ColumnChoice:
+def column_choice(
+    text_column: Any, label_column: Any = None, label_separator: str | None = None
+) -> ColumnChoice:
     texts = text_column or ()
+    label = ",".join(map(str, label_column)) if isinstance(label_column, list | tuple) else label_column
     if not isinstance(texts, str | list | tuple):
         raise TextmaxentError(f"text_column should be a name or a list of names, not {texts!r:.60}.")
-    return ColumnChoice((texts,) if isinstance(texts, str) else tuple(texts), label_column)
+    return ColumnChoice((texts,) if isinstance(texts, str) else tuple(texts), label, None, label_separator)
 
 
 def _with_names(columns: ColumnChoice, y: Any, weights: Any) -> ColumnChoice:
@@ -169,7 +189,7 @@ def _with_names(columns: ColumnChoice, y: Any, weights: Any) -> ColumnChoice:
 
 
 def _check_unnamed(columns: ColumnChoice, y: Any, labelled: bool) -> None:
-    if columns != ColumnChoice():
+    if columns.names:
         raise TextmaxentError("Columns were named, but X is a plain list, which has none.")
     if labelled and y is None:
         raise TextmaxentError("The labels are missing: pass them as y or, for dev data, in a tuple (X, y).")
@@ -192,12 +212,38 @@ def _needs_columns(names: Sequence[str]) -> TextmaxentError:
     )
 
 
-def _plain_batches(extractor: FeatureExtractor, X: Iterable[Any], streaming: bool) -> Iterable[Examples]:
+def _plain_batches(
+    extractor: FeatureExtractor, X: Iterable[Any], index: Any, streaming: bool
+) -> Iterable[Examples]:
     plan, names = extractor.plan, extractor.layout.texts
     needed = [*names, *plan.subjects("field"), *plan.subjects("column")]
     if len(needed) != 1 or not names:
         raise _needs_columns(needed)
-    return (Examples({names[0]: texts}) for texts in (grouped(X, size_of) if streaming else [list(X)]))
+
+    def checked() -> Iterator[Any]:
+        for row, text in enumerate(X):
+            try:
+                _check_text(text)
+            except values.BadCell as error:
+                label = row if index is None else index[row]
+                raise TextmaxentError(f"Row {row + 1} of X (index {label}) {error}.") from None
+            yield text
+
+    batches = grouped(checked(), size_of) if streaming else [list(checked())]
+    return (Examples({names[0]: texts}) for texts in batches)
+
+
+def _check_text(text: Any) -> None:
+    if isinstance(text, str):
+        values.text(text)
+    elif isinstance(text, list | tuple):
+        for token in (token for token in text if not isinstance(token, str)):
+            raise values.BadCell(f"holds {token!r:.60}, but a token should be a string")
+    elif not is_doc(text):
+        raise values.BadCell(
+            f"is {text!r:.60}, of type {type(text).__name__}, but a text should be a string, a list of "
+            "tokens or a spaCy Doc"
+        )
 
 
 def _joined(

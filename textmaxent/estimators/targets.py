@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.examples import Examples, Layout
 from textmaxent.data import values
+from textmaxent.data.labels.cells import vector_width
 from textmaxent.data.reading import ExampleReader
-from textmaxent.data.source import Rows, Source
+from textmaxent.data.source import BATCH_ROWS, ColumnChoice, Rows, Source
 from textmaxent.model.coding import Coding
 from textmaxent.model.labels import Label, is_label_list, label_numbers
 
@@ -29,6 +30,8 @@ class Targets:
     class_names: tuple[str, ...]
     """Those of a dataset's column."""
     coding: Coding
+    index: Any = None
+    """That of y, if it is a Series."""
 
     def joined_to(self, batches: Iterable[Examples], layout: Layout) -> Iterable[Examples]:
         """The examples with their labels and weights, less those that have no label."""
@@ -46,14 +49,15 @@ class Targets:
             "python",
             layout.task,
             in_memory=True,
+            once=True,
+            streamed=True,
             class_names={"y": self.class_names},
         )
         reader = ExampleReader(
             source,
-            Layout(layout.task, texts),
+            Layout(layout.task, texts, label_separator=layout.label_separator),
+            ColumnChoice(label="y", weight=None if self.weights is None else "sample_weight"),
             labelled=self.labels is not None,
-            label_column="y",
-            weight_column=None if self.weights is None else "sample_weight",
         )
         for read, rows in self.coding.applied_to(reader):
             # The inputs stay as they were given: a Doc keeps its annotations.
@@ -86,7 +90,8 @@ class Targets:
                     raise TextmaxentError("The labels mix text and numbers. Make them all one or the other.")
             answers = {"y": taken["labels"], "sample_weight": taken["weights"]}
             columns |= {name: cells for name, cells in answers.items() if cells is not None}
-            yield Rows(columns, "the data", range(seen + 1, seen + len(examples) + 1), "row")
+            index = None if self.index is None else self.index[seen : seen + len(examples)]
+            yield Rows(columns, "the data", range(seen + 1, seen + len(examples) + 1), "row", index)
             seen += len(examples)
         for name, stream in streams.items():
             if next(stream, _NOTHING) is not _NOTHING:
@@ -113,12 +118,16 @@ def is_column(given: Any) -> bool:
     return given is None or isinstance(given, str)
 
 
+def index_of(given: Any) -> Any:
+    return given.index if hasattr(given, "iloc") else None
+
+
 def training_targets(y: Any, weights: Any, *, takes_matrix: bool) -> Targets:
     matrix = _indicators(y) if takes_matrix else None
     if matrix is None or matrix.shape[1] < 2:
         names = _class_names(y)
         coding = Coding(tuple(range(len(names))), class_names=names)
-        return Targets(_items(y, "labels"), _items(weights, "weights"), names, coding)
+        return Targets(_items(y, "labels"), _items(weights, "weights"), names, coding, index_of(y))
     if not hasattr(y, "columns"):
         coding = Coding(multi_label=True, indicator_columns=matrix.shape[1])
     else:
@@ -129,11 +138,13 @@ def training_targets(y: Any, weights: Any, *, takes_matrix: bool) -> Targets:
 
 
 def later_targets(y: Any, weights: Any, coding: Coding, *, takes_matrix: bool) -> Targets:
-    matrix = _indicators(y) if takes_matrix else None
+    matrix = _indicators(y, len(coding.columns)) if takes_matrix else None
     columns = None if matrix is None else _later_columns(y, matrix.shape[1], coding)
     if matrix is None or columns is None:
         names = _class_names(y)
-        return Targets(_items(y, "labels"), _items(weights, "weights"), names, coding.meeting(names))
+        return Targets(
+            _items(y, "labels"), _items(weights, "weights"), names, coding.meeting(names), index_of(y)
+        )
     return Targets(_row_labels(matrix, columns, coding), _items(weights, "weights"), (), coding)
 
 
@@ -165,8 +176,12 @@ def _later_columns(y: Any, width: int, coding: Coding) -> Sequence[Label] | None
     return coding.indicator_names or range(width)
 
 
-def _indicators(y: Any) -> NDArray[Any] | None:
-    """y if it is a matrix of 0s and 1s. A data frame's gaps are NaN."""
+def _indicators(y: Any, width: int = 0) -> NDArray[Any] | None:
+    """y if it is a matrix of 0s and 1s, or lists that make one. A data frame's gaps are NaN."""
+    are_lists = isinstance(y, list | tuple) and all(isinstance(row, list | tuple | np.ndarray) for row in y)
+    if are_lists and set(map(len, y)) == {width or vector_width(map(tuple, y[:BATCH_ROWS]))} - {0}:
+        with suppress(ValueError):
+            y = np.array(y)
     if getattr(y, "ndim", 0) != 2:
         return None
     if hasattr(y, "iloc"):

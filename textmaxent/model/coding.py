@@ -1,15 +1,13 @@
 """Labels that are given as `ClassLabel` ids or as their names → whichever of the two a model has."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from copy import copy
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.data import values
+from textmaxent.data.labels.column import Expected
 from textmaxent.data.reading import ExampleReader
-from textmaxent.data.source import Rows
 from textmaxent.model.labels import Label, label_numbers
 from textmaxent.model.model import Model
 
@@ -37,14 +35,8 @@ class Coding:
     @staticmethod
     def of_training(reader: ExampleReader) -> "Coding":
         """Before there is a model, the first rows show whether its labels will be names or ids."""
-        items_of = values.tags if reader.layout.task == "tag" else values.label
-        labels: set[str] = set()
-        for rows in reader.source.sample:
-            for cell in rows.columns[reader.binding.label or ""]:
-                with suppress(values.BadCell):  # The reader reports it, with its place.
-                    found = items_of(cell) or []
-                    labels.update([found] if isinstance(found, str) else found)
-        return Coding(tuple(sorted(labels - {""}))).meeting(reader.class_names)
+        labels = reader.labels.first_labels() if reader.labels else ()
+        return Coding(tuple(sorted(labels))).meeting(reader.class_names)
 
     @property
     def columns(self) -> Sequence[Label]:
@@ -81,26 +73,10 @@ class Coding:
     def applied_to(self, reader: ExampleReader) -> ExampleReader:
         """A reader that gives the model's own labels."""
         coding = self.meeting(reader.class_names)
-        source, column = reader.source, reader.binding.label
-        if column is None or (not coding.class_names and not reader.class_names):
-            return reader
-        recode = coding._recoder(reader.class_names, is_typed=source.in_memory)
-        items_of = values.per_token if reader.layout.task == "tag" else values.as_list
-
-        def read() -> Iterator[Rows]:
-            for rows in source.batches():
-                cells: list[Any] = []
-                try:
-                    for cell in rows.columns[column]:
-                        items = items_of(cell)
-                        cells.append(recode(cell) if items is None else list(map(recode, items)))
-                except values.BadCell as error:
-                    raise TextmaxentError(f"{rows.where(len(cells))}: column {column!r} {error}.") from None
-                yield replace(rows, columns={**rows.columns, column: cells})
-
-        recoded = copy(reader)
-        recoded.source = replace(source, read=read, parts=())
-        return recoded
+        has_names = coding.class_names or reader.class_names
+        recode = coding._recoder(reader.class_names, is_typed=reader.source.in_memory) if has_names else None
+        known = frozenset(map(values.name, self.labels))
+        return reader.expecting(Expected(known, self.multi_label or None, recode))
 
     @property
     def _has_numbers(self) -> bool:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,7 @@ from textmaxent.model.labels import sorted_labels
 from textmaxent.model.model import Model
 from textmaxent.model.record import TrainingRecord
 from textmaxent.model.weights import SparseWeights
-from textmaxent.sequence.spans import scheme_of
+from textmaxent.sequence.spans import Scheme, scheme_of
 from textmaxent.templates.schema import Template
 
 _ARRAYS = {
@@ -52,7 +52,7 @@ class _Description(BaseModel):
     layout: Layout
     labels: tuple[StrictStr | StrictBool | StrictInt | StrictFloat, ...]
     multi_label: bool
-    scheme: Literal["bio", "bilou"] | None
+    scheme: Scheme | None
     decision: Decision
     record: TrainingRecord
 

@@ -8,12 +8,15 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Scheme = Literal["bio", "bilou"]
+Scheme = Literal["bio", "bilou", "io"]
 """The transitions to which a tagger can be held."""
 OUTSIDE = "O"
 
-_CHUNK_TAG = re.compile(r"([BIELUS])(?:[-_](.+))?", re.DOTALL)
-_SYNONYMS = {"E": "L", "S": "U"}
+_CHUNK_TAG = re.compile(r"([BIMELUSW])(?:[-_](.+))?", re.DOTALL)
+_SYNONYMS = {"M": "I", "E": "L", "S": "U", "W": "U"}
+_BARE_TYPE = re.compile(r"[^\W\d_].+")
+# Some sets of parts of speech have an O too.
+_PARTS_OF_SPEECH = {"NOUN", "VERB", "ADJ", "NN", "VB", "JJ"}
 # The roles with which a span may begin and end. Lower case: only where it touches a span of its own kind.
 _EDGES = {
     "IOB2": ("B", "BI"),
@@ -33,19 +36,30 @@ class Span(NamedTuple):
     end: int
 
 
+def has_role(tag: object) -> bool:
+    return _CHUNK_TAG.fullmatch(str(tag)) is not None
+
+
 def parse_tag(tag: object) -> tuple[str, str]:
-    """The role, one of BILOU, and the span's kind. Whatever is no chunk tag is outside."""
-    match = _CHUNK_TAG.fullmatch(str(tag))
-    return (OUTSIDE, "") if match is None else (_SYNONYMS.get(match[1], match[1]), match[2] or "")
+    """The role, one of BILOU, and the span's kind. A bare type such as PER is inside; all else is outside."""
+    if match := _CHUNK_TAG.fullmatch(str(tag)):
+        return _SYNONYMS.get(match[1], match[1]), match[2] or ""
+    return ("I", str(tag)) if _BARE_TYPE.fullmatch(str(tag)) else (OUTSIDE, "")
 
 
 def scheme_of(tags: Iterable[object]) -> Scheme | None:
-    """None unless every tag is a chunk tag, as INTJ and SYM are not."""
-    names = set(map(str, tags)) - {OUTSIDE}
+    """None unless all tags have roles, as INTJ and SYM do not, or all are bare types beside O."""
+    given = set(map(str, tags))
+    names = given - {OUTSIDE}
     parsed = list(map(parse_tag, names))
     roles = {role for role, _ in parsed}
     if not roles or OUTSIDE in roles:
         return None
+    if not all(map(has_role, names)):
+        are_types = OUTSIDE in given and not any(
+            has_role(name) or name.upper() in _PARTS_OF_SPEECH for name in names
+        )
+        return "io" if are_types else None
     # Bare letters could be any tag set, unless they include both B and I.
     if not all(kind for _, kind in parsed) and not {"B", "I"} <= roles:
         return None
@@ -54,7 +68,7 @@ def scheme_of(tags: Iterable[object]) -> Scheme | None:
 
 def valid_transitions(tags: Sequence[object], scheme: Scheme | None) -> NDArray[np.bool_]:
     """(L + 1) × (L + 1): whether the column's tag may follow the row's. L stands for a sentence's edge."""
-    if scheme is None:
+    if scheme in (None, "io"):
         return np.ones((len(tags) + 1, len(tags) + 1), np.bool_)
     roles, kinds = map(np.array, zip(*map(parse_tag, [*tags, OUTSIDE]), strict=True))
     is_open = np.isin(roles, ("B", "I"))[:, None]

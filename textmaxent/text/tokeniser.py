@@ -17,12 +17,12 @@ from pathlib import Path
 from typing import Any
 
 from textmaxent.base.errors import TextmaxentError, suggest
+from textmaxent.base.examples import MOST_CHARACTERS
 from textmaxent.base.typography import fold, normalise, spans_as_given
 from textmaxent.templates.schema import Template
 from textmaxent.text.special_cases import Rules, SpecialCases
 from textmaxent.text.zero_width import ZERO_WIDTH_SPACE, KnownWords, respaced
 
-MOST_CHARACTERS = 10_000_000
 _MOST_CACHED_CHUNKS = 100_000
 _LONGEST_CACHED_CHUNK = 64
 _MOST_SPACY_STRINGS = 100_000

@@ -8,12 +8,19 @@ from typing import Any
 
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Task
-from textmaxent.data.layout import choose_layout, find_tags
-from textmaxent.data.opening import open_source
-from textmaxent.data.predictions import result_column
+from textmaxent.data.finding.opening import open_source
+from textmaxent.data.labels.tags import TagColumn
 from textmaxent.data.reading import ExampleReader
-from textmaxent.data.source import ReadOptions, Rows, Source
-from textmaxent.data.tag_kinds import Kind, column_kind, kind_of, named_kind, tags_in
+from textmaxent.data.roles.columns import Needs, choose_layout, find_tags
+from textmaxent.data.roles.tag_kinds import (
+    UNKNOWN_TAGS,
+    Kind,
+    are_span_tags,
+    column_kind,
+    kind_of,
+    named_kind,
+)
+from textmaxent.data.source import ColumnChoice, ReadOptions, Rows, Source
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.features.rules import compile_plan, named_sources
 from textmaxent.sequence.spans import OUTSIDE, scheme_of
@@ -24,30 +31,6 @@ DEFAULT_TEMPLATES: dict[Task, str] = {"classify": "text", "tag": "pos"}
 
 _KINDS: dict[str, Kind] = {"pos": "pos", "ratnaparkhi": "pos", "chunk": "chunk", "ner": "ner"}
 _MOST_TAGS_STREAMED = 500_000
-
-
-@dataclass(frozen=True)
-class ColumnChoice:
-    """The columns that the user named."""
-
-    texts: tuple[str, ...] = ()
-    label: str | None = None
-    weight: str | None = None
-
-    def added_to(self, options: ReadOptions, *more: str) -> ReadOptions:
-        parts = (part.strip() for text in self.texts if "," in text for part in text.split(","))
-        named = (*options.wanted, *self.texts, *parts, self.label, self.weight, *more)
-        return replace(options, wanted=tuple(filter(None, named)))
-
-    def reader(self, source: Source, extractor: FeatureExtractor, *, labelled: bool = True) -> ExampleReader:
-        return ExampleReader(
-            source,
-            extractor.layout,
-            labelled=labelled,
-            text_columns=self.texts,
-            label_column=self.label,
-            weight_column=self.weight,
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +48,13 @@ def prepare(
     language: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     *,
-    labelled: bool = True,
+    labelled: bool | None = True,
     encoder: str | os.PathLike[str] | None = None,
 ) -> Prepared:
-    """With no template, the data's card or its tags choose one."""
+    """With no template, the data's card or its tags choose one.
+
+    `labelled` is None to read labels unless the data is a lone column of texts or tokens.
+    """
     loaded = template if isinstance(template, Template | None) else load_template(template)
     wanted: tuple[str, ...] = ()
     if loaded is not None:
@@ -76,39 +62,26 @@ def prepare(
         options = replace(options, task=options.task or loaded.task)
         needs = compile_plan(loaded, options.task or "tag")
         wanted = (*named_sources(loaded), *needs.subjects("field"), *needs.subjects("column"))
-    source = open_source(data, columns.added_to(options, *wanted))
+    source = open_source(data, replace(options, chosen=columns, wanted=(*options.wanted, *wanted)))
     task = options.task or source.task
-    if labelled:
-        source = source.sampled()
+    if labelled is None:
+        labelled = bool(columns.label) or not set(source.columns) <= {"file", "text", "word", "tokens"}
     kind = _kind(loaded) if loaded and task == "tag" else None
     if loaded and loaded.label_column and (preferred := find_tags(source, loaded.label_column)):
         source, kind = replace(source, label_column=preferred), None
     if loaded is None and source.template:
         loaded = load_template(source.template)
     elif loaded is None and task == "tag" and labelled:
-        source, loaded = _template_for_tags(source, columns, options.streaming)
+        source, loaded = _template_for_tags(source, columns)
     loaded = (loaded or default_template(task)).with_encoder(encoder)
     loaded = loaded.in_language(language or (None if _names_language(loaded) else source.language))
-    needs = compile_plan(loaded, task)
+    plan = compile_plan(loaded, task)
+    reads = (plan.needs_text, named_sources(loaded), plan.subjects("field"), plan.subjects("column"))
     layout = choose_layout(
-        source,
-        task,
-        needs_text=needs.needs_text,
-        sources=named_sources(loaded),
-        fields=needs.subjects("field"),
-        token_columns=needs.subjects("column"),
-        text_columns=columns.texts,
-        label_column=columns.label,
-        weight_column=columns.weight,
-        labelled=labelled,
-        kind=kind,
-        inherits_kind=not _is_shipped(loaded),
+        source, task, columns, Needs(*reads, kind, not _is_shipped(loaded)), labelled=labelled
     )
-    extractor = FeatureExtractor(loaded, layout)
-    settings = loaded.training.overridden(overrides or {})
-    return Prepared(
-        extractor, settings, replace(columns, texts=()).reader(source, extractor, labelled=labelled)
-    )
+    reader = ExampleReader(source, layout, replace(columns, texts=()), labelled=labelled)
+    return Prepared(FeatureExtractor(loaded, layout), loaded.training.overridden(overrides or {}), reader)
 
 
 def default_template(task: Task, tags_sample: Iterable[Any] = (), *, has_pos: bool = False) -> Template:
@@ -117,7 +90,10 @@ def default_template(task: Task, tags_sample: Iterable[Any] = (), *, has_pos: bo
         return load_template(DEFAULT_TEMPLATES[task])
     # What is no list of tags is refused later, with its place.
     sentences = (tags for tags in tags_sample if isinstance(tags, Iterable) and not isinstance(tags, str))
-    return _suiting(Counter(str(tag) for tags in sentences for tag in tags), has_pos)
+    tags = Counter(str(tag) for tags in sentences for tag in tags)
+    if are_span_tags(tags):
+        tags -= Counter({unknown: tags[unknown] for unknown in UNKNOWN_TAGS})
+    return _suiting(tags, has_pos)
 
 
 def _suiting(tags: Counter[str], has_pos: bool, named: Kind | None = None) -> Template:
@@ -131,27 +107,15 @@ def _suiting(tags: Counter[str], has_pos: bool, named: Kind | None = None) -> Te
     return template
 
 
-def _template_for_tags(source: Source, columns: ColumnChoice, streaming: bool) -> tuple[Source, Template]:
-    """Span tags are all looked at, since one stray tag rules out a recall bias. A stream's are sampled."""
-    label = choose_layout(
-        source,
-        "tag",
-        needs_text=True,
-        sources=(),
-        fields=(),
-        token_columns=(),
-        text_columns=columns.texts,
-        label_column=columns.label,
-        weight_column=columns.weight,
-    ).label
+def _template_for_tags(source: Source, columns: ColumnChoice) -> tuple[Source, Template]:
+    """The tags are looked at until one is not `O`."""
+    layout = choose_layout(source, "tag", columns, Needs())
+    column = TagColumn(source, label := layout.label, layout.texts[0])
     tags = Counter[str]()
 
     def is_enough(rows: Rows) -> bool:
-        for sentence in tags_in([rows], label):
-            tags.update(sentence if "" not in sentence else ())
-        if streaming and (tags.keys() - {OUTSIDE} or tags.total() > _MOST_TAGS_STREAMED):
-            return True
-        return bool(tags) and kind_of(tags) == "pos"
+        tags.update(str(tag) for sentence in column.read(rows) for tag in sentence or ())
+        return bool(tags.keys() - {OUTSIDE}) or (source.streamed and tags.total() > _MOST_TAGS_STREAMED)
 
     source = source.sampled(is_enough)
     pos = find_tags(source, "pos")
@@ -189,12 +153,10 @@ def open_for(
 
     The label column that the user has `chosen` in the training data holds for data with the same columns.
     """
-    source = open_source(data, columns.added_to(replace(options, layout=extractor.layout, labelled=labelled)))
+    source = open_source(data, replace(options, layout=extractor.layout, chosen=columns, labelled=labelled))
     if chosen and source.columns == extractor.layout.header:
-        columns = replace(columns, label=chosen)
-    if labelled and result_column(source):
-        source = source.sampled()
-    return columns.reader(source, extractor, labelled=labelled)
+        columns = replace(columns, label=extractor.layout.label)
+    return ExampleReader(source, extractor.layout, columns, labelled=labelled)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Which reader a path, a name or an object needs."""

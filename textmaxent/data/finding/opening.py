@@ -1,0 +1,107 @@
+"""From whatever the user gave as data to a source."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from textmaxent.base.errors import TextmaxentError
+from textmaxent.data.finding import huggingface
+from textmaxent.data.finding.cards import Card, all_cards, find_card
+from textmaxent.data.finding.files import open_file
+from textmaxent.data.finding.folders import DATA_FOLDERS, LABEL_FILE, open_folder, open_split
+from textmaxent.data.formats.lines import reporting_faults
+from textmaxent.data.formats.records import open_columns, open_frame, open_mappings
+from textmaxent.data.roles.task import with_task
+from textmaxent.data.roles.unnamed import with_names
+from textmaxent.data.source import ReadOptions, Source
+
+_FILE_OPTIONS = ("split", "subset", "revision", "columns", "encoding", "format")
+
+
+def open_source(data: Any, options: ReadOptions) -> Source:
+    """`data` is a file, a folder, "-", a card's name, hf:OWNER/NAME, a dataset, a data frame or mappings."""
+    if isinstance(data, str | os.PathLike):
+        source = replace(_open_named(data, options), label_file=_label_file(data))
+    else:
+        source = replace(_open_object(data, options), in_memory=True)
+    source = replace(source, streamed=options.streaming)
+    return with_task(with_names(source if source.sample else source.sampled(), options), options)
+
+
+def _label_file(data: str | os.PathLike[str]) -> Path | None:
+    path = Path(os.path.expanduser(data))
+    folders = [path.parent] if os.path.isfile(path) else [path, *(path / name for name in DATA_FOLDERS)]
+    files = (folder / LABEL_FILE for folder in folders)
+    return next((file for file in files if os.path.isfile(file) and file != path), None)
+
+
+def _open_object(data: Any, options: ReadOptions) -> Source:
+    if huggingface.is_dataset(data):
+        return huggingface.open_dataset(data, options)
+    if not isinstance(data, Iterable) or isinstance(data, bytes):
+        raise TextmaxentError(
+            f"Cannot read data of type {type(data).__name__}. Give a path, a dataset, a data frame "
+            "or a list of dictionaries."
+        )
+    options.refuse("the data", "already in memory", *_FILE_OPTIONS)
+    if hasattr(data, "iloc") and hasattr(data, "columns"):
+        return open_frame(data)
+    return open_columns(data) if isinstance(data, Mapping) else open_mappings(data)
+
+
+def _open_named(data: str | os.PathLike[str], options: ReadOptions) -> Source:
+    if data == "-":
+        return open_file(None, options)
+    if isinstance(data, str) and data.startswith("hf:"):
+        return huggingface.open_hub(re.sub("^hf:(//(datasets/)?)?", "", data), options)
+    if not data:
+        raise TextmaxentError("The name of the data is empty. Give a file, a folder or hf:OWNER/NAME.")
+    path = Path(os.path.expanduser(data))
+    with reporting_faults(str(path)):
+        if path.is_dir() and huggingface.is_dataset_folder(path):
+            return huggingface.open_dataset_folder(path, options)
+        if path.is_dir():
+            return open_folder(path, options)
+        if path.exists():
+            return open_file(path, options)
+        if card := find_card(str(data)):
+            return _open_card(card, options)
+        raise TextmaxentError(f"There is no file, folder or corpus named {data}.{_hint(str(data), path)}")
+
+
+def _open_card(card: Card, options: ReadOptions) -> Source:
+    if options.split is None and options.default_split not in card.splits:
+        raise TextmaxentError(
+            f"The corpus {card.name} has no {options.default_split} split. "
+            f"It has {', '.join(card.splits.values())}; --split chooses among them for the main DATA only."
+        )
+    options = replace(options, split=options.split or card.splits[options.default_split])
+    if card.id is None:
+        options.refuse(card.name, "a shipped corpus", *_FILE_OPTIONS[1:])
+        source = open_split(card.name, {split: [file] for split, file in card.files.items()}, options)
+    else:
+        subset, revision = options.subset or card.subset, options.revision or card.revision
+        source = huggingface.open_hub(card.id, replace(options, subset=subset, revision=revision))
+    return replace(
+        source,
+        task=card.task,
+        template=card.template,
+        language=card.language,
+        text_columns=card.text_columns,
+        label_column=card.label_column,
+    )
+
+
+def _hint(data: str, path: Path) -> str:
+    if "://" in data:
+        return " Download the file first; for a dataset on the Hugging Face hub, write hf:OWNER/NAME."
+    near = [str(other) for other in path.parent.glob("*")] + [card.name for card in all_cards()]
+    if nearest := difflib.get_close_matches(str(path), near, n=1, cutoff=0.8):
+        return f" Did you mean {nearest[0]}?"
+    if re.fullmatch(r"[\w-]+/[\w-]+", data) and not path.parent.exists():
+        return f" For a dataset on the Hugging Face hub, write hf:{data}."
+    return ""

@@ -1,0 +1,147 @@
+"""CSV and TSV, with any usual separator.
+
+A CSV writer puts quotes around awkward cells, while many TSV files hold quotes as plain text. A file is read
+the one way or the other, by the `csv` module.
+"""
+
+import csv
+import re
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import dropwhile
+from typing import Any
+
+from textmaxent.base.errors import TextmaxentError, warn
+from textmaxent.data.formats.header import filled, find_header, known_names, named_row, used_width
+from textmaxent.data.formats.lines import LONGEST_LINE, Line, TextFile, is_fence
+from textmaxent.data.formats.table import Record, table_batches
+from textmaxent.data.source import ReadOptions, Rows, Source
+
+_SEPARATORS = {",": "a comma", "\t": "a tab", ";": "a semicolon", "|": "a bar"}
+_ONE_COLUMN = "\x1f"
+_SAMPLE_ROWS = 200
+_WRITTEN_CELL = re.compile(r'[^"]*| ?"[^"]*(""[^"]*)*"')
+
+
+def open_delimited(file: TextFile, options: ReadOptions, format: str) -> Source:
+    head = file.head(enough=lambda line: False)
+    separator, sample = sniff(head, options, "\t" if format == "tsv" else ",")
+    if not sample:
+        raise TextmaxentError(f"{file.name} is empty.")
+    header = find_header(file.name, [cells for _, cells in sample], options)
+    is_padded = len(header.cells) > 1 and all(cell[:1] == " " for cell in header.cells[1:])
+    if is_padded:
+        header = replace(header, cells=[cell.lstrip(" ") for cell in header.cells])
+    start = sample[header.start - bool(header.cells)][0]
+    awkward = _SEPARATORS.get(separator, "the separator")
+    advice = f"Put double quotes around a cell that holds {awkward}, and double each quote inside it."
+
+    def body(lines: Iterable[Line]) -> Iterator[Line]:
+        return dropwhile(lambda line: line[0] < start, lines)
+
+    def read() -> Iterator[Rows]:
+        # The start of a pipe may end inside a quoted cell, which is then no sign of a stray quote.
+        can_tell = separator == "\t" or not file.once or file.is_all_in_head
+        stray = can_tell and _stray_quote(
+            lambda: body(head if file.once else file.lines()), separator, header.width
+        )
+        if stray and separator != "\t":
+            warn(f"{file.name}, line {stray} has a stray double quote, so all quotes are read as text.")
+        quoting = csv.QUOTE_NONE if stray else csv.QUOTE_MINIMAL
+        lines = body(file.lines())
+        records = _records(file.name, lines, separator, quoting=quoting, skipinitialspace=is_padded)
+        if header.cells:
+            next(records, None)
+        yield from table_batches(file.name, header, records, "line", advice, file.is_waiting)
+
+    format = "tsv" if separator == "\t" else "csv"
+    return Source(file.name, header.names, read, format, has_header=header.named, once=file.once)
+
+
+def sniff(head: Sequence[Line], options: ReadOptions, expected: str) -> tuple[str, list[Record]]:
+    """The separator that makes the best table of `head`, and that table's rows but for blank ones."""
+    separators = list(dict.fromkeys([expected, *_SEPARATORS, _ONE_COLUMN]))
+    if len(options.columns or ()) == 1:
+        separators = [_ONE_COLUMN]
+    elif head and (told := re.fullmatch(r'"?sep=([^"\r\n])"?\s*', head[0][1])):
+        head, separators = head[1:], [told[1]]
+    known = known_names(options)
+
+    def merit(separator: str) -> tuple[int, float]:
+        rows = [cells for _, cells in samples[separator]]
+        index, names = named_row(rows, known) or (0, 0)
+        if not rows or (separator != _ONE_COLUMN and names and len(rows[index]) == 1):
+            return -1, 0
+        width, count = Counter(map(len, rows[index:])).most_common(1)[0]
+        if separator == _ONE_COLUMN:
+            # A title may be a known name too, so this counts only if no other row of names is found.
+            return (names, 0) if names else (0, 0.7)
+        if names:
+            return names, count / len(rows[index:])
+        if width == 1:
+            return 0, 0
+        # Commas may well occur once in every text; tabs do not.
+        return 0, count / len(rows) + 0.15 * (separator == "\t") + 0.1 * (separator == expected)
+
+    samples = {separator: _sample(head, separator) for separator in separators}
+    best = max(separators, key=merit)
+    return best, samples[best]
+
+
+def _sample(head: Sequence[Line], separator: str) -> list[Record]:
+    widths = Counter(line.count("\t") + 1 for _, line in head if "\t" in line)
+    is_typed = separator == "\t" and widths and _stray_quote(lambda: head, "\t", widths.most_common(1)[0][0])
+    quoting = csv.QUOTE_NONE if is_typed else csv.QUOTE_MINIMAL
+    records = _records("The data", head, separator, quoting=quoting, strict=False)
+    return [record for record in records if filled(record[1])][:_SAMPLE_ROWS]
+
+
+def _stray_quote(lines: Callable[[], Iterable[Line]], separator: str, width: int) -> int | None:
+    """The first line with a quote that no CSV writer would leave, provided that no row needs its quotes."""
+    stray = None
+    for number, line in lines():
+        if '"' in line:
+            cells = line.rstrip("\r\n").split(separator)
+            if not used_width(cells) <= width <= len(cells):
+                return None
+            if stray is None and not all(map(_WRITTEN_CELL.fullmatch, cells)):
+                stray = number
+    if stray is None or separator == "\t":
+        return stray
+    # The lines of a quoted text may each hold as many commas as a row does.
+    try:
+        deque(_records("", lines(), separator), maxlen=0)
+    except TextmaxentError:
+        return stray
+    return None
+
+
+def _records(name: str, lines: Iterable[Line], separator: str, **dialect: Any) -> Iterator[Record]:
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+    dialect.setdefault("strict", True)
+    taken: list[Line] = []
+
+    def feed() -> Iterator[str]:
+        for line in lines:
+            taken.append(line)
+            yield line[1]
+
+    try:
+        for cells in csv.reader(feed(), delimiter=separator, **dialect):
+            number, line = taken[0]
+            if len(taken) > 1 and separator == "\t" and dialect["strict"]:
+                _check_unmerged(taken, len(cells))
+            taken.clear()
+            if not is_fence(line):
+                yield number, [] if line.isspace() else cells
+    except csv.Error as error:
+        raise TextmaxentError(
+            f"{name}, line {taken[0][0]} has a stray double quote, or too long a cell ({error}). Put double "
+            "quotes around a cell that holds one, and double each quote inside it."
+        ) from None
+
+
+def _check_unmerged(lines: Sequence[Line], width: int) -> None:
+    if width > 1 and all(line.count("\t") + 1 >= width for _, line in lines):
+        raise csv.Error(f"it would join {len(lines)} rows")

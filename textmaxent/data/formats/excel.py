@@ -1,0 +1,138 @@
+"""Excel workbooks. A sheet is chosen by --subset, by its split's name, or as the only one with a header."""
+
+import datetime
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from textmaxent.base.errors import TextmaxentError, listing, suggest, warn
+from textmaxent.data import values
+from textmaxent.data.formats.header import filled, find_header, known_names, named_row
+from textmaxent.data.formats.lines import reporting_faults
+from textmaxent.data.formats.table import Record, table_batches
+from textmaxent.data.names import choose_split, matching, splits_among
+from textmaxent.data.source import ReadOptions, Rows, Source
+
+_SAMPLE_ROWS = 200
+
+
+def open_excel(path: Path, options: ReadOptions) -> Source:
+    options.refuse(str(path), "a workbook", "revision", "encoding")
+    with _workbook(path) as book:
+        samples = {
+            sheet.title: list(islice((row for row in _records(sheet) if filled(row[1])), _SAMPLE_ROWS))
+            for sheet in book.worksheets
+            if sheet.sheet_state == "visible" or options.subset
+        }
+    samples = {title: sample for title, sample in samples.items() if sample}
+    if not samples:
+        raise TextmaxentError(f"{path} is empty.")
+    splits = splits_among(list(samples), options.subset)
+    if not splits:
+        options.refuse(str(path), "read as one sheet", "split")
+        return _open_sheet(path, _choose_sheet(path, samples, options), samples, options)
+    split = choose_split(str(path), splits, options.split, options.default_split)
+    return _open_sheet(path, split, samples, options).as_split(split, splits)
+
+
+def _choose_sheet(path: Path, samples: dict[str, list[Record]], options: ReadOptions) -> str:
+    if options.subset:
+        if found := matching(options.subset, list(samples)):
+            return found[0]
+        raise TextmaxentError(
+            f"{path} has no data on a sheet {options.subset!r}. {suggest(options.subset, samples)}"
+        )
+    known = known_names(options)
+    names = {
+        title: (named_row([cells for _, cells in sample], known) or (0, 0))[1]
+        for title, sample in samples.items()
+    }
+    best = [title for title, count in names.items() if min(count, 2) == min(max(names.values()), 2)]
+    if len(best) > 1:
+        raise TextmaxentError(
+            f"{path} has several sheets of data. Choose one with --subset: {listing(best)}."
+        )
+    return best[0]
+
+
+def _open_sheet(path: Path, title: str, samples: dict[str, list[Record]], options: ReadOptions) -> Source:
+    name = f"{path} (sheet {title})"
+    sample = samples[title]
+    width = max(len(cells) for _, cells in sample)
+
+    def padded(cells: list[str]) -> list[str]:
+        return cells + [""] * (width - len(cells)) if filled(cells) else []
+
+    header = find_header(name, [padded(cells) for _, cells in sample], options)
+    start = sample[header.start - 1][0] + 1 if header.cells else sample[header.start][0]
+
+    def read() -> Iterator[Rows]:
+        with _workbook(path) as book, _workbook(path, formulas=True) as formulas:
+            records = _checked(name, book[title], formulas[title], start)
+            rows = ((number, padded(cells)) for number, cells in records)
+            yield from table_batches(name, header, rows, "row")
+
+    return Source(name, header.names, read, "excel", has_header=header.named)
+
+
+@contextmanager
+def _workbook(path: Path, *, formulas: bool = False) -> Iterator[Any]:
+    import openpyxl
+
+    with ExitStack() as stack:
+        with reporting_faults(str(path)):
+            file = stack.enter_context(open(path, "rb"))
+        try:
+            with warnings.catch_warnings(action="ignore"):  # They concern styles and other looks.
+                book = openpyxl.load_workbook(file, read_only=True, data_only=not formulas)
+            stack.callback(book.close)
+            yield book
+        except (TextmaxentError, Warning):
+            raise
+        except Exception as error:  # The library passes on the errors of its ZIP and XML parsers.
+            raise TextmaxentError(
+                f"Cannot read {path} as an Excel workbook ({error}). Save it again as .xlsx with no "
+                "password, or name its true format with --input-format."
+            ) from error
+
+
+def _cells(sheet: Any) -> Iterator[tuple[int, Any]]:
+    sheet.reset_dimensions()  # Some programs store wrong ones, which would cut the table short.
+    return enumerate(sheet.iter_rows(), 1)
+
+
+def _records(sheet: Any) -> Iterator[Record]:
+    return ((number, [_text(cell) for cell in row]) for number, row in _cells(sheet))
+
+
+def _checked(name: str, sheet: Any, formulas: Any, start: int) -> Iterator[Record]:
+    """The records from row `start` on, with a warning of the first cell whose formula gave no value."""
+    sources = _cells(formulas)
+    warned = False
+    for number, row in islice(_cells(sheet), start - 1, None):
+        lost = [at for at, cell in enumerate(row) if cell.data_type == "e"]
+        empty = [at for at, cell in enumerate(row) if cell.value is None and cell.data_type == "n"]
+        if empty and not warned:
+            written = next(cells for other, cells in sources if other == number)
+            lost += [at for at in empty if written[at].data_type == "f"]
+        if lost and not warned:
+            warned = True
+            warn(
+                f"{name}, cell {row[lost[0]].coordinate} holds an error, or a formula that was never "
+                "calculated. Such cells are read as empty. Mend them in a spreadsheet and save it again."
+            )
+        yield number, [_text(cell) for cell in row]
+
+
+def _text(cell: Any) -> str:
+    value = cell.value
+    if cell.data_type == "e":
+        return ""
+    if isinstance(value, str):
+        return value.replace("_x000D_", "\r")  # As Excel stores a carriage return.
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return str(value.date())
+    return str(value) if isinstance(value, datetime.timedelta) else values.plain(value)

@@ -1,0 +1,129 @@
+"""A classifier's labels, with what only the column as a whole can tell."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+from textmaxent.base.errors import TextmaxentError
+from textmaxent.data import values
+from textmaxent.data.labels.cells import joining_separator, labels_in, vector_width
+from textmaxent.data.labels.column import Column
+from textmaxent.data.labels.ids import as_id, is_minus_one_a_class
+from textmaxent.data.roles.doubt import doubt
+from textmaxent.data.source import Rows, Source
+
+NO_SEPARATOR = "none"
+_MOST_LABELS_COMPARED = 10_000
+
+
+class LabelColumn(Column):
+    """A classifier's. With several `columns`, each is one label."""
+
+    def __init__(self, source: Source, columns: tuple[str, ...], separator: str | None) -> None:
+        self._columns, self._has_separator = columns, separator is not None
+        self._separator = None if separator == NO_SEPARATOR else separator
+        self._vector_width: int | None = None
+        self._multi_label: bool | None = None
+        self._seen: set[str] = set()
+        super().__init__(source, ",".join(columns))
+
+    def read(self, rows: Rows) -> list[Any]:
+        parsed = self._parsed(rows)
+        has_minus_one = any(as_id(found) == -1 for found in parsed if "-1" in str(found))
+        if has_minus_one and self._drops_minus_one(parsed):
+            parsed = [None if as_id(found) == -1 else found for found in parsed]
+        labels = list(map(_distinct, self._final(rows, parsed)))
+        self._refuse_joined(labels)
+        if self._multi_label is None:
+            self._multi_label = self.expected.multi_label
+        lists = [row for row, label in enumerate(labels) if isinstance(label, list)]
+        if lists and self._multi_label is False and self.source.streamed:
+            raise TextmaxentError(
+                f"{rows.where(lists[0])}: column {self.column!r} holds a list of labels, but earlier rows "
+                "hold one label each. To stream multi-label data, move such a row to its start."
+            )
+        if lists or (self._multi_label is None and any(label is not None for label in labels)):
+            self._multi_label = bool(lists)
+        if self._multi_label:
+            return [label if isinstance(label, list | None) else [label] for label in labels]
+        return labels
+
+    def first_labels(self) -> set[str]:
+        """Those of the sample, with −1 if the whole column makes it a class."""
+        labels = super().first_labels()
+        may_have = "-1" in labels or (labels == {"0", "1"} and not self.source.streamed and self._ids[-1])
+        return labels | {"-1"} if may_have and not self._drops_minus_one([]) else labels - {"-1"}
+
+    def _parsed(self, rows: Rows) -> list[Any]:
+        if len(self._columns) > 1:
+            return self._converted(rows, self._marks(rows), labels_in)
+        cells = rows.columns[self.column]
+        parsed = self._converted(rows, cells, lambda cell: labels_in(cell, self._separator))
+        if self._vector_width is None and any(isinstance(found, list) for found in parsed):
+            self._vector_width = vector_width(parsed)
+        if width := self._vector_width:
+            return self._converted(rows, cells, lambda cell: labels_in(cell, self._separator, width))
+        return parsed
+
+    def _marks(self, rows: Rows) -> Iterator[dict[str, Any]]:
+        """Where 0s are written out, a gap leaves the row unlabelled."""
+        for cells in zip(*(rows.columns[column] for column in self._columns), strict=True):
+            scores = list(map(values.score, cells))
+            is_whole = None not in scores or not self._has_zeros
+            yield dict(zip(self._columns, scores, strict=True)) if is_whole else {}
+
+    @cached_property
+    def _has_zeros(self) -> bool:
+        with suppress(values.BadCell):
+            return 0 in map(values.score, chain.from_iterable(map(self.source.cells, self._columns)))
+        return False
+
+    @cached_property
+    def _ids(self) -> Counter[int | None]:
+        return _count_ids(chain.from_iterable(map(self._parsed, self._whole())))
+
+    def _drops_minus_one(self, parsed: list[Any]) -> bool:
+        known = Counter(map(as_id, self.expected.labels))
+        if -1 in known or self._names or self.class_names:
+            return False
+        if known[0] and known[1] and None not in known:
+            return True
+        if not self._ids[-1]:  # It was beyond all that could be read ahead.
+            self._ids.update(_count_ids(parsed))
+        return not is_minus_one_a_class(self._ids, self.column)
+
+    def _refuse_joined(self, labels: list[Any]) -> None:
+        known = self.expected.labels
+        is_settled = self._has_separator or self.class_names or (known and not self.expected.multi_label)
+        new = set() if is_settled else {label for label in labels if isinstance(label, str)} - self._seen
+        if not new or len(self._seen) > _MOST_LABELS_COMPARED:
+            return
+        self._seen |= new
+        if joined := joining_separator(sorted(self._seen), known):
+            raise doubt(
+                self.source,
+                f"Column {self.column!r} of {self.source.name} holds labels such as {joined[1][:60]!r}, "
+                f"which may be several. Give --label-separator {shlex.quote(joined[0])} to split them, or "
+                f"--label-separator {NO_SEPARATOR} to keep each whole.",
+            )
+
+
+def _distinct(label: Any) -> Any:
+    """None for an empty label, and for a list of nothing but such."""
+    if not isinstance(label, list):
+        return None if label == "" else label
+    found = [item for item in dict.fromkeys(label) if item != ""]
+    return None if label and not found else found
+
+
+def _count_ids(parsed: Iterable[Any]) -> Counter[int | None]:
+    spellings = Counter(str(found).strip() for found in parsed if found is not None and found == found)
+    ids = Counter[int | None]()
+    for spelling, count in spellings.items():
+        if spelling:
+            ids[as_id(spelling)] += count
+    return ids

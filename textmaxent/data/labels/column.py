@@ -1,0 +1,124 @@
+"""What the labels of classifiers and taggers share: names for ids, and the model's own form."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import Any, Self
+
+from textmaxent.data import names, values
+from textmaxent.data.labels.ids import as_id, name_column, names_beside, names_in_file
+from textmaxent.data.source import Rows, Source
+
+_MOST_IDS = 65_535
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a model asks of later data."""
+
+    labels: frozenset[str] = frozenset()
+    multi_label: bool | None = None
+    recode: Callable[[Any], Any] | None = None
+    """Gives a label in the model's own form."""
+
+
+class Column(ABC):
+    """`read` gives an item a row: None if it has no label."""
+
+    def __init__(self, source: Source, column: str) -> None:
+        self.source, self.column, self.expected = source, column, Expected()
+        self.name_column: str | None = None
+        self._names: dict[int, str] = {}
+        if not source.class_names.get(column):
+            self._find_names()
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """In the order of their ids. An id with no name stands for itself."""
+        if self._names and 0 <= min(self._names) <= max(self._names) < _MOST_IDS:
+            return tuple(self._names.get(number, str(number)) for number in range(max(self._names) + 1))
+        return tuple(self.source.class_names.get(self.column, ()))
+
+    def expecting(self, expected: Expected) -> Self:
+        column = copy(self)
+        column.expected = expected
+        return column
+
+    def first_labels(self) -> set[str]:
+        """Those of the sample."""
+        sample = self.source.sample
+        return (
+            set(map(values.name, items_of(self._final(sample, self._parsed(sample))))) - {""}
+            if sample
+            else set()
+        )
+
+    @abstractmethod
+    def _parsed(self, rows: Rows) -> list[Any]:
+        """For each row an item, a list of them, or None."""
+
+    def _whole(self) -> Iterable[Rows]:
+        """All rows, for a look ahead, where a second pass is to be had."""
+        return filter(None, [self.source.sample]) if self.source.once else self.source.read()
+
+    def _find_names(self) -> None:
+        source, column = self.source, self.column
+        beside = name_column(source, column)
+        # Of several columns of ids, one file can name only the usual one.
+        usual = names.usual(names.TAGS if source.task == "tag" else names.LABELS, source.columns)
+        file = source.label_file if usual in ([], [column]) else None
+        if not (source.sample and (beside or file)):
+            return
+        items = [item for item in items_of(self._parsed(source.sample)) if item not in (None, "")]
+        if not items or any(as_id(item) is None for item in items):
+            return
+        if beside:
+            self._names = names_beside([source.sample] if source.streamed else self._whole(), column, beside)
+            self.name_column = beside if self._names else None
+        if file and not self._names:
+            self._names = names_in_file(file)
+
+    def _final(self, rows: Rows, parsed: list[Any]) -> list[Any]:
+        """The items by their names, in the model's form; or as they are, if Python gave numbers."""
+        if self.name_column:
+            self._names = names_beside([rows], self.column, self.name_column) | self._names
+        for change in filter(None, (self._name_of if self._names else None, self.expected.recode)):
+            parsed = self._converted(rows, parsed, partial(_each, change=change))
+        labels = self._converted(rows, parsed, _spelled)
+        if not self.source.in_memory or any(
+            isinstance(item, str) and item.strip() for item in items_of(parsed)
+        ):
+            return labels
+        typed = {
+            values.name(item): item
+            for item in items_of(parsed)
+            if isinstance(item, bool | int | float) or hasattr(item, "dtype")
+        }
+        typed.pop("", None)
+        return [_each(label, lambda name: typed.get(name, name)) for label in labels]
+
+    def _name_of(self, item: Any) -> Any:
+        number = as_id(item)
+        if number is None or number in self._names:
+            return item if number is None else self._names[number]
+        if number >= 0 and not self.name_column:
+            raise values.BadCell(f"holds the id {number}, which {self.source.label_file} does not name")
+        return str(number) if number >= 0 else None
+
+    def _converted(self, rows: Rows, cells: Iterable[Any], convert: Callable[[Any], Any]) -> list[Any]:
+        return values.converted(cells, convert, lambda row: f"{rows.where(row)}: column {self.column!r}")
+
+
+def items_of(parsed: Iterable[Any]) -> Iterator[Any]:
+    return chain.from_iterable(found if isinstance(found, list) else (found,) for found in parsed)
+
+
+def _each(found: Any, change: Callable[[Any], Any]) -> Any:
+    return list(map(change, found)) if isinstance(found, list) else change(found)
+
+
+def _spelled(found: Any) -> str | list[str]:
+    return values.names(found) if isinstance(found, list) else values.name(found)

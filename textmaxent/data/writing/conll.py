@@ -1,0 +1,172 @@
+"""Streaming writers of tagged sentences: CoNLL-U and column files."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import TextIO
+
+from textmaxent.base.errors import TextmaxentError
+from textmaxent.data.formats.conll import DOCUMENT_MARKER
+from textmaxent.data.formats.conllu import COLUMNS, KEYED_COLUMNS, key_pattern, word_cells
+from textmaxent.data.names import fold, tag_stem
+from textmaxent.data.source import RawSentence, Rows
+
+_UPOS = re.compile("ADJ|ADP|ADV|AUX|CCONJ|DET|INTJ|NOUN|NUM|PART|PRON|PROPN|PUNCT|SCONJ|SYM|VERB|X")
+_FEATURES = (
+    "Abbr Animacy Aspect Case Clusivity Definite Degree Deixis DeixisRef Evident ExtPos Foreign Gender Mood "
+    "NounClass NumForm NumType Number Person Polarity Polite Poss PronType Reflex Tense Typo VerbForm Voice"
+)
+_BREAKS = re.compile(r"[\t\n\v\f\r\x1c-\x1e\x85\u2028\u2029]+")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+Offsets = Sequence[tuple[int, int]]
+
+
+class _SentenceWriter:
+    format: str
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(
+        self, sentences: Sequence[Sequence[str]], tags: Sequence[Sequence[str]], rows: Rows | None = None
+    ) -> None:
+        """Write a batch. If `rows` were read from this format, everything else on their lines is kept."""
+        if rows is not None and rows.raw is not None and rows.format == self.format:
+            for raw, sentence_tags in zip(rows.raw, tags, strict=True):
+                self._write_lines(
+                    self._rewritten(raw, sentence_tags, rows.raw_columns or tuple(rows.columns))
+                )
+        else:
+            for tokens, sentence_tags in zip(sentences, tags, strict=True):
+                self._write_lines(self._fresh(tokens, sentence_tags, None, None))
+        self._stream.flush()
+
+    def write_sentence(
+        self,
+        tokens: Sequence[str],
+        tags: Sequence[str],
+        *,
+        text: str | None = None,
+        offsets: Offsets | None = None,
+    ) -> None:
+        """Write a sentence cut from raw `text`, in which its tokens start and end at `offsets`."""
+        self._write_lines(self._fresh(tokens, tags, text, offsets))
+        self._stream.flush()
+
+    def _write_lines(self, lines: list[str]) -> None:
+        if lines:
+            self._stream.write("\n".join(lines) + ("\n\n" if lines[-1] else "\n"))
+
+    def _rewritten(self, raw: RawSentence, tags: Sequence[str], columns: tuple[str, ...]) -> list[str]:
+        raise NotImplementedError
+
+    def _fresh(
+        self, tokens: Sequence[str], tags: Sequence[str], text: str | None, offsets: Offsets | None
+    ) -> list[str]:
+        raise NotImplementedError
+
+
+class ConllWriter(_SentenceWriter):
+    """The predicted tag becomes a new last column, as `conlleval` expects."""
+
+    format = "conll"
+
+    def _rewritten(self, raw: RawSentence, tags: Sequence[str], columns: tuple[str, ...]) -> list[str]:
+        lines = list(raw.lines)
+        first = lines[raw.tokens[0]]
+        separator = "\t" if "\t" in first.strip() or first.count("\t") == len(columns) - 1 else " "
+        added = dict(zip(raw.tokens, tags, strict=True))
+        for position, line in enumerate(lines):
+            if position in added:
+                tag = _cell(added[position])
+            elif line.startswith(DOCUMENT_MARKER):
+                tag = "O"
+            elif tuple(line.split()) == columns:
+                tag = "predicted"
+            else:
+                continue
+            # A tab at the end may stand before an empty cell.
+            kept = line if line.count("\t") == len(columns) - 1 > 0 else line.rstrip(" \t")
+            lines[position] = kept + separator + tag
+        return lines
+
+    def _fresh(
+        self, tokens: Sequence[str], tags: Sequence[str], text: str | None, offsets: Offsets | None
+    ) -> list[str]:
+        return [f"{_cell(token)}\t{_cell(tag)}" for token, tag in zip(tokens, tags, strict=True)]
+
+
+class ConlluWriter(_SentenceWriter):
+    """`label` and `tagset` are the model's. Tags for which CoNLL-U has no column go under a key."""
+
+    format = "conllu"
+
+    def __init__(self, stream: TextIO, label: str = "upos", tagset: Collection[str] = ()) -> None:
+        super().__init__(stream)
+        self._column = fold(label)
+        if self._column not in COLUMNS:
+            if tagset and all(map(_UPOS.fullmatch, tagset)):
+                self._column = "upos"
+            elif tag_stem(label) == "pos":
+                self._column = "xpos"
+        feature = next((name for name in _FEATURES.split() if fold(name) == fold(label)), None)
+        self._key = feature or "".join(re.findall(r"[^\W_]+", tag_stem(label).title())) or "Label"
+        self._pattern, self._home = key_pattern(label), "feats" if feature else "misc"
+        self._written = 0
+
+    def _rewritten(self, raw: RawSentence, tags: Sequence[str], columns: tuple[str, ...]) -> list[str]:
+        lines = list(raw.lines)
+        for position, tag in zip(raw.tokens, tags, strict=True):
+            cells = lines[position].split("\t")
+            cells = cells if len(cells) == len(columns) else word_cells(lines[position], len(columns))
+            lines[position] = self._tagged(cells, tag, columns)
+        return lines
+
+    def _fresh(
+        self, tokens: Sequence[str], tags: Sequence[str], text: str | None, offsets: Offsets | None
+    ) -> list[str]:
+        if not tokens:
+            return []
+        self._written += 1
+        shown = (
+            text[offsets[0][0] : offsets[-1][1]] if text is not None and offsets else text or " ".join(tokens)
+        )
+        lines = [f"# sent_id = {self._written}", f"# text = {_cell(' '.join(shown.split()))}"]
+        for position, (token, tag) in enumerate(zip(tokens, tags, strict=True)):
+            misc = _spacing(position, text, offsets) if offsets else "_"
+            lines.append(self._tagged([str(position + 1), _cell(token), *"_______", misc], tag, COLUMNS))
+        return lines
+
+    def _tagged(self, cells: list[str], tag: str, columns: tuple[str, ...]) -> str:
+        if self._column in columns:
+            cells[columns.index(self._column)] = _cell(tag)
+            return "\t".join(cells)
+        keyed = {name: cells[columns.index(name)] for name in KEYED_COLUMNS if name in columns}
+        found = {name: match for name, cell in keyed.items() if (match := self._pattern.search(cell))}
+        home = next(iter(found), self._home)
+        if home not in keyed:
+            raise TextmaxentError(
+                f"The input has no column {self._column!r} or {home.upper()} to take the tags."
+            )
+        items = [item for item in keyed[home].split("|") if item != "_" and not self._pattern.match(item)]
+        if tag != "_":
+            items.append(f"{found[home][1] if found else self._key}={_cell(tag)}")
+        cells[columns.index(home)] = (
+            "|".join(sorted(items, key=str.lower) if home == "feats" else items) or "_"
+        )
+        return "\t".join(cells)
+
+
+def _spacing(position: int, text: str | None, offsets: Offsets) -> str:
+    start, end = offsets[position]
+    if position + 1 < len(offsets):
+        joined = offsets[position + 1][0] == end
+    else:
+        joined = bool(text and text[end : end + 1].strip())
+    return "SpaceAfter=No|" * joined + f"TokenRange={start}:{end}"
+
+
+def _cell(value: str) -> str:
+    if value.isprintable():
+        return value or "_"
+    return _SURROGATE.sub("\ufffd", _BREAKS.sub(" ", value))
