@@ -25,6 +25,7 @@ def test_a_taggers_data():
 
 
 def test_texts_without_labels():
+    assert "task         classify" in run("data", "-", stdin="id,text\n1,a b\n").stdout
     shown = run("data", "-", stdin="Hello there.\n\x1b[2JIs anybody in?\n").stdout
     assert "standard input, line 2\n  text  \\x1b[2JIs anybody in?" in shown
 

@@ -1,11 +1,12 @@
 """Every way to write labels gives the same ones, from any source."""
 
 import json
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
-from datasets import Dataset
+from datasets import ClassLabel, Dataset, List
 
 from tests.data.helpers import pairs, save, training_reader
 from tests.support import demo, refusal, run, run_json, run_jsonl
@@ -234,3 +235,82 @@ def test_a_fasttext_label_joined_to_its_text(tmp_path):
         labels(save(tmp_path, "a.txt", "__label__cat,it purrs\n__label__dog,it barks\n"))
     spaced = save(tmp_path, "b.txt", "__label__cat, it purrs\n__label__cat,__label__dog it runs\n")
     assert pairs(spaced) == [("it purrs", ["cat"]), ("it runs", ["cat", "dog"])]
+
+
+@pytest.mark.parametrize("yes_no", [("x", None), (1, -1)])
+def test_a_row_with_no_mark_has_none_of_the_labels(saved, yes_no):
+    yes, no = yes_no
+    columns = {"cat": [yes, no, no], "dog": [no, no, yes]}
+    assert labels(saved(**columns), label_column="cat,dog") == [["cat"], [], ["dog"]]
+
+
+def test_a_frame_of_scores_as_y():
+    y = pd.DataFrame(np.array(VECTORS) * 0.8, columns=NAMES)
+    y.iloc[1] = -1
+    with pytest.warns(TextmaxentWarning, match="Left out 1 of 5"):
+        assert TextClassifier().fit(TEXTS, y).classes_.tolist() == NAMES
+
+
+def test_vectors_that_are_sorted_named_or_typed_as_classes(saved):
+    rows = [{"text": "a", "label": [int(late), int(not late)]} for late in [0] * BATCH_ROWS + [1]]
+    assert labels(rows)[::BATCH_ROWS] == [1, 0]
+    assert labels(saved(label=[[1, 0], [0, 1]], label_text=NAMES[:2])) == NAMES[:2]
+    data = Dataset.from_dict({"text": TEXTS, "labels": VECTORS})
+    assert labels(data.cast_column("labels", List(ClassLabel(names=NAMES)))) == SETS
+
+
+def test_tuples_are_lists(tmp_path):
+    frame = pd.DataFrame({"text": TEXTS, "label": map(tuple, SETS)})
+    assert labels(save(tmp_path, "a.csv", frame.to_csv())) == SETS
+
+
+@pytest.mark.parametrize("separator", ["|", "##", " & ", " "])
+def test_joined_labels_that_never_stand_alone(separator):
+    rows = [{"text": "a", "label": separator.join(pair)} for pair in combinations("abcdefgh", 2)]
+    with pytest.raises(TextmaxentError, match="--label-separator"):
+        labels(rows)
+
+
+def test_an_update_brings_no_joined_label():
+    with pytest.raises(TextmaxentError, match="--label-separator"):
+        TextClassifier().fit(TEXTS[:3], NAMES).update(TEXTS[:1], ["cat|eel"])
+
+
+def test_minus_one_in_sorted_data_that_is_read_once():
+    def rows():
+        return ({"text": "a", "label": label} for label in (-1, 1) for _ in range(BATCH_ROWS))
+
+    assert set(labels(rows())) == {-1, 1}
+    with pytest.raises(TextmaxentError, match="disagree on whether -1"):
+        labels(rows(), streaming=True)
+
+
+def test_minus_one_is_a_sentiment():
+    frame = pd.DataFrame({"text": TEXTS[:4], "sentiment": [-1, 0, 1, 2]})
+    for data in ((frame,), (frame.text, frame.sentiment)):
+        assert TextClassifier().fit(*data).classes_.tolist() == [-1, 0, 1, 2]
+
+
+@pytest.mark.parametrize("kind", [int, str])
+def test_later_data_may_name_only_some_ids(kind):
+    frame = pd.DataFrame({"text": TEXTS[:3], "label": [0, 1, 2], "label_text": NAMES})
+    assert TextClassifier().fit(frame.text, frame.label.map(kind)).score(frame[:2]) == 1
+
+
+def test_a_file_of_names_is_only_for_a_usual_column(tmp_path):
+    save(tmp_path, "label.json", json.dumps(NAMES))
+    assert labels(save(tmp_path, "a.csv", "text,stars\na,1\nb,2\n"), label_column="stars") == ["1", "2"]
+
+
+def test_prodigys_choices():
+    row = {
+        "tokens": [{"text": "a", "start": 0}],
+        "options": [{"id": name} for name in NAMES],
+        "answer": "accept",
+    }
+    assert (
+        labels([row | {"text": text, "accept": one} for text, one in zip(TEXTS, SETS, strict=True)]) == SETS
+    )
+    assert (
+        labels(pd.DataFrame({"text": TEXTS[:3], "label": NAMES, "answer": [np.array([1, 2])] * 3})) == NAMES
+    )

@@ -9,7 +9,7 @@ from datasets import Dataset
 
 from tests.data.helpers import pairs, save, training_reader
 from tests.data.test_labels import WRITERS
-from tests.support import run, run_json
+from tests.support import refusal, run, run_json
 from textmaxent import SequenceTagger, TextClassifier
 from textmaxent.base.errors import TextmaxentError, TextmaxentWarning
 
@@ -83,6 +83,8 @@ def test_single_words_may_be_texts_to_classify(given):
 @pytest.mark.parametrize("columns", ["tokens,ner_tags", "text,labels", "sentence,tags"])
 def test_a_row_for_each_sentence(given, columns):
     assert pairs(given(SENTENCES, columns)) == SENTENCES
+    if not columns.startswith("tokens"):
+        assert pairs(given([(" ".join(words), tags) for words, tags in SENTENCES], columns)) == SENTENCES
     assert pairs(given([list(map(" ".join, one)) for one in SENTENCES], columns)) == SENTENCES
 
 
@@ -201,3 +203,29 @@ def test_a_label_and_a_text_on_each_line(tmp_path):
     reader = training_reader(path, format=flags[1])
     assert reader.read_all().inputs == {"text": ["When was it built ?", "Who built it , and why ?"]}
     assert reader.read_all().labels == ["NUM:date", "HUM:who"]
+
+
+@pytest.mark.parametrize("group", ["source {}", "S_{}"])
+def test_short_texts_in_groups_are_no_sentences(given, group):
+    rows = [
+        (f"送餐{'很快' if n % 2 else '太慢'}", "POS" if n % 2 else "NEG", group.format(n // 4))
+        for n in range(20)
+    ]
+    assert pairs(given(rows, "text,label,shop")) == [row[:2] for row in rows]
+
+
+def test_words_in_groups_may_be_either(tmp_path):
+    path = save(tmp_path, "a.csv", "token,label\n" + "hola,es\nmy,en\nfriend,en\n\n" * 4)
+    assert "-t pos for a tagger, or -t text" in refusal("data", path)
+    assert [run_json("data", path, "-t", template)["examples"] for template in ("pos", "text")] == [4, 12]
+
+
+def test_span_tags_rival_a_last_column_of_other_tags(tmp_path):
+    (spans, _), _ = offered("data", column_file(tmp_path, "{n}\t{word}\t{tag}\tcoder7"))
+    assert spans == ["--label-column", "pos"]
+
+
+def test_a_first_example_may_look_like_a_header(tmp_path):
+    path = save(tmp_path, "a.csv", "play music,PlayMusic\n" + "My card is lost,cards\n" * 12)
+    assert "read as a header" in run("data", path, "--text-column", 1, "--label-column", 2).stderr
+    assert run_json("data", path, "--columns", "text,label")["examples"] == 13

@@ -21,6 +21,8 @@ JSON_FORMS = {
     "indented array": json.dumps(RECORDS, indent=2),
     "indented wrapper": json.dumps({"version": 1, "data": RECORDS}, indent=2),
     "deep wrapper": json.dumps({"bot": {"synonyms": [{"value": "a"}], "nlu": {"examples": RECORDS}}}),
+    "wrapper with a message": json.dumps({"message": "all done", "data": RECORDS}),
+    "wrapper in a list": json.dumps({"projects": [{"name": "a", "examples": RECORDS}]}),
     "wrapper that lists its labels": json.dumps({"labels": ["card", "fee"], "rows": RECORDS}),
 }
 
@@ -54,6 +56,8 @@ def test_bad_json_names_its_place(tmp_path, content, message):
 
 def test_arrays_may_be_splits_or_subsets(tmp_path):
     path = save(tmp_path, "a.json", json.dumps({"train": RECORDS, "test": RECORDS[:1], "more": RECORDS[1:]}))
+    deep = save(tmp_path, "b.json", json.dumps({"train": {"rows": RECORDS}, "test": {"rows": RECORDS[:1]}}))
+    assert pairs(deep, split="test") == ROWS[:1]
     assert (pairs(path), pairs(path, split="test"), pairs(path, subset="more")) == (ROWS, ROWS[:1], ROWS[1:])
 
 
@@ -161,8 +165,8 @@ def test_a_data_frame_with_gaps():
         assert pairs(frame) == [("a", 1), ("c", 0)]
 
 
-def test_a_generator_is_read_whole_but_only_once():
-    reader = training_reader(record for record in RECORDS)
+def test_a_streamed_generator_is_read_whole_but_only_once():
+    reader = training_reader((record for record in RECORDS), streaming=True)
     assert reader.read_all().labels == ["card", "fee"]
     with pytest.raises(TextmaxentError, match="a second time"):
         reader.read_all()

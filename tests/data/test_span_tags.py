@@ -38,20 +38,23 @@ def test_other_schemes_are_spans_too(tmp_path, tags, template):
         assert (scores["span_f1"], scores["per_type"]["ORG"]["support"]) == (1, 6)
 
 
-@pytest.mark.parametrize("tags", ["NOUN VERB O", "N V O ^ S M", "PER LOC", "B-PER LOC O"])
+@pytest.mark.parametrize(
+    "tags", ["NOUN VERB O", "N V O ^ S M", "PER LOC", "B-PER LOC O", "b-per i-per O", "PER-B PER-I O"]
+)
 def test_other_tags_are_no_spans(tags):
     assert scheme_of(tags.split()) is None
 
 
 @pytest.mark.parametrize("unknown", "-_")
-def test_an_unknown_tag_among_span_tags(tmp_path, unknown):
-    sentences = [*[BIO] * 5, [*BIO[:4], unknown]]
+@pytest.mark.parametrize("tags", [BIO, [tag[-3:] for tag in BIO]])
+def test_an_unknown_tag_among_span_tags(tmp_path, unknown, tags):
+    sentences = [*[tags] * 5, [*tags[:4], unknown]]
     path = column_file(tmp_path, *sentences)
     scores = run_json("train", path, "--test", path, "-o", tmp_path / "m.tmx")["test"]
     assert (scores["span_f1"], scores["unlabelled"]) == (1, 1)
     with pytest.warns(TextmaxentWarning, match="Left out 1 of 6 examples for having an unknown tag"):
         tagger = SequenceTagger().fit([WORDS] * 6, sentences)
-    assert (tagger.classes_.tolist(), tagger.inspect()["template"]) == (sorted(set(BIO)), "ner")
+    assert (tagger.classes_.tolist(), tagger.inspect()["template"]) == (sorted(set(tags)), "ner")
 
 
 def test_a_dash_among_other_tags_is_a_tag(tmp_path):

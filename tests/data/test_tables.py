@@ -96,6 +96,13 @@ def test_quotes_in_a_tsv_of_pairs_merge_nothing(tmp_path, closing):
     assert list(map("\t".join, zip(*inputs.values(), strict=True))) == rows
 
 
+@pytest.mark.parametrize("separator", ",\t")
+def test_a_stray_quote_among_quoted_cells_is_refused(tmp_path, separator):
+    content = '"text","label"\n"fine","a"\n"he said "no" to me","b"\n"good","a"\n'
+    with pytest.raises(TextmaxentError, match="line 3 has a stray double quote"):
+        pairs(save(tmp_path, "a.csv", content.replace(",", separator)))
+
+
 def test_a_stray_quote_in_csv_merges_no_rows(tmp_path):
     content = 'text,label\n"Never closed,a\n"Fine" words,b\n'
     with pytest.warns(TextmaxentWarning, match="line 2 has a stray double quote"):

@@ -84,6 +84,8 @@ def _print(summary: dict[str, Any]) -> None:
             *((name, summary[key]) for key, name in sizes.items() if key in summary),
         ],
     )
+    if summary["format"] == "lines":
+        say("Plain lines have no labels. If each starts with one, give --input-format label-text")
     if counts := list(summary["label_counts"].items()):
         say()
         print_table(("label", "count"), counts[:_MOST_LABELS_SHOWN])

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -59,10 +58,8 @@ def evaluate(
     reader = open_for(model.extractor, data, reading.reading("test"), reading.choice())
     other = None
     if rival is not None:
-        # Standard input can be read only once, and each model may read other columns.
-        batches = list(reader.source.read())
-        source = replace(reader.source, read=lambda: iter(batches))
-        reader, theirs = (ExampleReader(source, one.layout, reading.choice()) for one in (model, rival))
+        # Each model may read other columns.
+        theirs = ExampleReader(reader.source, rival.layout, reading.choice())
         other = (rival, Coding.of(rival).applied_to(theirs).read_all())
     reader = Coding.of(model).applied_to(reader)
     scores = evaluation.evaluate(

@@ -114,7 +114,8 @@ def train(
         model = train_model(
             extractor, given, settings, dev_examples, observe=observe, checkpoints=checkpoints
         )
-        return coding.recorded_in(model)
+        # A stream may have brought more names for its ids.
+        return replace(coding, class_names=prepared.reader.class_names).recorded_in(model)
 
     def train_and_test() -> None:
         model = train_and_save(fit, output, cluster.client())

@@ -25,6 +25,8 @@ class ExampleReader:
     def __init__(
         self, source: Source, layout: Layout, chosen: ColumnChoice, *, labelled: bool = True
     ) -> None:
+        if labelled and source.once and not source.streamed:
+            source = source.held()  # What some labels mean depends on the whole column.
         self.source, self.layout = source, layout
         self.binding = bind(source, layout, chosen, labelled=labelled)
         self._separator = chosen.label_separator or layout.label_separator
@@ -83,11 +85,14 @@ class ExampleReader:
             if drops_items:
                 rows = only_words(rows, self.source)
             if self._verdicts:
-                answers = rows.columns[self._verdicts]
-                rows = tally.without_rejected(rows, [answer in ("reject", "ignore") for answer in answers])
+                rejected = [
+                    str(answer).strip() in ("reject", "ignore") for answer in rows.columns[self._verdicts]
+                ]
+                rows = tally.without(rows, rejected, "the answer reject or ignore")
             labels = self.labels.read(rows) if self.labels else None
-            if labels is not None and None in labels:
-                rows = tally.without_unlabelled(rows, [label is None for label in labels])
+            if self.labels and labels and None in labels:
+                reason = f"{self.labels.lack} in column {self.binding.label!r}"
+                rows = tally.without(rows, [label is None for label in labels], reason)
                 labels = [label for label in labels if label is not None]
             self.unlabelled = tally.left_out
             if len(rows):

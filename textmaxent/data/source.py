@@ -71,6 +71,11 @@ class ReadOptions:
         """The columns that the user or the template asks for."""
         return (*self.chosen.names, *self.wanted)
 
+    @property
+    def texts(self) -> tuple[str, ...]:
+        """The text columns that the user names, or else the model's."""
+        return self.chosen.texts or (self.layout.texts if self.layout else ())
+
     def refuse(self, name: str, what: str, *options: str) -> None:
         """Refuse those of `options` that are set: they mean nothing for `name`, which is `what`."""
         for option in options:
@@ -198,6 +203,11 @@ class Source:
 
         parts = tuple(partial(changed, part) for part in self.parts)
         return replace(self, read=partial(changed, self.read), parts=parts, **fields).sampled()
+
+    def held(self) -> "Source":
+        """All rows in memory, so that they can be read again."""
+        batches = list(self.read())
+        return replace(self, read=lambda: iter(batches), once=False)
 
     def made_of(self, parts: Sequence[Reader]) -> "Source":
         return replace(self, read=lambda: chain.from_iterable(part() for part in parts), parts=tuple(parts))

@@ -29,14 +29,7 @@ class Tally:
     def left_out(self) -> int:
         return self._reasons.total()
 
-    def without_unlabelled(self, rows: Rows, are_unlabelled: list[bool]) -> Rows:
-        lack = "an unknown tag" if self._layout.task == "tag" else "no label"
-        return self._without(rows, are_unlabelled, f"having {lack} in column {self._binding.label!r}")
-
-    def without_rejected(self, rows: Rows, are_rejected: list[bool]) -> Rows:
-        return self._without(rows, are_rejected, "having the answer reject or ignore")
-
-    def _without(self, rows: Rows, are_out: list[bool], reason: str) -> Rows:
+    def without(self, rows: Rows, are_out: list[bool], reason: str) -> Rows:
         if not any(are_out):
             return rows
         self._reasons[reason] += sum(are_out)
@@ -75,7 +68,7 @@ class Tally:
     def doubts(self) -> Iterator[str]:
         for reason, count in self._reasons.items():
             yield (
-                f"Left out {count:,} of {self.left_out + self.kept:,} examples for {reason}. "
+                f"Left out {count:,} of {self.left_out + self.kept:,} examples for having {reason}. "
                 f"The first is at {self._firsts[reason]}."
             )
         if self._empty:

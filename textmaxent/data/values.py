@@ -11,10 +11,12 @@ import reprlib
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import MOST_CHARACTERS
+
+_Value = TypeVar("_Value")
 
 _PRINTED_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[^\s,'"\[\]{}]+""")
 _MARKS = {**dict.fromkeys(("true", "yes", "y", "x"), 1.0), **dict.fromkeys(("false", "no", "n"), 0.0)}
@@ -32,6 +34,14 @@ def converted(cells: Iterable[Any], convert: Callable[[Any], Any], place: Callab
     except BadCell as error:
         raise TextmaxentError(f"{place(len(done))} {error}.") from None
     return done
+
+
+def tried(convert: Callable[[Any], _Value], cell: Any, default: _Value) -> _Value:
+    """For a look at the data. A bad cell is left for the reader to report, with its place."""
+    try:
+        return convert(cell)
+    except BadCell:
+        return default
 
 
 def plain(value: Any) -> str:
@@ -90,11 +100,10 @@ def as_list(value: Any) -> list[Any] | None:
     return value.tolist() if getattr(value, "ndim", 0) > 0 else None
 
 
-def as_mapping(value: Any) -> Mapping[Any, Any] | None:
-    """A dictionary, also one that a CSV cell spells."""
-    if isinstance(value, str):
-        value = _literal(value.strip()) if "{" in value[:3] else None
-    return value if value is not None and isinstance(value, Mapping) else None
+def unspelled(value: Any) -> Any:
+    """The dictionary, tuple or set that a CSV cell spells. Any other value stays as it is."""
+    found = _literal(value.strip()) if isinstance(value, str) and value.lstrip()[:1] in ("{", "(") else None
+    return found if isinstance(found, dict | tuple | set) else value
 
 
 def _spelled_list(text: str) -> list[Any] | None:

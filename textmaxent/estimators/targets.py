@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.examples import Examples, Layout
 from textmaxent.data import values
-from textmaxent.data.labels.cells import vector_width
+from textmaxent.data.labels.cells import LEAST_SCORE, vector_width
 from textmaxent.data.reading import ExampleReader
 from textmaxent.data.source import BATCH_ROWS, ColumnChoice, Rows, Source
 from textmaxent.model.coding import Coding
@@ -31,7 +31,8 @@ class Targets:
     """Those of a dataset's column."""
     coding: Coding
     index: Any = None
-    """That of y, if it is a Series."""
+    column: str = "y"
+    """A Series has its own index and name."""
 
     def joined_to(self, batches: Iterable[Examples], layout: Layout) -> Iterable[Examples]:
         """The examples with their labels and weights, less those that have no label."""
@@ -44,26 +45,26 @@ class Targets:
         renamed = {name: f"X[{name}]" for name in layout.inputs} | dict(zip(layout.texts, texts, strict=True))
         source = Source(
             "the data",
-            (*renamed.values(), "y", "sample_weight"),
+            (*renamed.values(), self.column, "sample_weight"),
             lambda: self._rows(batches, renamed, is_tagged=layout.task == "tag"),
             "python",
             layout.task,
             in_memory=True,
             once=True,
             streamed=True,
-            class_names={"y": self.class_names},
+            class_names={self.column: self.class_names},
         )
         reader = ExampleReader(
             source,
             Layout(layout.task, texts, label_separator=layout.label_separator),
-            ColumnChoice(label="y", weight=None if self.weights is None else "sample_weight"),
+            ColumnChoice(label=self.column, weight=None if self.weights is None else "sample_weight"),
             labelled=self.labels is not None,
         )
         for read, rows in self.coding.applied_to(reader):
             # The inputs stay as they were given: a Doc keeps its annotations.
             yield Examples(
                 {name: rows.columns[column] for name, column in renamed.items()},
-                read.labels or rows.columns.get("y"),
+                read.labels or rows.columns.get(self.column),
                 read.weights or rows.columns.get("sample_weight"),
             )
 
@@ -88,7 +89,7 @@ class Targets:
                 kinds |= _kinds(taken["labels"])
                 if len(kinds) > 1:
                     raise TextmaxentError("The labels mix text and numbers. Make them all one or the other.")
-            answers = {"y": taken["labels"], "sample_weight": taken["weights"]}
+            answers = {self.column: taken["labels"], "sample_weight": taken["weights"]}
             columns |= {name: cells for name, cells in answers.items() if cells is not None}
             index = None if self.index is None else self.index[seen : seen + len(examples)]
             yield Rows(columns, "the data", range(seen + 1, seen + len(examples) + 1), "row", index)
@@ -122,12 +123,18 @@ def index_of(given: Any) -> Any:
     return given.index if hasattr(given, "iloc") else None
 
 
+def _place(y: Any) -> tuple[Any, str]:
+    name = getattr(y, "name", None) if getattr(y, "ndim", 0) == 1 else None
+    is_free = isinstance(name, str) and name.isidentifier() and name.lower() not in ("x", "sample_weight")
+    return index_of(y), str(name) if is_free else "y"
+
+
 def training_targets(y: Any, weights: Any, *, takes_matrix: bool) -> Targets:
     matrix = _indicators(y) if takes_matrix else None
     if matrix is None or matrix.shape[1] < 2:
         names = _class_names(y)
         coding = Coding(tuple(range(len(names))), class_names=names)
-        return Targets(_items(y, "labels"), _items(weights, "weights"), names, coding, index_of(y))
+        return Targets(_items(y, "labels"), _items(weights, "weights"), names, coding, *_place(y))
     if not hasattr(y, "columns"):
         coding = Coding(multi_label=True, indicator_columns=matrix.shape[1])
     else:
@@ -143,7 +150,7 @@ def later_targets(y: Any, weights: Any, coding: Coding, *, takes_matrix: bool) -
     if matrix is None or columns is None:
         names = _class_names(y)
         return Targets(
-            _items(y, "labels"), _items(weights, "weights"), names, coding.meeting(names), index_of(y)
+            _items(y, "labels"), _items(weights, "weights"), names, coding.meeting(names), *_place(y)
         )
     return Targets(_row_labels(matrix, columns, coding), _items(weights, "weights"), (), coding)
 
@@ -176,10 +183,12 @@ def _later_columns(y: Any, width: int, coding: Coding) -> Sequence[Label] | None
     return coding.indicator_names or range(width)
 
 
-def _indicators(y: Any, width: int = 0) -> NDArray[Any] | None:
+def _indicators(y: Any, width: int | None = None) -> NDArray[Any] | None:
     """y if it is a matrix of 0s and 1s, or lists that make one. A data frame's gaps are NaN."""
     are_lists = isinstance(y, list | tuple) and all(isinstance(row, list | tuple | np.ndarray) for row in y)
-    if are_lists and set(map(len, y)) == {width or vector_width(map(tuple, y[:BATCH_ROWS]))} - {0}:
+    if are_lists and set(map(len, y)) == {
+        vector_width(map(tuple, y[:BATCH_ROWS])) if width is None else width
+    } - {0}:
         with suppress(ValueError):
             y = np.array(y)
     if getattr(y, "ndim", 0) != 2:
@@ -189,6 +198,9 @@ def _indicators(y: Any, width: int = 0) -> NDArray[Any] | None:
             matrix = y.astype("Float32").to_numpy(np.float32, na_value=np.nan)
         except (TypeError, ValueError):
             return None
+        if matrix.shape[1] > 1 and not ((matrix > 1) | ((matrix < 0) & (matrix != -1))).any():
+            is_unknown = np.isnan(matrix) | ((matrix == -1) & (matrix == 0).any())
+            return np.where(is_unknown, np.nan, matrix >= LEAST_SCORE)
         return matrix if (np.isin(matrix, (0, 1)) | np.isnan(matrix)).all() else None
     matrix = _dense(y)
     return matrix if matrix.dtype.kind in "biuf" and np.isin(matrix, (0, 1)).all() else None

@@ -7,6 +7,7 @@ from typing import Any
 from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.data import values
 from textmaxent.data.labels.column import Expected
+from textmaxent.data.labels.ids import MOST_IDS, as_id
 from textmaxent.data.reading import ExampleReader
 from textmaxent.model.labels import Label, label_numbers
 from textmaxent.model.model import Model
@@ -58,9 +59,12 @@ class Coding:
         if self.class_names:
             known = set(self.class_names)
             return replace(self, class_names=self.class_names + tuple(n for n in names if n not in known))
+        spelled = self._spelled
+        ids = [as_id(label) for label in spelled]
+        if ids and None not in ids and spelled.isdisjoint(names):  # A column of names may lack the last ids.
+            names += tuple(map(str, range(len(names), min(max(filter(None, ids), default=0) + 1, MOST_IDS))))
         if not self._has_numbers:
             return replace(self, class_names=names)
-        spelled = self._spelled
         if not spelled <= set(map(str, range(len(names)))):
             return self
         if spelled <= set(names) and any(names[int(label)] != label for label in spelled):

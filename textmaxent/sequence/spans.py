@@ -14,7 +14,8 @@ OUTSIDE = "O"
 
 _CHUNK_TAG = re.compile(r"([BIMELUSW])(?:[-_](.+))?", re.DOTALL)
 _SYNONYMS = {"M": "I", "E": "L", "S": "U", "W": "U"}
-_BARE_TYPE = re.compile(r"[^\W\d_].+")
+# `b-per` and `PER-B` are no types: they mark roles in a way that is not read.
+_BARE_TYPE = re.compile(r"(?![bi][-_])[^\W\d_].+(?<![-_][BIbi])")
 # Some sets of parts of speech have an O too.
 _PARTS_OF_SPEECH = {"NOUN", "VERB", "ADJ", "NN", "VB", "JJ"}
 # The roles with which a span may begin and end. Lower case: only where it touches a span of its own kind.

@@ -12,9 +12,11 @@ from textmaxent.data.finding.opening import open_source
 from textmaxent.data.labels.tags import TagColumn
 from textmaxent.data.reading import ExampleReader
 from textmaxent.data.roles.columns import Needs, choose_layout, find_tags
+from textmaxent.data.roles.readings import has_more_than_texts
 from textmaxent.data.roles.tag_kinds import (
     UNKNOWN_TAGS,
     Kind,
+    are_bare_types,
     are_span_tags,
     column_kind,
     kind_of,
@@ -53,7 +55,7 @@ def prepare(
 ) -> Prepared:
     """With no template, the data's card or its tags choose one.
 
-    `labelled` is None to read labels unless the data is a lone column of texts or tokens.
+    `labelled` is None to read labels unless the data has nothing but texts and ids.
     """
     loaded = template if isinstance(template, Template | None) else load_template(template)
     wanted: tuple[str, ...] = ()
@@ -65,10 +67,8 @@ def prepare(
     source = open_source(data, replace(options, chosen=columns, wanted=(*options.wanted, *wanted)))
     task = options.task or source.task
     if labelled is None:
-        labelled = bool(columns.label) or not set(source.columns) <= {"file", "text", "word", "tokens"}
+        labelled = bool(columns.label) or has_more_than_texts(source)
     kind = _kind(loaded) if loaded and task == "tag" else None
-    if loaded and loaded.label_column and (preferred := find_tags(source, loaded.label_column)):
-        source, kind = replace(source, label_column=preferred), None
     if loaded is None and source.template:
         loaded = load_template(source.template)
     elif loaded is None and task == "tag" and labelled:
@@ -78,7 +78,11 @@ def prepare(
     plan = compile_plan(loaded, task)
     reads = (plan.needs_text, named_sources(loaded), plan.subjects("field"), plan.subjects("column"))
     layout = choose_layout(
-        source, task, columns, Needs(*reads, kind, not _is_shipped(loaded)), labelled=labelled
+        source,
+        task,
+        columns,
+        Needs(*reads, loaded.label_column, kind, not _is_shipped(loaded)),
+        labelled=labelled,
     )
     reader = ExampleReader(source, layout, replace(columns, texts=()), labelled=labelled)
     return Prepared(FeatureExtractor(loaded, layout), loaded.training.overridden(overrides or {}), reader)
@@ -91,7 +95,7 @@ def default_template(task: Task, tags_sample: Iterable[Any] = (), *, has_pos: bo
     # What is no list of tags is refused later, with its place.
     sentences = (tags for tags in tags_sample if isinstance(tags, Iterable) and not isinstance(tags, str))
     tags = Counter(str(tag) for tags in sentences for tag in tags)
-    if are_span_tags(tags):
+    if are_span_tags(tags) or are_bare_types(tags):
         tags -= Counter({unknown: tags[unknown] for unknown in UNKNOWN_TAGS})
     return _suiting(tags, has_pos)
 

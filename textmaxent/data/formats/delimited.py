@@ -98,16 +98,21 @@ def _sample(head: Sequence[Line], separator: str) -> list[Record]:
 
 
 def _stray_quote(lines: Callable[[], Iterable[Line]], separator: str, width: int) -> int | None:
-    """The first line with a quote that no CSV writer would leave, provided that no row needs its quotes."""
-    stray = None
+    """The first line with a quote that no CSV writer would leave, if no row needs quotes and few have any."""
+    stray, n_lines, n_quoted = None, 0, 0
     for number, line in lines():
+        n_lines += not line.isspace()
         if '"' in line:
             cells = line.rstrip("\r\n").split(separator)
             if not used_width(cells) <= width <= len(cells):
                 return None
-            if stray is None and not all(map(_WRITTEN_CELL.fullmatch, cells)):
-                stray = number
-    if stray is None or separator == "\t":
+            if all(map(_WRITTEN_CELL.fullmatch, cells)):
+                n_quoted += 1
+            else:
+                stray = stray or number
+    if stray is None or 2 * n_quoted > n_lines:
+        return None
+    if separator == "\t":
         return stray
     # The lines of a quoted text may each hold as many commas as a row does.
     try:

@@ -11,7 +11,7 @@ from textmaxent.data.source import ReadOptions, Source
 
 # A comma after a label, or between two, is no part of either.
 _LABEL = re.compile(r"(?<![^\s,])__label__(\S+?),?(?:\s+|$|(?<=,)(?=__label__))")
-_JOINED = re.compile(r"[,;][^_]")
+_JOINED = re.compile(r"[,;|][^_]")
 
 
 def is_fasttext(head: Sequence[Line]) -> bool:
@@ -21,7 +21,7 @@ def is_fasttext(head: Sequence[Line]) -> bool:
 
 def open_fasttext(file: TextFile, options: ReadOptions) -> Source:
     if not (options.chosen.label_separator or (options.layout and options.layout.label_separator)):
-        _refuse_joined(file)
+        _refuse_joined(file, reads_labels=options.labelled or not options.layout)
 
     def examples() -> Iterator[tuple[int, dict[str, Any]]]:
         # One line with two labels makes every line's labels a list.
@@ -42,14 +42,15 @@ def open_fasttext(file: TextFile, options: ReadOptions) -> Source:
     )
 
 
-def _refuse_joined(file: TextFile) -> None:
+def _refuse_joined(file: TextFile, *, reads_labels: bool) -> None:
     lasts = [(number, labels[-1]) for number, line in file.head() if (labels := _labels(line))]
     joined = [(number, label) for number, label in lasts if _JOINED.search(label)]
     if 2 * len(joined) > len(lasts):
         raise TextmaxentError(
             f"{file.name}, line {joined[0][0]}: the label is joined to the first word of the text, as "
-            f"{joined[0][1][:60]!r}. Put a space after each label, or give --input-format csv. If the labels "
-            "are meant as they stand, give --label-separator none."
+            f"{joined[0][1][:60]!r}. Put a space after each label, or give --input-format csv."
+            + " If the labels are meant as they stand, give --label-separator none."
+            * reads_labels
         )
 
 

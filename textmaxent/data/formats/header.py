@@ -144,7 +144,9 @@ def _is_header(rows: Sequence[Cells], *, is_doubted: bool = False) -> bool:
         return False
     is_brief = all(len(cell) <= 80 and not cell.endswith((".", "!")) for cell in first)
     tops_categories = is_brief and any(cells.total() >= 10 and min(cells.values()) > 2 for cells in below)
-    return any(are_numbers) or tops_categories + are_names(rows) > is_doubted
+    if is_doubted:
+        return any(are_numbers) or (tops_categories and are_names(rows) and " " not in "".join(first))
+    return any(are_numbers) or tops_categories or are_names(rows)
 
 
 def _given_names(name: str, given: tuple[str, ...], least: int, most: int) -> tuple[str, ...]:

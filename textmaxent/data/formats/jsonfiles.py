@@ -1,7 +1,7 @@
 """JSON Lines, and JSON files that hold an array of objects."""
 
 import json
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from textmaxent.base.errors import TextmaxentError, listing, suggest
@@ -19,10 +19,8 @@ def open_json(file: TextFile, options: ReadOptions) -> Source:
     head = list(_filled(file.head(enough=lambda line: not (line.isspace() or is_fence(line)))))
     if not head:
         raise TextmaxentError(f"{file.name} is empty.")
-    asked = (*options.chosen.texts, *(options.layout.texts if options.layout else ()))
-    texts = {*map(names.fold, asked), *(name for rank in names.TOKENS + names.TEXTS[:2] for name in rank)}
     first = _whole_object(head[0][1])
-    tables = {} if first is None else _tables(first, texts)
+    tables = {} if first is None else _tables(first, options.texts)
     # An object that holds a table is the whole file only if no line follows it.
     if first is not None and (not tables or len(list(_filled(file.head(lambda line: False)))) > 1):
         options.refuse(file.name, "a single file", "split", "subset")
@@ -34,7 +32,7 @@ def open_json(file: TextFile, options: ReadOptions) -> Source:
         return record_source(file.name, read, "jsonl", once=file.once)
     if first is None:
         document = _parse(file.name, list(_filled(file.lines())))
-        tables = _tables(document, texts) or {"": [document]}
+        tables = _tables(document, options.texts) or {"": [document]}
     return _open_table(file.name, tables, options)
 
 
@@ -58,28 +56,32 @@ def _open_table(name: str, tables: dict[str, list[Any]], options: ReadOptions) -
     raise TextmaxentError(f"{name} has no array {options.subset!r}. {suggest(options.subset, tables)}")
 
 
-def _tables(document: Any, texts: Container[str]) -> dict[str, list[Any]]:
-    """The arrays of objects at any depth, by their keys: those with one of `texts`, if any has."""
+def _tables(document: Any, asked: Sequence[str]) -> dict[str, list[Any]]:
+    """The arrays of objects at any depth, by the keys that tell them apart: those with a text, if any has."""
 
-    def has_text(item: Any) -> bool:
-        keys = [key for key in item if names.fold(key) in texts] if isinstance(item, dict) else []
+    def has_text(item: dict[str, Any], ranks: names.Ranks = names.TOKENS + names.TEXTS[:2]) -> bool:
+        keys = names.usual((tuple(map(names.fold, asked)), *ranks), list(item))
         return any(not isinstance(item[key], dict) and not _are_objects(item[key]) for key in keys)
 
-    if isinstance(document, list):
-        return {"": document}
-    if not isinstance(document, dict):
-        return {}
-    if rows := _rows_of_columns(document):
+    if isinstance(document, dict) and (rows := _rows_of_columns(document)):
         return {"": rows}
-    arrays: dict[str, list[Any]] = {}
-    unseen = [] if has_text(document) else [("", document)]
-    for path, holder in unseen:
-        for key, value in holder.items():
-            if isinstance(value, dict):
-                unseen.append((f"{key}.", value))
-            elif _are_objects(value):
-                arrays[path + key if key in arrays else key] = value
-    return {key: items for key, items in arrays.items() if has_text(items[0])} or arrays
+    # A wrapper may well have a `message` or a `query`.
+    if isinstance(document, dict) and has_text(document, (*names.TOKENS, ("text", "sentence"))):
+        return {}
+    arrays: dict[tuple[str, ...], list[Any]] = {}
+    unseen: list[tuple[tuple[str, ...], Any]] = [((), document)]
+    for path, value in unseen:
+        if isinstance(value, dict):
+            unseen += [((*path, key), inner) for key, inner in value.items()]
+        elif _are_objects(value):
+            arrays[path] = value
+            unseen += [(path, value[0])] if len(value) == 1 and not has_text(value[0]) else []
+    found = {path: items for path, items in arrays.items() if has_text(items[0])}
+    if not found and isinstance(document, list):
+        return {"": document}
+    found = found or ({} if isinstance(document, dict) and has_text(document) else arrays)
+    shared = set.intersection(*map(set, found)) if found else set()
+    return {".".join(key for key in path if key not in shared): items for path, items in found.items()}
 
 
 def _are_objects(value: Any) -> bool:

@@ -5,19 +5,20 @@ A column for each label comes here as a dictionary of scores.
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
 from textmaxent.data import values
 
-_SEPARATORS = "#|;,+/\n "
-_LEAST_SCORE = 0.5
+_SEPARATORS = ("##", *"#|;,+&/\n ")
+LEAST_SCORE = 0.5
 
 
 def labels_in(cell: Any, separator: str | None = None, vector_width: int = 0) -> Any:
     """One label, a list of them, or None if the cell says nothing. An empty list says: none of them."""
-    scores = values.as_mapping(cell)
+    cell = values.unspelled(cell)
+    scores = None if isinstance(cell, str) or not isinstance(cell, Mapping) else cell
     if scores is not None and isinstance(choices := scores.get("choices"), list):  # As Label Studio writes.
         return choices[0] if len(choices) == 1 else choices
     if scores is None:
@@ -30,7 +31,7 @@ def labels_in(cell: Any, separator: str | None = None, vector_width: int = 0) ->
             raise values.BadCell(f"holds {len(items)} marks of 0 or 1, but other rows hold {vector_width}")
         scores = dict(enumerate(items))
     known = {label: score for label, cell in scores.items() if (score := values.score(cell)) is not None}
-    found = [label for label, score in known.items() if score >= _LEAST_SCORE]
+    found = [label for label, score in known.items() if score >= LEAST_SCORE]
     return None if not known else found[0] if len(found) == 1 else found
 
 
@@ -43,8 +44,8 @@ def vector_width(labels: Iterable[Any]) -> int:
             return 0
         width = Counter(map(len, lists)).most_common(1)[0][0] if lists else 0
         are_ids = vectors <= {(), (0,), (1,), (0, 1), (1, 0)}
-        # The ids of two labels would not both be given every time, and in either order.
-        if width > 1 and (not are_ids or ((1, 0) in vectors and set(map(len, vectors)) == {2})):
+        # The ids of two labels would not both be given every time.
+        if width > 1 and (not are_ids or set(map(len, vectors)) == {2}):
             return width
     return 0
 
@@ -54,18 +55,21 @@ def joining_separator(labels: Collection[str], known: Collection[str] = ()) -> t
 
     The parts of `spam#scam` stand alone too, or change sides. Those of `food#price` do neither.
     """
+    alone = {*(label.strip("[]") for label in labels), *known, "0", "1"}
     for separator in _SEPARATORS:
-        joined = {
-            label: _split(label, separator) for label in labels if separator in label and label not in known
-        }
+        joined = {label: _split(label, separator) for label in labels if separator in label}
         joined = {label: parts for label, parts in joined.items() if len(parts) > 1 and all(parts)}
-        if not joined:
+        if not joined or any(separator in label for label in known):
             continue
         firsts = {parts[0] for parts in joined.values()}
-        free = {*(label.strip("[]") for label in labels), *known, "0", "1"}
-        if separator not in " /":
-            free |= {part for parts in joined.values() for part in parts[1:] if part in firsts}
-        found = [label for label, parts in joined.items() if free.issuperset(parts)]
+        others = {part for parts in joined.values() for part in parts[1:]}
+        # The words of ordinary names change sides too, but are not so few.
+        moving = (
+            firsts & others if separator not in " /&" or len(joined) > 2 * len(firsts | others) else set()
+        )
+        found = [
+            label for label, parts in joined.items() if alone.issuperset(parts) or moving.intersection(parts)
+        ]
         if 2 * len(found) >= len(joined):
             return separator, found[0]
     return None

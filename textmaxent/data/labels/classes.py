@@ -23,19 +23,21 @@ _MOST_LABELS_COMPARED = 10_000
 class LabelColumn(Column):
     """A classifier's. With several `columns`, each is one label."""
 
+    lack = "no label"
+
     def __init__(self, source: Source, columns: tuple[str, ...], separator: str | None) -> None:
         self._columns, self._has_separator = columns, separator is not None
         self._separator = None if separator == NO_SEPARATOR else separator
         self._vector_width: int | None = None
         self._multi_label: bool | None = None
         self._seen: set[str] = set()
+        self._streamed_ids = Counter[int | None]()
+        self._dropped: bool | None = None
         super().__init__(source, ",".join(columns))
 
     def read(self, rows: Rows) -> list[Any]:
         parsed = self._parsed(rows)
-        has_minus_one = any(as_id(found) == -1 for found in parsed if "-1" in str(found))
-        if has_minus_one and self._drops_minus_one(parsed):
-            parsed = [None if as_id(found) == -1 else found for found in parsed]
+        parsed = self._without_minus_one(rows, parsed)
         labels = list(map(_distinct, self._final(rows, parsed)))
         self._refuse_joined(labels)
         if self._multi_label is None:
@@ -56,25 +58,42 @@ class LabelColumn(Column):
         """Those of the sample, with −1 if the whole column makes it a class."""
         labels = super().first_labels()
         may_have = "-1" in labels or (labels == {"0", "1"} and not self.source.streamed and self._ids[-1])
-        return labels | {"-1"} if may_have and not self._drops_minus_one([]) else labels - {"-1"}
+        return labels | {"-1"} if may_have and not self._drops_minus_one() else labels - {"-1"}
 
     def _parsed(self, rows: Rows) -> list[Any]:
         if len(self._columns) > 1:
             return self._converted(rows, self._marks(rows), labels_in)
-        cells = rows.columns[self.column]
+        cells = self._marked_classes(rows.columns[self.column])
         parsed = self._converted(rows, cells, lambda cell: labels_in(cell, self._separator))
         if self._vector_width is None and any(isinstance(found, list) for found in parsed):
-            self._vector_width = vector_width(parsed)
+            found = vector_width(parsed)
+            self._vector_width = 0 if found == 2 < len(self.expected.labels) else found
         if width := self._vector_width:
             return self._converted(rows, cells, lambda cell: labels_in(cell, self._separator, width))
         return parsed
+
+    def _marked_classes(self, cells: list[Any]) -> list[Any]:
+        """A 0/1 vector that is stored as a list of `ClassLabel` comes spelt with the first two names."""
+        classes = list(self.source.class_names.get(self.column, ()))
+        lists = [cell for cell in self.source.cells(self.column) if isinstance(cell, list)] if classes else []
+        if not lists or not all(
+            len(cell) == len(classes) > 1 and {*cell} <= {*classes[:2]} for cell in lists
+        ):
+            return cells
+        return [
+            cell and dict(zip(classes, (name != classes[0] for name in cell), strict=False)) for cell in cells
+        ]
 
     def _marks(self, rows: Rows) -> Iterator[dict[str, Any]]:
         """Where 0s are written out, a gap leaves the row unlabelled."""
         for cells in zip(*(rows.columns[column] for column in self._columns), strict=True):
             scores = list(map(values.score, cells))
-            is_whole = None not in scores or not self._has_zeros
-            yield dict(zip(self._columns, scores, strict=True)) if is_whole else {}
+            is_unknown = None in scores and self._has_zeros
+            yield (
+                {}
+                if is_unknown
+                else {name: score or 0 for name, score in zip(self._columns, scores, strict=True)}
+            )
 
     @cached_property
     def _has_zeros(self) -> bool:
@@ -86,24 +105,37 @@ class LabelColumn(Column):
     def _ids(self) -> Counter[int | None]:
         return _count_ids(chain.from_iterable(map(self._parsed, self._whole())))
 
-    def _drops_minus_one(self, parsed: list[Any]) -> bool:
+    def _without_minus_one(self, rows: Rows, parsed: list[Any]) -> list[Any]:
+        if self.source.once:
+            self._streamed_ids.update(_count_ids(parsed))
+        if not (self._streamed_ids[-1] or any(as_id(found) == -1 for found in parsed if "-1" in str(found))):
+            return parsed
+        dropped, self._dropped = self._dropped, self._drops_minus_one()
+        if dropped not in (None, self._dropped):
+            raise TextmaxentError(
+                f"{rows.where(0)}: earlier rows and these disagree on whether -1 in column {self.column!r} "
+                "is a label. Save the data to a file, or leave unlabelled rows empty and give -1 a name."
+            )
+        if not self._dropped:
+            return parsed
+        self.lack = "no label, or the -1 that stands for none,"
+        return [None if as_id(found) == -1 else found for found in parsed]
+
+    def _drops_minus_one(self) -> bool:
         known = Counter(map(as_id, self.expected.labels))
         if -1 in known or self._names or self.class_names:
             return False
         if known[0] and known[1] and None not in known:
             return True
-        if not self._ids[-1]:  # It was beyond all that could be read ahead.
-            self._ids.update(_count_ids(parsed))
-        return not is_minus_one_a_class(self._ids, self.column)
+        return not is_minus_one_a_class(self._streamed_ids or self._ids, self.column)
 
     def _refuse_joined(self, labels: list[Any]) -> None:
-        known = self.expected.labels
-        is_settled = self._has_separator or self.class_names or (known and not self.expected.multi_label)
+        is_settled = self._has_separator or self.class_names
         new = set() if is_settled else {label for label in labels if isinstance(label, str)} - self._seen
         if not new or len(self._seen) > _MOST_LABELS_COMPARED:
             return
         self._seen |= new
-        if joined := joining_separator(sorted(self._seen), known):
+        if joined := joining_separator(sorted(self._seen), self.expected.labels):
             raise doubt(
                 self.source,
                 f"Column {self.column!r} of {self.source.name} holds labels such as {joined[1][:60]!r}, "

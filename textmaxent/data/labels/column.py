@@ -9,10 +9,8 @@ from itertools import chain
 from typing import Any, Self
 
 from textmaxent.data import names, values
-from textmaxent.data.labels.ids import as_id, name_column, names_beside, names_in_file
+from textmaxent.data.labels.ids import MOST_IDS, as_id, name_column, names_beside, names_in_file
 from textmaxent.data.source import Rows, Source
-
-_MOST_IDS = 65_535
 
 
 @dataclass(frozen=True)
@@ -28,6 +26,9 @@ class Expected:
 class Column(ABC):
     """`read` gives an item a row: None if it has no label."""
 
+    lack: str
+    """What such a row has."""
+
     def __init__(self, source: Source, column: str) -> None:
         self.source, self.column, self.expected = source, column, Expected()
         self.name_column: str | None = None
@@ -38,7 +39,7 @@ class Column(ABC):
     @property
     def class_names(self) -> tuple[str, ...]:
         """In the order of their ids. An id with no name stands for itself."""
-        if self._names and 0 <= min(self._names) <= max(self._names) < _MOST_IDS:
+        if self._names and 0 <= min(self._names) <= max(self._names) < MOST_IDS:
             return tuple(self._names.get(number, str(number)) for number in range(max(self._names) + 1))
         return tuple(self.source.class_names.get(self.column, ()))
 
@@ -69,22 +70,23 @@ class Column(ABC):
         beside = name_column(source, column)
         # Of several columns of ids, one file can name only the usual one.
         usual = names.usual(names.TAGS if source.task == "tag" else names.LABELS, source.columns)
-        file = source.label_file if usual in ([], [column]) else None
+        file = source.label_file if usual == [column] else None
         if not (source.sample and (beside or file)):
             return
         items = [item for item in items_of(self._parsed(source.sample)) if item not in (None, "")]
         if not items or any(as_id(item) is None for item in items):
             return
         if beside:
-            self._names = names_beside([source.sample] if source.streamed else self._whole(), column, beside)
+            pairs = (zip(self._parsed(rows), rows.columns[beside], strict=True) for rows in self._whole())
+            self._names = names_beside(chain.from_iterable(pairs))
             self.name_column = beside if self._names else None
         if file and not self._names:
             self._names = names_in_file(file)
 
     def _final(self, rows: Rows, parsed: list[Any]) -> list[Any]:
         """The items by their names, in the model's form; or as they are, if Python gave numbers."""
-        if self.name_column:
-            self._names = names_beside([rows], self.column, self.name_column) | self._names
+        if self.name_column and self.source.once:
+            self._names = names_beside(zip(parsed, rows.columns[self.name_column], strict=True)) | self._names
         for change in filter(None, (self._name_of if self._names else None, self.expected.recode)):
             parsed = self._converted(rows, parsed, partial(_each, change=change))
         labels = self._converted(rows, parsed, _spelled)

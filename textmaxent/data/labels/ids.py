@@ -11,7 +11,9 @@ from typing import Any
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.data import names, values
 from textmaxent.data.formats.lines import TextFile
-from textmaxent.data.source import Rows, Source
+from textmaxent.data.source import Source
+
+MOST_IDS = 65_535
 
 _ID = re.compile(r"(-1|0|[1-9]\d{0,8})(\.0)?")
 _NO_NAME = re.compile(r"(?i)unlabell?ed|unknown|none|n/?a|-1?")
@@ -21,19 +23,17 @@ _LEAST_SHARE_OF_A_CLASS = 0.15
 
 def as_id(item: Any) -> int | None:
     """`007` is a name."""
-    try:
-        found = _ID.fullmatch(values.plain(item).strip())
-    except values.BadCell:
-        return None
+    found = _ID.fullmatch(values.tried(values.plain, item, "").strip())
     return int(found[1]) if found else None
 
 
 def is_minus_one_a_class(ids: Counter[int | None], column: str) -> bool:
     """`ids` counts a column's labels, with None for those that are no ids."""
     others = ids.keys() - {-1}
+    if others and names.fold(column) in ("sentiment", "polarity", "stance"):
+        return True
     if others == {0, 1}:
-        is_scale = names.fold(column) in ("sentiment", "polarity")
-        return is_scale or ids[-1] >= _LEAST_SHARE_OF_A_CLASS * ids.total()
+        return ids[-1] >= _LEAST_SHARE_OF_A_CLASS * ids.total()
     return None in others or len(others) == 1 or (bool(others) and 0 not in others)
 
 
@@ -43,18 +43,18 @@ def name_column(source: Source, column: str) -> str | None:
     return next((found[0] for name in wanted if (found := names.matching(name, source.columns))), None)
 
 
-def names_beside(batches: Iterable[Rows], column: str, beside: str) -> dict[int, str]:
-    """Each id's name. There are none unless the two columns match one for one."""
+def names_beside(rows: Iterable[tuple[Any, Any]]) -> dict[int, str]:
+    """Each id's name, from each row's ids and names. There are none unless they match one for one."""
     pairs: set[tuple[int, str]] = set()
-    for rows in batches:
-        for ids, texts in zip(rows.columns[column], rows.columns[beside], strict=True):
-            with suppress(values.BadCell):
-                lists = (values.as_list(cell) or [cell] for cell in (ids, texts))
-                for item, name in zip(*lists, strict=False):
-                    if (number := as_id(item)) is not None and (name := values.name(name)):
-                        pairs.add((number, name))
-        if len(dict(pairs)) != len(pairs) or len({name for _, name in pairs}) != len(pairs):
+    for row in rows:
+        with suppress(values.BadCell):
+            for item, name in zip(*(values.as_list(cell) or [cell] for cell in row), strict=False):
+                if (number := as_id(item)) is not None and (name := values.name(name)):
+                    pairs.add((number, name))
+        if len(pairs) > MOST_IDS:
             return {}
+    if len(dict(pairs)) != len(pairs) or len({name for _, name in pairs}) != len(pairs):
+        return {}
     return {number: name for number, name in pairs if number >= 0 or not _NO_NAME.fullmatch(name)}
 
 

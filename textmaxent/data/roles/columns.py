@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from textmaxent.base.errors import TextmaxentError, listing, suggest
+from textmaxent.base.errors import TextmaxentError, listing, suggest, warn
 from textmaxent.base.examples import Layout, Task
 from textmaxent.data import names
 from textmaxent.data.roles.doubt import doubt, either, flag
@@ -21,6 +21,8 @@ class Needs:
     sources: tuple[str, ...] = ()
     fields: tuple[str, ...] = ()
     token_columns: tuple[str, ...] = ()
+    label: str | None = None
+    """The column to learn, if the data has it."""
     kind: Kind | None = None
     inherits_kind: bool = False
     """It may then have been adapted to other tags, so it cannot overrule the usual column."""
@@ -114,8 +116,10 @@ def find_tags(source: Source, name: str) -> str | None:
 
 
 def _unchosen_labels(source: Source, task: Task, needs: Needs, taken: list[str | None]) -> tuple[str, ...]:
-    """The tags that suit the template, or else the usual column."""
+    """The column that the template names, or the tags that suit it, or else the usual column."""
     refuse_predictions(source, None, taken)
+    if needs.label and (own := find_tags(source, needs.label)) and own not in taken:
+        return _labels(source, task, own, None, taken)
     if task != "tag":
         return _labels(source, task, None, None, taken)
     read = [*taken, *(_token_column(source, Layout(task, ()), name) for name in needs.token_columns)]
@@ -128,7 +132,7 @@ def _unchosen_labels(source: Source, task: Task, needs: Needs, taken: list[str |
             f"usual column of tags is {source.shown(label)}. "
             f"Give {either(flag('label-column', str(column)) for column in (suiting, label))}",
         )
-    refuse_rival_tags(source, label, read)
+    refuse_rival_tags(source, label, read, suits=suiting is not None)
     return (label,)
 
 
@@ -270,6 +274,10 @@ def _named(source: Source, name: str, asker: str) -> str:
     positions = {str(at): column for at, column in enumerate(source.columns, 1)}
     are_clear = all(positions.get(column) == column for column in source.columns if column.isdecimal())
     if asker.startswith("--") and name in positions and are_clear:
+        if source.format in ("csv", "tsv", "excel") and not names.USUAL & set(
+            map(names.fold, source.columns)
+        ):
+            warn(f"The first row of {source.name} is read as a header. If it is an example, give --columns.")
         return positions[name]
     raise doubt(
         source,

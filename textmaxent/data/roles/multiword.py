@@ -57,8 +57,4 @@ def _token_columns(source: Source) -> tuple[str, ...]:
 
 
 def _items(cell: Any) -> list[Any]:
-    """A bad cell is left for the reader to report."""
-    try:
-        return values.per_token(cell)
-    except values.BadCell:
-        return []
+    return values.tried(values.per_token, cell, [])

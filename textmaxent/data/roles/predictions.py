@@ -126,7 +126,6 @@ def _pairs(source: Source, column: str, predicted: str) -> _Pairs:
 
 
 def _items(cell: Any, is_tagged: bool) -> list[str]:
-    try:
-        return values.tags(cell) if is_tagged else values.names(values.as_list(cell) or [cell])
-    except values.BadCell:
-        return []
+    return values.tried(
+        values.tags if is_tagged else lambda one: values.names(values.as_list(one) or [one]), cell, []
+    )

@@ -26,10 +26,18 @@ def text_columns(source: Source, taken: Collection[str | None] = ()) -> list[str
     return [column for column in source.columns if column not in taken and holds_texts(column)]
 
 
+def has_more_than_texts(source: Source) -> bool:
+    """Whether some column may hold labels."""
+    others = (
+        names.fold(one) for one in source.columns if not names.is_usual(one, names.TEXTS + names.TOKENS)
+    )
+    return any(one != "file" and not names.OTHER_ID.fullmatch(one) for one in others)
+
+
 def verdict_column(source: Source, taken: Collection[str | None]) -> str | None:
     """Prodigy's, which says whether the annotator accepted each row."""
     for column in names.matching("answer", [column for column in source.columns if column not in taken]):
-        answers = {str(cell or "") for cell in source.cells(column)} - {""}
+        answers = {values.tried(values.name, cell, "?") for cell in source.cells(column)} - {""}
         if answers and answers <= {"accept", "reject", "ignore"}:
             return column
     return None

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
 from typing import Literal
 
 from textmaxent.data import names, values
@@ -38,23 +37,26 @@ def are_span_tags(tags: Iterable[str]) -> bool:
     n_stray = sum(count for tag, count in counts.items() if tag not in (OUTSIDE, "", *unknown))
     n_stray -= (n_marked := sum(counts[tag] for tag in marked))
     most = max(0.1 * counts.total(), OUTSIDE in counts)
-    return bool(scheme_of(marked)) and n_stray <= min(n_marked, most)
+    has_roles = (
+        OUTSIDE in counts or len({tag[0] for tag in marked}) > 1 or any(tag[:2] == "B-" for tag in marked)
+    )
+    return bool(scheme_of(marked)) and has_roles and n_stray <= min(n_marked, most)
+
+
+def are_bare_types(tags: Iterable[str]) -> bool:
+    return scheme_of(set(tags) - {"", *UNKNOWN_TAGS}) == "io"
 
 
 def kind_of(tags: Collection[str]) -> Kind:
     """Tags that mark no spans count as parts of speech."""
     if are_span_tags(tags):
         return "chunk" if any(parse_tag(tag)[1] in ("NP", "NC") for tag in set(tags)) else "ner"
-    return "ner" if set(tags) == {OUTSIDE} or scheme_of(tags) == "io" else "pos"
+    return "ner" if set(tags) == {OUTSIDE} or are_bare_types(tags) else "pos"
 
 
 def tags_of(source: Source, column: str) -> list[str]:
-    """Those of the sample. A bad cell is left for the reader to report."""
-    tags = []
-    for cell in source.cells(column):
-        with suppress(values.BadCell):
-            tags += values.tags(cell)
-    return tags
+    """Those of the sample."""
+    return [tag for cell in source.cells(column) for tag in values.tried(values.tags, cell, list[str]())]
 
 
 def column_of_kind(source: Source, kind: Kind, read: Sequence[str | None]) -> str | None:
@@ -82,14 +84,19 @@ def column_of_kind(source: Source, kind: Kind, read: Sequence[str | None]) -> st
     return free[0] if free else None
 
 
-def refuse_rival_tags(source: Source, label: str, read: Sequence[str | None]) -> None:
-    """Refuse a column of tags that only its place chose, if another would serve as well or better."""
-    if source.has_header and names.is_usual(label, names.TAGS):
+def refuse_rival_tags(source: Source, label: str, read: Sequence[str | None], *, suits: bool) -> None:
+    """Refuse a column of tags that no name chose, if another would serve as well. It `suits` the template."""
+    if source.template or (source.has_header and names.is_usual(label, names.TAGS)):
         return
     kind = column_kind(source, label)
     others = [one for one in source.token_columns if one not in (label, "id", *read)]
     kinds = {one: column_kind(source, one) for one in others if set(tags_of(source, one)) != {OUTSIDE}}
-    rivals = [one for one, its in kinds.items() if its and (kind is None or its == kind != "pos")]
+    unsuited = None if suits else "pos"
+    rivals = [
+        one
+        for one, its in kinds.items()
+        if its and (kind is None or (its != "pos" and kind in (its, unsuited)))
+    ]
     if rivals:
         found = sorted([*rivals, label], key=source.columns.index)
         raise doubt(

@@ -6,7 +6,7 @@ from typing import Any
 from textmaxent.data import names, values
 from textmaxent.data.roles.doubt import doubt, either, flag
 from textmaxent.data.roles.tag_kinds import are_span_tags, are_tags, tags_of
-from textmaxent.data.roles.token_rows import as_sentences
+from textmaxent.data.roles.token_rows import as_sentences, text_like
 from textmaxent.data.source import ReadOptions, Source
 
 
@@ -18,7 +18,11 @@ def with_task(source: Source, options: ReadOptions) -> Source:
     if not lists:
         return as_sentences(source, options)
     asked = names.matching(options.chosen.label or "", source.columns)
-    labels = [column for column in asked or names.usual(names.LABELS, source.columns) if column not in lists]
+    labels = [
+        column
+        for column in asked or names.usual(names.LABELS + names.EXPORTED_LABELS, source.columns)
+        if column not in lists
+    ]
     if labels and not (asked or options.known_task or names.is_usual(labels[0], names.LABELS[:2])):
         _refuse_two_tasks(source, labels, lists)
     is_listed = any(map(_is_list, source.cells(lists[0])))
@@ -43,10 +47,13 @@ def _token_columns(source: Source, options: ReadOptions) -> tuple[str, ...]:
     lengths = {}
     for column in source.columns:
         cells = source.cells(column)
-        if any(map(_is_list, cells)) or (is_spelled and any(map(_length, cells[:10]))):
+        has_lists = any(map(_is_list, cells)) or (is_spelled and any(map(_length, cells[:10])))
+        if has_lists and not any(
+            _is_list(cell) and len(cell) and isinstance(cell[0], dict) for cell in cells
+        ):
             lengths[column] = list(map(_length, cells))
-    tokens = _tokens(list(lengths), options) or list(lengths)[:1]
-    if not tokens or not (_tokens(tokens, options) or not _tokens(list(source.columns), options)):
+    tokens = text_like(list(lengths), options) or list(lengths)[:1]
+    if not tokens or not (text_like(tokens, options) or not text_like(list(source.columns), options)):
         return _spaced_columns(source, options) if is_spelled else ()
 
     def runs_beside(column: str) -> bool:
@@ -55,20 +62,20 @@ def _token_columns(source: Source, options: ReadOptions) -> tuple[str, ...]:
         return is_named or 2 * sum(ours == theirs for ours, theirs in pairs) >= len(pairs)
 
     found = tuple(filter(runs_beside, lengths))
-    return found if _tokens(tokens, options) or len(found) > 1 else ()
+    return found if text_like(tokens, options) or len(found) > 1 else ()
 
 
 def _spaced_columns(source: Source, options: ReadOptions) -> tuple[str, ...]:
     """As in `Dogs bark,NOUN VERB`. A text may have as many words as its label, but not each time."""
-    tokens = next(iter(_tokens(list(source.columns), options)), None)
+    tokens = next(iter(text_like(list(source.columns), options)), None)
     sizes = [len(cell.split()) if isinstance(cell, str) else 0 for cell in source.cells(tokens or "")]
     if tokens is None or max(sizes, default=0) < 2:
         return ()
     is_likely = options.known_task == "tag" or names.is_usual(tokens, names.TOKENS) or len(set(sizes)) > 2
 
     def runs_beside(column: str) -> bool:
-        pairs = ((size, cell) for size, cell in zip(sizes, source.cells(column), strict=True) if size > 1)
-        fits = [len(cell.split()) == size for size, cell in pairs if isinstance(cell, str) and cell]
+        lengths = (len(values.tried(values.per_token, cell, [])) for cell in source.cells(column))
+        fits = [size == length for size, length in zip(sizes, lengths, strict=True) if size > 1 and length]
         if sum(fits) <= 0.8 * len(fits):
             return False
         is_named = names.is_usual(column, names.TAGS) or names.matching(column, options.names)
@@ -78,18 +85,8 @@ def _spaced_columns(source: Source, options: ReadOptions) -> tuple[str, ...]:
     return found if len(found) > 1 else ()
 
 
-def _tokens(columns: list[str], options: ReadOptions) -> list[str]:
-    """Those whose names say that they hold the tokens or the texts."""
-    asked = options.chosen.texts or (options.layout.texts if options.layout else ())
-    named = [column for name in asked for column in names.matching(name, columns)]
-    return named or names.usual(names.TOKENS + names.TEXTS, columns)
-
-
 def _length(cell: Any) -> int | None:
-    try:
-        items = values.as_list(cell)
-    except values.BadCell:  # The reader reports it, with its place.
-        return None
+    items = values.tried(values.as_list, cell, None)
     return None if items is None else len(items)
 
 

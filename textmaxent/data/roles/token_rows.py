@@ -17,35 +17,21 @@ _Token = tuple[Rows, int]
 
 def as_sentences(source: Source, options: ReadOptions) -> Source:
     """The source as it is, unless its rows are tokens."""
-    task, sample = options.known_task, source.sample
-    if task == "classify" or sample is None or not (words := _words(source, options)):
+    if options.known_task == "classify" or source.sample is None or not (words := _words(source, options)):
         return source
     others = [column for column in source.columns if column != words]
     asked = names.matching(options.chosen.label or "", others)
-    has_spans = any(are_span_tags(_filled(source, column)) for column in asked or others)
-    keys, blanks_count = _sentence_ends(source, others, options)
-    n_sentences = sum(1 for _ in _sentences([sample], keys, blanks_count))
-    is_divided = 1 < n_sentences < 0.75 * len(sample)
-    is_named = names.is_usual(words, _ONE_TOKEN)
-    if task is None and not has_spans:
-        has_id = any(
-            names.SENTENCE_ID.fullmatch(names.fold(key)) and not _is_wordy(source, key) for key in keys
-        )
-        has_tags = any(are_tags(_filled(source, column)) for column in asked or others)
-        if not (n_sentences < len(sample) and (has_id or (has_tags and is_divided and n_sentences > 2))):
-            return source
-    if not (keys or is_divided):
-        is_lone = is_named or has_spans
-        is_labelled = others and (options.layout is None or options.labelled)
-        if is_labelled and n_sentences == 1 and len(sample) > (_LONGEST_LONE_SENTENCE if is_lone else 10):
-            raise doubt(
-                source,
-                f"{source.name} has a token a row, but nothing shows where its sentences end. Put a blank "
-                "row after each, or number them in a column named sentence_id.",
-            )
-        if not is_lone:
-            return source
-    elif not (is_named or has_spans or n_sentences < len(sample)):
+    tags = asked or names.usual(names.TAGS + names.LABELS, others) or others
+    has_spans = any(are_span_tags(_filled(source, column)) for column in tags)
+    is_for_tagger = has_spans or options.known_task == "tag"
+    keys, blanks_count = _sentence_ends(source, others, options, may_guess=is_for_tagger)
+    sizes = list(map(len, _sentences([source.sample], keys, blanks_count)))
+    if not (is_for_tagger or _are_tagged(source, words, tags, keys, sizes)):
+        return source
+    is_plain = has_spans or names.is_usual(words, _ONE_TOKEN)
+    if len(sizes) == 1 and not keys and others and (options.layout is None or options.labelled):
+        _check_lone_sentence(source, sizes[0], _LONGEST_LONE_SENTENCE if is_plain else 10)
+    if not (is_plain or (max(sizes, default=0) > 1 and (keys or len(sizes) > 1))):
         return source
 
     def regrouped(batches: Iterator[Rows]) -> Iterator[Rows]:
@@ -56,11 +42,43 @@ def as_sentences(source: Source, options: ReadOptions) -> Source:
     return source.mapped(regrouped, task="tag", token_columns=per_token)
 
 
+def text_like(columns: list[str], options: ReadOptions) -> list[str]:
+    """Those whose names say that they hold the tokens or the texts."""
+    named = [column for name in options.texts for column in names.matching(name, columns)]
+    return named or names.usual(names.TOKENS + names.TEXTS, columns)
+
+
+def _are_tagged(source: Source, words: str, tags: list[str], keys: list[str], sizes: list[int]) -> bool:
+    """With no span tags, single words may as well be texts to classify, in groups of some kind."""
+    if any(names.SENTENCE_ID.fullmatch(names.fold(key)) and not _is_wordy(source, key) for key in keys):
+        return max(sizes, default=0) > 1
+    if not 2 < len(sizes) <= sum(sizes) / 2:
+        return False
+    if names.usual(names.TAGS[1:], tags):
+        return True
+    if not names.is_usual(words, names.TOKENS):
+        return False
+    if not keys and any(are_tags(_filled(source, column)) for column in tags):
+        return True
+    raise doubt(
+        source,
+        f"{source.name} has a word a row, in groups that may be sentences. Give -t pos for a tagger, or "
+        "-t text for a classifier of single words.",
+    )
+
+
+def _check_lone_sentence(source: Source, size: int, longest: int) -> None:
+    if size > longest:
+        raise doubt(
+            source,
+            f"{source.name} has a token a row, but nothing shows where its sentences end. Put a blank "
+            "row after each, or number them in a column named sentence_id.",
+        )
+
+
 def _words(source: Source, options: ReadOptions) -> str | None:
     """The column of texts or tokens, if each of its cells is one word."""
-    asked = options.chosen.texts or (options.layout.texts if options.layout else ())
-    named = [column for name in asked for column in names.matching(name, source.columns)]
-    named = named or names.usual(names.TOKENS + names.TEXTS, source.columns)
+    named = text_like(list(source.columns), options)
     column = named[0] if named else max(source.columns, key=lambda one: _variety(source, one))
     return None if _is_wordy(source, column) or is_unspaced_text(_filled(source, column)) else column
 
@@ -76,7 +94,9 @@ def _is_wordy(source: Source, column: str) -> bool:
     return not cells or spaced > (0.5 if names.is_usual(column, _ONE_TOKEN) else 0.2) * len(cells)
 
 
-def _sentence_ends(source: Source, others: Sequence[str], options: ReadOptions) -> tuple[list[str], bool]:
+def _sentence_ends(
+    source: Source, others: Sequence[str], options: ReadOptions, *, may_guess: bool
+) -> tuple[list[str], bool]:
     """The columns in which a new value starts a sentence, and whether a blank row does too."""
     assert source.sample is not None
 
@@ -88,7 +108,7 @@ def _sentence_ends(source: Source, others: Sequence[str], options: ReadOptions) 
     keys = numbered + [
         column for column in others if names.OTHER_ID.fullmatch(names.fold(column)) and runs(column)
     ]
-    if keys or len(list(_sentences([source.sample], (), True))) > 1:
+    if keys or not may_guess or len(list(_sentences([source.sample], (), True))) > 1:
         return keys, not numbered
     read = {*map(names.fold, options.names), *names.USUAL}
     unread = [one for one in others if names.fold(one) not in read and not are_tags(_filled(source, one))]
@@ -128,7 +148,4 @@ def _filled(source: Source, column: str) -> list[str]:
 
 
 def _text(cell: Any) -> str:
-    try:
-        return values.plain(cell).strip()
-    except values.BadCell:
-        return "no token"
+    return values.tried(values.plain, cell, "no token").strip()
