@@ -229,3 +229,20 @@ def test_a_first_example_may_look_like_a_header(tmp_path):
     path = save(tmp_path, "a.csv", "play music,PlayMusic\n" + "My card is lost,cards\n" * 12)
     assert "read as a header" in run("data", path, "--text-column", 1, "--label-column", 2).stderr
     assert run_json("data", path, "--columns", "text,label")["examples"] == 13
+
+
+def test_two_lists_beside_a_text_are_no_sentence(given):
+    data = given([("It is about cats and dogs", ["Ada", "Lin"], ["cat", "dog"])], "abstract,authors,tags")
+    with pytest.raises(TextmaxentError, match="Give --text-column abstract"):
+        pairs(data)
+
+
+def test_shuffled_tokens_are_refused(given):
+    rows = [(n % 3, word, tag) for n, (_, word, tag) in enumerate(TOKEN_ROWS)]
+    with pytest.raises(TextmaxentError, match="do not stand together"):
+        pairs(given(rows, "sentence_id,word,tag"))
+
+
+def test_tags_with_commas_between_are_no_labels(given):
+    with pytest.raises(TextmaxentError, match="a tag for each word"):
+        pairs(given([(" ".join(words), ",".join(tags)) for words, tags in SENTENCES], "text,label"))

@@ -14,6 +14,7 @@ from textmaxent.data.labels.cells import joining_separator, labels_in, vector_wi
 from textmaxent.data.labels.column import Column
 from textmaxent.data.labels.ids import as_id, is_minus_one_a_class
 from textmaxent.data.roles.doubt import doubt
+from textmaxent.data.roles.tag_kinds import are_span_tags
 from textmaxent.data.source import Rows, Source
 
 NO_SEPARATOR = "none"
@@ -135,6 +136,12 @@ class LabelColumn(Column):
         if not new or len(self._seen) > _MOST_LABELS_COMPARED:
             return
         self._seen |= new
+        if any("," in label and are_span_tags(label.replace(" ", "").split(",")) for label in new):
+            raise doubt(
+                self.source,
+                f"Column {self.column!r} of {self.source.name} holds a tag for each word, with commas "
+                "between. For a tagger, put spaces in their place.",
+            )
         if joined := joining_separator(sorted(self._seen), self.expected.labels):
             raise doubt(
                 self.source,

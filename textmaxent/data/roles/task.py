@@ -5,6 +5,7 @@ from typing import Any
 
 from textmaxent.data import names, values
 from textmaxent.data.roles.doubt import doubt, either, flag
+from textmaxent.data.roles.readings import text_columns
 from textmaxent.data.roles.tag_kinds import are_span_tags, are_tags, tags_of
 from textmaxent.data.roles.token_rows import as_sentences, text_like
 from textmaxent.data.source import ReadOptions, Source
@@ -62,7 +63,7 @@ def _token_columns(source: Source, options: ReadOptions) -> tuple[str, ...]:
         return is_named or 2 * sum(ours == theirs for ours, theirs in pairs) >= len(pairs)
 
     found = tuple(filter(runs_beside, lengths))
-    return found if text_like(tokens, options) or len(found) > 1 else ()
+    return found if text_like(tokens, options) or (len(found) > 1 and not text_columns(source, found)) else ()
 
 
 def _spaced_columns(source: Source, options: ReadOptions) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from textmaxent.data.roles.tag_kinds import are_span_tags, are_tags, is_unspaced
 from textmaxent.data.source import RawSentence, ReadOptions, Rows, Source, grouped
 
 _ONE_TOKEN = (("word", "token", "form"),)
-_LONGEST_LONE_SENTENCE = 300
+_LONGEST_LONE_SENTENCE = 100
 
 _Token = tuple[Rows, int]
 
@@ -28,6 +28,9 @@ def as_sentences(source: Source, options: ReadOptions) -> Source:
     sizes = list(map(len, _sentences([source.sample], keys, blanks_count)))
     if not (is_for_tagger or _are_tagged(source, words, tags, keys, sizes)):
         return source
+    n_ids = len(set(zip(*(map(_text, source.cells(key)) for key in keys), strict=True)))
+    if keys and len(sizes) > max(2 * n_ids, sum(sizes) / 1.5):
+        raise doubt(source, f"The rows of each sentence of {source.name} do not stand together. Sort them.")
     is_plain = has_spans or names.is_usual(words, _ONE_TOKEN)
     if len(sizes) == 1 and not keys and others and (options.layout is None or options.labelled):
         _check_lone_sentence(source, sizes[0], _LONGEST_LONE_SENTENCE if is_plain else 10)
