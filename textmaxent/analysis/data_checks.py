@@ -42,6 +42,7 @@ def check_scorable(learnt: Sequence[Label], examples: Examples) -> None:
     """A score on labels that the model lacks says nothing of the model."""
     labels = examples.without_weightless().labels or ()
     counts = Counter(chain.from_iterable(labels) if any(map(is_label_list, labels[:1])) else labels)
+    del counts[None]
     unknown = [label for label, at in zip(counts, label_numbers(learnt, counts), strict=True) if at < 0]
     if not unknown:
         return
@@ -73,7 +74,7 @@ def _warn_of_conflicts(inputs: list[Hashable], labels: Any, is_tagged: bool) -> 
     repeated = {identity for identity, count in Counter(inputs).items() if count > 1}
     answers: dict[Hashable, dict[tuple[str, ...], None]] = {}
     for identity, label in zip(inputs, labels, strict=True):
-        if identity in repeated:
+        if identity in repeated and not (is_tagged and None in label):
             answers.setdefault(identity, {})[shown(label)] = None
     conflicts = [(identity, found) for identity, found in answers.items() if len(found) > 1]
     if conflicts:
@@ -91,7 +92,7 @@ def _warn_of_conflicts(inputs: list[Hashable], labels: Any, is_tagged: bool) -> 
 
 def _warn_of_rare_labels(labels: Any, is_tagged: bool, learnt: set[str]) -> None:
     flat = chain.from_iterable(labels) if any(map(is_label_list, labels[:1])) else labels
-    counts = Counter(map(str, flat))
+    counts = Counter(str(label) for label in flat if label is not None)
     commonest = max(counts.values(), default=0)
     few = ((n, label) for label, n in counts.items() if n < _RARE and n * _RARE <= commonest)
     rare = sorted((n, label) for n, label in few if label not in learnt)

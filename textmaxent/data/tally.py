@@ -18,8 +18,8 @@ class Tally:
         self._source = source
         self._layout = layout
         self._binding = binding
-        self.kept = self._empty = 0
-        self._first_empty = ""
+        self.kept = self._empty = self._tokens = self._unknown = 0
+        self._first_empty = self._first_unknown = ""
         self._has_weight = False
         self._labels: dict[str, None] = {}
         self._reasons = Counter[str]()
@@ -50,6 +50,11 @@ class Tally:
             empty = [row for row, cells in enumerate(texts) if not any(cells)]
             self._empty += len(empty)
             self._first_empty = self._first_empty or (rows.where(empty[0]) if empty else "")
+            return
+        self._tokens += sum(map(len, labels))
+        for row in (row for row, tags in enumerate(labels) if None in tags):
+            self._unknown += labels[row].count(None)
+            self._first_unknown = self._first_unknown or rows.where(row, labels[row].index(None))
 
     def check(self, *, labelled: bool) -> None:
         name, splits = self._source.name, self._source.other_splits
@@ -70,6 +75,11 @@ class Tally:
             yield (
                 f"Left out {count:,} of {self.left_out + self.kept:,} examples for having {reason}. "
                 f"The first is at {self._firsts[reason]}."
+            )
+        if self._unknown:
+            yield (
+                f"The tag is unknown for {self._unknown:,} of {self._tokens:,} tokens, which are neither learnt "
+                f"nor scored. The first is at {self._first_unknown}."
             )
         if self._empty:
             yield (

@@ -45,7 +45,7 @@ class MatrixPartition:
         tokens: TokenPartition, extractor: FeatureExtractor, labels: tuple[Label, ...], reserved: int
     ) -> "MatrixPartition":
         def block(batch: Batch) -> _Block:
-            matrix = extractor.transform(extractor.extract(batch.table, batch.history()))
+            matrix = extractor.transform(batch.keys(extractor))
             # A copy, because a view would keep its batch mapped.
             return matrix, batch.targets(labels), batch.weights.copy()
 

@@ -43,7 +43,7 @@ def _entries_at_once(memory_limit: int | None) -> int:
 
 def _write_runs(tokens: TokenPartition, extractor: FeatureExtractor) -> Store[Counts]:
     def count(batch: Batch) -> Counts:
-        return Counts.of(extractor.extract(batch.table, batch.history()).keys)
+        return Counts.of(batch.keys(extractor).keys)
 
     def runs() -> Iterator[Counts]:
         pending: list[Counts] = []

@@ -77,7 +77,7 @@ class PartitionedSet:
         counts, n_examples = self.counts.copy(), self.n_examples
         for batch, keys in zip(self.held_out.batches, self.held_out.keys, strict=True):
             if self.extractor.keys_depend_on_states:
-                keys = self.extractor.extract(batch.table, batch.history())
+                keys = batch.keys(self.extractor)
             np.subtract.at(counts, self.extractor.transform(keys).indices, 1)
             n_examples -= batch.table.n_examples
         part = replace(self, counts=counts, n_examples=n_examples, tokens=self.kept_tokens)

@@ -83,7 +83,7 @@ class TokenPartition:
         names, wanted = np.full(len(keys), "", object), Index.of(keys)
         is_missing = np.append(np.ones(len(keys), np.bool_), False)  # Any other key has the place −1.
         for batch in takewhile(lambda _: is_missing.any(), self):
-            extracted = fitted.extract(batch.table, batch.history(), trace=True)
+            extracted = batch.keys(fitted, trace=True)
             places = wanted.find(extracted.keys)
             hits = np.flatnonzero(is_missing[places])
             found, firsts = np.unique(places[hits], return_index=True)

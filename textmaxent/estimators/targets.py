@@ -106,7 +106,7 @@ class Targets:
             with suppress(values.BadCell):  # The reader refuses it, with its place.
                 tags.append(values.tags(or_none(cell)))
         labels = self.labels if isinstance(self.labels, Sized) else chain(first, rest)
-        return replace(self, labels=labels), [sentence for sentence in tags if "" not in sentence]
+        return replace(self, labels=labels), [list(filter(None, sentence)) for sentence in tags]
 
     def check_count(self, n_examples: int) -> None:
         for name, given in (("labels", self.labels), ("weights", self.weights)):

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.jit import kernel
-from textmaxent.base.keys import RULE_BITS, RULE_MASK, Keys, extend, padding
+from textmaxent.base.keys import RULE_BITS, RULE_MASK, Keys, extend, padding, running_total
 from textmaxent.features.rules import Atom, Plan, Role
 from textmaxent.features.table import Level, TokenTable
 
@@ -79,6 +79,12 @@ class FeatureKeys:
     def compact(self) -> "FeatureKeys":
         """The arrays are views of larger ones, so copies take less memory to keep."""
         return FeatureKeys(self.indptr, self.keys.copy(), self.sites.copy(), self.counts.copy())
+
+    def of_events(self, chosen: NDArray[np.bool_]) -> "FeatureKeys":
+        sizes = np.diff(self.indptr)
+        kept = np.repeat(chosen, sizes)
+        keys, sites, counts = (one[kept] if len(one) else one for one in (self.keys, self.sites, self.counts))
+        return FeatureKeys(running_total(sizes[chosen]), keys, sites, counts)
 
 
 def extract_keys(

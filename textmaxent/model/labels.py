@@ -17,7 +17,7 @@ Label = str | bool | int | float
 
 
 def sorted_labels(labels: Iterable[Any]) -> tuple[Label, ...]:
-    distinct = {plain_label(label) for label in labels}
+    distinct = {plain_label(label) for label in labels if label is not None}
     if len({isinstance(label, str) for label in distinct}) > 1:
         raise TextmaxentError("The labels mix text and numbers. Make them all one or the other.")
     if len(distinct) > MOST_LABELS:

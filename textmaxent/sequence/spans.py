@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 Scheme = Literal["bio", "bilou", "io"]
 """The transitions to which a tagger can be held."""
 OUTSIDE = "O"
+UNKNOWN = "<unknown>"
+"""In place of a tag that the data does not give."""
 
 _CHUNK_TAG = re.compile(r"([BIMELUSW])(?:[-_](.+))?", re.DOTALL)
 _SYNONYMS = {"M": "I", "E": "L", "S": "U", "W": "U"}
@@ -120,9 +122,17 @@ def _is_well_formed(first: str, last: str, scheme: str) -> bool:
     return (first in firsts or first.upper() in firsts) and (last in lasts or last.upper() in lasts)
 
 
+def judged(spans: Iterable[Span], gold: Sequence[object]) -> set[Span]:
+    """Those that the gold tags can confirm or refute: no tag in them or beside them is unknown."""
+    if UNKNOWN not in gold:
+        return set(spans)
+    return {span for span in spans if UNKNOWN not in gold[max(span.start - 1, 0) : span.end + 1]}
+
+
 def span_f1(gold: Iterable[Sequence[object]], predicted: Iterable[Sequence[object]]) -> float:
     true_positives = total = 0
-    for gold_spans, predicted_spans in zip(map(find_spans, gold), map(find_spans, predicted), strict=True):
-        true_positives += len(set(gold_spans) & set(predicted_spans))
+    for wanted, given in zip(gold, predicted, strict=True):
+        gold_spans, predicted_spans = (judged(find_spans(tags), wanted) for tags in (wanted, given))
+        true_positives += len(gold_spans & predicted_spans)
         total += len(gold_spans) + len(predicted_spans)
     return 2 * true_positives / total if total else 0.0

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import chain, compress, count
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.examples import Examples, is_doc
 from textmaxent.base.keys import Keys, running_total
-from textmaxent.features.extraction import NO_LABELS
+from textmaxent.features.extraction import NO_LABELS, FeatureKeys
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.features.table import TokenTable
 from textmaxent.model.labels import (
@@ -22,7 +22,7 @@ from textmaxent.model.labels import (
     plain_label,
     sorted_labels,
 )
-from textmaxent.sequence.spans import Scheme, scheme_of, valid_transitions
+from textmaxent.sequence.spans import UNKNOWN, Scheme, scheme_of, valid_transitions
 from textmaxent.templates.schema import Training
 
 FEWEST_TO_SPLIT = 50
@@ -44,6 +44,21 @@ class Batch:
     weights: NDArray[np.float64]
     """One an event."""
     is_tagged: bool
+    known: NDArray[np.bool_] | None = None
+    """If some tags are unknown, which tokens have one. Only those are events."""
+
+    def keys(self, extractor: FeatureExtractor, **options: bool) -> FeatureKeys:
+        """Those of each event. Options are `extract_keys`'s."""
+        extracted = extractor.extract(self.table, self.history(), **options)
+        return extracted if self.known is None else extracted.of_events(self.known)
+
+    def by_token(self, numbers: NDArray[np.int32]) -> NDArray[np.int32]:
+        """A number for each event → one for each token, with −1 where its tag is unknown."""
+        if self.known is None:
+            return numbers
+        spread = np.full(len(self.known), -1, np.int32)
+        spread[self.known] = numbers
+        return spread
 
     def targets(self, known: Sequence[Label]) -> NDArray[Any]:
         """Each event's label number, −1 if unknown; for multi-label data, events × labels of truth values."""
@@ -55,11 +70,12 @@ class Batch:
         return targets[:, :-1]
 
     def history(self) -> Keys:
-        return label_hashes(self.labels)[self.label_ids] if self.is_tagged else NO_LABELS
+        hashes = label_hashes((*self.labels, UNKNOWN))
+        return hashes[self.by_token(self.label_ids)] if self.is_tagged else NO_LABELS
 
     def tags(self) -> list[str]:
-        names = list(map(str, self.labels))
-        return [names[number] for number in self.label_ids.tolist()] if self.is_tagged else []
+        names = [*map(str, self.labels), UNKNOWN]
+        return [names[number] for number in self.by_token(self.label_ids).tolist()] if self.is_tagged else []
 
 
 def make_batches(extractor: FeatureExtractor, examples: Examples) -> Iterator[Batch]:
@@ -110,18 +126,22 @@ def _batch(extractor: FeatureExtractor, examples: Examples, multi_label: bool) -
     table = extractor.tables.table(examples)
     is_tagged = extractor.layout.task == "tag"
     flat = list(chain.from_iterable(examples.labels)) if is_tagged or multi_label else examples.labels
+    known = np.array([tag is not None for tag in flat]) if is_tagged and None in flat else None
+    flat = flat if known is None else list(compress(flat, known))
     try:
         numbers = dict(zip(dict.fromkeys(flat), count()))
     except TypeError:
         raise TextmaxentError("A label should be text or a number, not a list or a mapping.") from None
     weights = np.ones(len(examples)) if examples.weights is None else np.asarray(examples.weights, np.float64)
+    weights = np.repeat(weights, np.diff(table.starts)) if is_tagged else weights
     return Batch(
         table,
         tuple(map(plain_label, numbers)),
         np.fromiter(map(numbers.__getitem__, flat), np.int32, len(flat)),
         running_total(list(map(len, examples.labels))) if multi_label else None,
-        np.repeat(weights, np.diff(table.starts)) if is_tagged else weights,
+        weights if known is None else weights[known],
         is_tagged,
+        known,
     )
 
 
@@ -221,8 +241,8 @@ def count_transitions(batches: Iterable[Batch], labels: Sequence[Label]) -> NDAr
     edge = len(labels) if scheme_of(labels) else 0
     counts = np.zeros((edge + 1, edge + 1), np.int64)
     for batch in batches if edge else ():
-        path = np.insert(batch.targets(labels), batch.table.starts, edge)
-        np.add.at(counts, (path[:-1], path[1:]), 1)
+        path = np.insert(batch.by_token(batch.targets(labels)), batch.table.starts, edge)
+        np.add.at(counts, (path[:-1], path[1:]), (path[:-1] >= 0) & (path[1:] >= 0))
     return counts
 
 

@@ -25,7 +25,7 @@ from textmaxent.model.model import Model
 from textmaxent.model.record import HeldOutScore
 from textmaxent.model.tagging import build_lattice, decode, label_biases, search_width
 from textmaxent.model.weights import log_softmax, sigmoid
-from textmaxent.sequence.spans import scheme_of, span_f1
+from textmaxent.sequence.spans import UNKNOWN, scheme_of, span_f1
 from textmaxent.training.training_set import HeldOut
 
 # A pull toward T = 1 and b = 0, which matters only when the held-out events are few or all correct.
@@ -131,7 +131,8 @@ def _tagging_scores(model: Model, held_out: HeldOut, recall_biases: tuple[float,
         predicted = [list(map(str, sentence)) for sentences in decoded for sentence in sentences]
         if scheme_of(model.labels):
             return span_f1(gold, predicted)
-        return float(np.mean(np.concatenate(gold) == np.concatenate(predicted)))
+        wanted = np.concatenate(gold)
+        return float(np.mean(wanted == np.concatenate(predicted), where=wanted != UNKNOWN))
 
     return map_threads(score, recall_biases)
 

@@ -118,7 +118,7 @@ def _template_for_tags(source: Source, columns: ColumnChoice) -> tuple[Source, T
     tags = Counter[str]()
 
     def is_enough(rows: Rows) -> bool:
-        tags.update(str(tag) for sentence in column.read(rows) for tag in sentence or ())
+        tags.update(str(tag) for sentence in column.read(rows) for tag in sentence or () if tag is not None)
         return bool(tags.keys() - {OUTSIDE}) or (source.streamed and tags.total() > _MOST_TAGS_STREAMED)
 
     source = source.sampled(is_enough)

@@ -59,7 +59,7 @@ class HeldOut:
             extractor.check(batch.table)
 
         def extract(batch: Batch) -> FeatureKeys:
-            return extractor.extract(batch.table, batch.history(), trace=trace, count=True).compact()
+            return batch.keys(extractor, trace=trace, count=True).compact()
 
         return HeldOut(batches, map_threads(extract, batches), extractor.states, is_dev)
 
@@ -259,7 +259,7 @@ def extract_features(
 
 
 def traced_keys(extractor: FeatureExtractor, batches: Iterable[Batch]) -> Iterable[FeatureKeys]:
-    return stream_threads(lambda batch: extractor.extract(batch.table, batch.history(), trace=True), batches)
+    return stream_threads(lambda batch: batch.keys(extractor, trace=True), batches)
 
 
 def labelled(
@@ -278,9 +278,8 @@ def word_tags(
     words = extractor.word_counts.keys
     seen = np.zeros((len(words), len(labels)), np.bool_)
     for batch in batches:
-        seen[np.searchsorted(words, batch.table.word_hashes)[batch.table.word_ids], batch.targets(labels)] = (
-            True
-        )
+        rows = np.searchsorted(words, batch.table.word_hashes)[batch.table.word_ids]
+        seen[rows if batch.known is None else rows[batch.known], batch.targets(labels)] = True
     return np.packbits(seen, axis=1)
 
 

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any
 
 from textmaxent.base.errors import TextmaxentError
-from textmaxent.data import values
+from textmaxent.data import names, values
 from textmaxent.data.labels.column import Column
 from textmaxent.data.roles.multiword import is_treebank
 from textmaxent.data.roles.tag_kinds import UNKNOWN_TAGS, are_bare_types, are_span_tags
@@ -14,9 +14,9 @@ from textmaxent.sequence.spans import OUTSIDE, has_role
 
 
 class TagColumn(Column):
-    """A tagger's. A sentence is unlabelled if one of its tags is unknown."""
+    """A tagger's. An unknown tag is None, and a sentence with no other is unlabelled."""
 
-    lack = "an unknown tag"
+    lack = "no tag"
 
     def __init__(self, source: Source, column: str, tokens: str) -> None:
         self._tokens, self._counts = tokens, Counter[str]()
@@ -24,34 +24,37 @@ class TagColumn(Column):
 
     def read(self, rows: Rows) -> list[Any]:
         sentences = self._final(rows, self._parsed(rows))
-        unknown = {"", *self._unknown_among_spans(rows, sentences)}
-        # In CoNLL-U `_` may also be a value, as in FEATS.
-        has_blanks = self.source.format == "conllu" or is_treebank(self.source)
-        unknown |= {"_"} if has_blanks and self.column == "upos" else set()
+        counts = Counter(chain.from_iterable(sentences))
+        self._counts.update({tag: count for tag, count in counts.items() if isinstance(tag, str)})
+        unknown = self._unknown_tags()
+        self._refuse_strays(rows, sentences, {tag for tag in counts if tag not in (OUTSIDE, *unknown)})
         for row, tags in enumerate(sentences):
-            if (
-                not unknown.isdisjoint(tags)
-                or (has_blanks and self.column == "xpos" and set(tags) == {"_"})
-                or (not tags and values.tried(values.per_token, rows.columns[self._tokens][row], []))
-            ):
+            if not unknown.isdisjoint(tags):
+                sentences[row] = None if unknown.issuperset(tags) else [None if tag in unknown else tag for tag in tags]
+            elif not tags and values.tried(values.per_token, rows.columns[self._tokens][row], []):
                 sentences[row] = None
         return sentences
 
     def _parsed(self, rows: Rows) -> list[Any]:
         return self._converted(rows, rows.columns[self.column], values.per_token)
 
-    def _unknown_among_spans(self, rows: Rows, sentences: list[Any]) -> tuple[str, ...]:
-        """Any other stray tag is refused."""
-        counts = Counter(chain.from_iterable(sentences))
-        self._counts.update({tag: count for tag, count in counts.items() if isinstance(tag, str)})
-        stray = {tag for tag in counts if tag not in (OUTSIDE, "") and not has_role(tag)}
-        if not stray or not are_span_tags(self._counts):
-            return UNKNOWN_TAGS if are_bare_types(self._counts) else ()
-        stray -= set(UNKNOWN_TAGS)
-        for row, tags in enumerate(sentences if stray else ()):
+    def _unknown_tags(self) -> set[str]:
+        """`_` is a value in morphology, and among span tags that have no `O`."""
+        tags = self._counts
+        if are_span_tags(tags) or are_bare_types(tags):
+            return {"", *UNKNOWN_TAGS}
+        if self.source.format == "conllu" or is_treebank(self.source):
+            is_value = names.fold(self.column) not in ("upos", "xpos", "deprel")
+        else:
+            is_value = names.fold(self.column) in ("feats", "morph") or any("=" in tag[1:] for tag in tags)
+            is_value = is_value or are_span_tags(tags.keys() - {"_"})
+        return {""} if is_value else {"", "_"}
+
+    def _refuse_strays(self, rows: Rows, sentences: list[Any], found: set[Any]) -> None:
+        stray = {tag for tag in found if not has_role(tag)}
+        for row, tags in enumerate(sentences if stray and are_span_tags(self._counts) else ()):
             for token in (token for token, tag in enumerate(tags) if tag in stray):
                 raise TextmaxentError(
                     f"{rows.where(row, token)}: the tag {tags[token]!r:.60} stands among span tags such as "
                     f"{next(filter(has_role, self._counts))!r}. Correct it, or write - for an unknown tag."
                 )
-        return UNKNOWN_TAGS
