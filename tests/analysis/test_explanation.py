@@ -1,4 +1,5 @@
 import json
+import os
 from html.parser import HTMLParser
 
 import numpy as np
@@ -13,7 +14,7 @@ from tests.analysis.small_models import (
     TEXTS,
     label_lists,
 )
-from tests.support import refusal, run, run_json
+from tests.support import refusal, run, run_json, run_process
 from textmaxent import SequenceTagger, TextClassifier, TextmaxentError
 from textmaxent.analysis.predictions import predict_labelled
 from textmaxent.templates.loading import load_template
@@ -159,13 +160,10 @@ def test_users_text_stays_text(tmp_path):
         assert "\x1b" not in shown and "\\x1b[31m" in shown and "red]x[/red" in shown.replace(" ", "")
 
 
-def test_words_are_coloured_on_a_terminal(classifier_path, monkeypatch):
-    monkeypatch.setenv("FORCE_COLOR", "1")
-    monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.delenv("NO_COLOR", raising=False)
-    assert (
-        "\x1b[1;94mcharged\x1b[0m" in run("explain", classifier_path, "--text", "I was charged twice").stdout
-    )
+def test_words_are_coloured_on_a_terminal(classifier_path):
+    terminal = {"FORCE_COLOR": "1", "TERM": "xterm", "NO_COLOR": ""}
+    done = run_process("explain", classifier_path, "--text", "I was charged twice", env=os.environ | terminal)
+    assert b"\x1b[1;94mcharged\x1b[0m" in done.stdout
 
 
 def test_mistakes_are_named(classifier_path, tagger_path):
