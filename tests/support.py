@@ -13,6 +13,7 @@ from textmaxent.cli import app
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.features.names import list_predicates
 from textmaxent.features.rules import compile_plan
+from textmaxent.model.storage import with_taggers
 from textmaxent.templates.loading import load_template
 
 ROOT = Path(__file__).parent.parent
@@ -75,7 +76,7 @@ def run_process(*arguments, **options):
 
 
 def extractor_for(features, task="classify", texts=("text",), **template):
-    loaded = load_template({"features": features, **template})
+    loaded = with_taggers(load_template({"features": features, **template}))
     needs = compile_plan(loaded, task, texts)
     return FeatureExtractor(
         loaded, Layout(task, texts, "label", needs.subjects("field"), needs.subjects("column"))

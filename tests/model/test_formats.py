@@ -72,3 +72,11 @@ def test_a_saved_model_with_an_encoder_answers_as_it_did():
     model = load(folder / "classifier.tmx", encoder=folder / "vectors.txt")
     np.testing.assert_allclose(model.predict_proba(recorded["inputs"]), recorded["probabilities"], atol=1e-6)
     assert model.template | {"encoder": model.encoder} == load_template(folder / "classifier.yaml").content()
+
+
+def test_a_saved_chain_of_models_answers_as_it_did():
+    folder = FIXTURES / "format-2" / "chained"
+    recorded = json.loads((folder / "chunker.json").read_text())
+    model = load(folder / "chunker.tmx")
+    assert model.predict(recorded["inputs"]) == recorded["labels"]
+    np.testing.assert_allclose(model.predict_proba(recorded["inputs"]), recorded["probabilities"], atol=1e-6)

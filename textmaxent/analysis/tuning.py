@@ -17,6 +17,7 @@ from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.base.files import check_writable, replacing
 from textmaxent.features.extractor import FeatureExtractor
+from textmaxent.model.storage import save_taggers
 from textmaxent.templates.loading import TemplateSource, find_template, load_template, shipped_templates
 from textmaxent.templates.schema import Training
 from textmaxent.training.fit import Observer
@@ -160,7 +161,11 @@ def write_tuned(
 
     base = load_template(source)
     content: dict[str, Any]
-    content = base.content() if isinstance(source, Mapping) else {"extends": _reference(source, Path(path))}
+    content = (
+        save_taggers(base, Path(path).parent)
+        if isinstance(source, Mapping)
+        else {"extends": _reference(source, Path(path))}
+    )
     if used.template.language != base.language:
         content["language"] = used.template.language
     if used.template.encoder != base.encoder:

@@ -32,6 +32,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+_NEVER_EXTRACT = (data.data, inspect.inspect, corpora.corpora)
 for function in (
     train.train,
     evaluate.evaluate,
@@ -46,7 +47,7 @@ for function in (
     update.update,
     corpora.corpora,
 ):
-    app.command(cls=Command)(command(function))
+    app.command(cls=Command)(command(function, takes_code=function not in _NEVER_EXTRACT))
 app.add_typer(templates.app, name="templates")
 
 

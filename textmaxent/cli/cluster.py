@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from textmaxent.base.errors import TextmaxentError
+from textmaxent.cli.code import files_in_use, run_files
 from textmaxent.cli.streams import guard_streams
 
 if TYPE_CHECKING:
@@ -65,6 +67,9 @@ class ClusterOptions:
         ):
             if self.workers:
                 client.run(guard_streams)  # They write to this process's streams.
+                if files := files_in_use.get():
+                    # Unlike `run`, this also reaches a worker that replaces a dead one.
+                    client.register_worker_callbacks(partial(run_files, files))
             yield client
 
     @contextmanager

@@ -54,9 +54,10 @@ def features(
 def _extractor(name: str, encoder: str | None, language: str | None) -> "FeatureExtractor":
     from textmaxent.features.extractor import FeatureExtractor
     from textmaxent.features.rules import compile_plan, named_sources
+    from textmaxent.model.storage import with_taggers
     from textmaxent.templates.loading import load_template
 
-    template = load_template(name).in_language(language).with_encoder(encoder)
+    template = with_taggers(load_template(name)).in_language(language).with_encoder(encoder)
     needs = compile_plan(template, template.task or "tag")
     task = template.task or ("tag" if needs.order else "classify")
     texts = tuple(dict.fromkeys(("text",) * needs.needs_text + named_sources(template)))

@@ -12,6 +12,7 @@ from textmaxent.templates.schema import Template
 _EMPTY = {"type": "null"}
 _TEXT = {"type": ["string", "number", "boolean"]}
 _WORD = {"type": ["string", "number", "boolean", "null"]}
+_WORDS = {"type": "array", "items": _WORD, "minItems": 1}
 _NOTES = ("description", "default")
 _EXPRESSIONS = [
     "lower",
@@ -25,6 +26,7 @@ _EXPRESSIONS = [
     "label@-1",
     "matches(NAME)",
     "in(NAME)",
+    "in(NAME, ignore_case, bio)",
     "column(NAME)",
     "field(NAME)",
     *SPACY_TESTS,
@@ -40,7 +42,7 @@ def template_schema() -> dict[str, Any]:
 
     feature["of"]["examples"] = _EXPRESSIONS
     feature["when"]["examples"] = ["rare(5)", "not rare(5)", "is_title & not first"]
-    feature["labels"] = _either(feature["labels"], {"type": "array", "items": _WORD, "minItems": 1})
+    feature["labels"] = _either(feature["labels"], _WORDS)
     for holder, name in ((feature, "source"), (keys, "description")):
         holder[name] = _either(holder[name], _TEXT)
     for name, field in training.items():
@@ -51,10 +53,17 @@ def template_schema() -> dict[str, Any]:
     entries: dict[str, list[dict[str, Any]]] = {
         "features": [{"type": "string", "examples": _EXPRESSIONS}, {"$ref": "#/$defs/Feature"}],
         "patterns": [_TEXT],
+        "columns": [
+            {
+                "type": "string",
+                "minLength": 1,
+                "description": "The path of a saved tagger, from this file's folder, or hf:OWNER/NAME.",
+            }
+        ],
         "lexicons": [
             {"type": "string", "description": "The path of a lexicon file, from this file's folder."},
             {"type": "array", "items": _WORD},
-            {"type": "object", "additionalProperties": _WORD},
+            {"type": "object", "additionalProperties": {"anyOf": [_WORD, _WORDS]}},
         ],
     }
     for section, forms in entries.items():

@@ -17,11 +17,14 @@ from typer.core import TyperCommand
 from textmaxent.base import progress
 from textmaxent.base.errors import TextmaxentError, TextmaxentWarning
 from textmaxent.base.files import OutputLost
+from textmaxent.cli.code import CodeFiles, using_code
+from textmaxent.cli.outputs import check_output
 from textmaxent.cli.streams import guard_streams, stdout_fault
 from textmaxent.cli.terminal import note
 
 USER_ERROR = 2
 INTERRUPTED = 130
+_OUTPUTS = ("output", "report")
 
 
 class Command(TyperCommand):
@@ -49,7 +52,7 @@ def run_program(app: typer.Typer) -> None:
         sys.exit(ending.code or USER_ERROR)
 
 
-def command(function: Callable[..., None]) -> Callable[..., None]:
+def command(function: Callable[..., None], *, takes_code: bool = False) -> Callable[..., None]:
     """A parameter whose type is a dataclass stands for one option for each of its fields."""
     parameters = inspect.signature(function).parameters.values()
     groups: dict[str, Any] = {
@@ -59,12 +62,19 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     flat = [p for p in parameters if p.name not in groups] + [
         p for group in members.values() for p in group.values()
     ]
+    if takes_code:
+        flat.append(
+            inspect.Parameter("code", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=CodeFiles)
+        )
 
     @functools.wraps(function)
     def run(**given: Any) -> None:
         for name, group in groups.items():
             given[name] = group(**{member: given.pop(member) for member in members[name]})
-        with _reporting():
+        code = given.pop("code", None) or ()
+        with _reporting(), using_code(code):
+            for option in _OUTPUTS if code else ():
+                check_output(given.get(option), *code)
             function(**given)
 
     signature = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])

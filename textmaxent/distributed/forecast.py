@@ -27,7 +27,7 @@ from textmaxent.distributed.intake import Sample, checked, sizes_of
 from textmaxent.distributed.store import Store
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.model.labels import Label, is_label_list
-from textmaxent.model.storage import to_arrays
+from textmaxent.model.storage import CHAINED, to_arrays
 from textmaxent.solvers.objective import Floats
 from textmaxent.templates.schema import Training
 from textmaxent.training.batches import Batch, make_batches, needs_held_out, training_labels
@@ -155,7 +155,7 @@ def _file_bytes(
         warnings.simplefilter("ignore", TextmaxentWarning)
         model = train(extractor, part, settings.model_copy(update=changes))
     sizes = {name: array.nbytes for name, array in to_arrays(model).items()}
-    fixed = sizes.pop("description")
+    fixed = sum(sizes.pop(name) for name in list(sizes) if name.startswith(("description", CHAINED)))
     growth = n_predicates / sum(model.record.predicates.values())
     n_weights = len(model.weights.values) * growth
     share = min((settings.max_features or math.inf) / max(n_weights, 1), 1)

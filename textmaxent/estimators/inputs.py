@@ -25,6 +25,7 @@ from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.model.coding import Coding
 from textmaxent.model.labels import is_label_list, sorted_labels
 from textmaxent.model.model import Model
+from textmaxent.model.storage import with_taggers
 from textmaxent.templates.loading import TemplateSource, load_template
 from textmaxent.training.preparing import DatasetReference, default_template, open_for, prepare
 
@@ -100,7 +101,7 @@ def training_input(
         if len(names) != width:
             raise TextmaxentError(f"Each example has {width} texts, but text_column names {listing(names)}.")
         X, first, columns = as_records(X, names), None, replace(columns, texts=names)
-    loaded = None if template is None else load_template(template)
+    loaded = None if template is None else with_taggers(load_template(template))
     if loaded is None and task == "tag" and targets.labels is not None:
         targets, tags = targets.with_tags_seen(_MOST_SENTENCES_STREAMED if streaming else None)
         loaded = default_template(task, tags)

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
+from itertools import repeat
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from textmaxent.base.errors import TextmaxentError, suggest
 from textmaxent.base.keys import NO_COUNTS, Counts
 from textmaxent.base.typography import fold
 from textmaxent.features.docs import check_extension, extension_values
+from textmaxent.features.lexicons import Classes, Lexicon
 from textmaxent.features.table import (
     CHARS,
     PREFIX,
@@ -38,6 +40,7 @@ _RANGE = re.compile(r"([-+]?[0-9]{1,18})(?:\s*\.\.\s*([-+]?[0-9]{1,18}))?")
 _DECIMAL = re.compile(r"[0-9]{1,3}(\.[0-9]{0,4})?|\.[0-9]{1,4}")
 _HIGHEST_THRESHOLD = 5
 _MOST_NEAREST = 200
+_IGNORE_CASE, _BIO = "ignore_case", "bio"
 _SLICED_FORMS = ("text", "lower", "norm")
 # spaCy's shape gives up at this length, and its tests for URLs and e-mail addresses slow down.
 _LONG_WORD = 100
@@ -55,6 +58,8 @@ class Attribute:
     number: int = 0
     is_test: bool = False
     """True if it holds or does not, and has no value."""
+    options: tuple[str, ...] = ()
+    """How it reads a lexicon."""
 
     @property
     def kind(self) -> "Kind":
@@ -74,7 +79,7 @@ class Attribute:
         return self.kind.width(self, state)
 
     def __str__(self) -> str:
-        given = ", ".join(filter(None, self.kind.syntax.spell(self)))
+        given = ", ".join(filter(None, (*self.kind.syntax.spell(self), *self.options)))
         return f"{self.name}({given})" if given else self.name
 
 
@@ -176,16 +181,21 @@ def _parse_pattern(attribute: Attribute, arguments: str, template: Template) -> 
 
 def _parse_lexicon(attribute: Attribute, arguments: str, template: Template) -> list[Attribute]:
     (named,) = _parse_name(attribute, arguments, template)
+    rest: list[str] = []
+    if named.subject not in template.lexicons:  # A name may hold a comma.
+        name, *rest = map(str.strip, arguments.split(","))
+        (named,) = _parse_name(attribute, name, template)
     is_list = isinstance(_look_up(named.subject, template.lexicons, "lexicon"), list)
-    return [replace(named, is_test=named.is_test or is_list)]
-
-
-def _parse_classes(attribute: Attribute, arguments: str, template: Template) -> list[Attribute]:
-    name, _, sizes = arguments.partition(",")
-    (named,) = _parse_lexicon(attribute, name, template)
-    if sizes and named.is_test:
+    known = (_IGNORE_CASE,) if attribute.is_test else (_IGNORE_CASE, _BIO)
+    sizes = [part for part in rest if part and part not in known]
+    for part in sizes:
+        if attribute.is_test or part[0].isalpha():
+            raise TextmaxentError(f"{attribute.name} has no option {part!r}. {suggest(part, known)}")
+    if sizes and is_list:
         raise TextmaxentError(f"{named.subject!r} is a word list, so it has no classes to take a prefix of.")
-    return [replace(named, number=size) for size in _positive(sizes)] if sizes else [named]
+    options = tuple(option for option in known if option in rest)
+    named = replace(named, options=options, is_test=named.is_test or (is_list and _BIO not in options))
+    return [replace(named, number=size) for size in _positive(", ".join(sizes))] if sizes else [named]
 
 
 def _parse_count(attribute: Attribute, arguments: str, _: Template) -> list[Attribute]:
@@ -274,15 +284,30 @@ def _matches(attribute: Attribute, tokens: Tokens) -> Column:
     return Column.test(list(map(tokens.maker.patterns[attribute.subject], tokens.words)))
 
 
+def _lexicon(attribute: Attribute, tokens: Tokens) -> Lexicon:
+    return tokens.maker.lexicon(attribute.subject, _IGNORE_CASE in attribute.options)
+
+
 def _in_lexicon(attribute: Attribute, tokens: Tokens) -> Column:
-    classes = tokens.maker.lexicon(attribute.subject).classes(tokens.words, tokens.word_ids, tokens.starts)
-    values = [name[: attribute.number or None] for name in classes if name is not None]
-    return Column(values, [name is not None for name in classes])
+    found, inside = _lexicon(attribute, tokens).find(tokens.words, tokens.word_ids, tokens.starts)
+
+    @cache
+    def spelt(mark: str, classes: Classes) -> Classes:
+        names = dict.fromkeys(name[: attribute.number or None] for name in classes)
+        return tuple("-".join(filter(None, (mark, name))) for name in names)
+
+    if _BIO in attribute.options:
+        marks = ["B"] * len(found)
+        for at in inside:
+            marks[at] = "I"
+        found = list(map(spelt, marks, found))
+    elif attribute.number:
+        found = list(map(spelt, repeat(""), found))
+    return Column.several(found)
 
 
 def _after_lexicon(attribute: Attribute, tokens: Tokens) -> Column:
-    lexicon = tokens.maker.lexicon(attribute.subject)
-    return Column.test(lexicon.scopes(tokens.words, tokens.word_ids, tokens.starts))
+    return Column.test(_lexicon(attribute, tokens).scopes(tokens.words, tokens.word_ids, tokens.starts))
 
 
 def _edge(attribute: Attribute, tokens: Tokens) -> Column:
@@ -420,7 +445,7 @@ ATTRIBUTES: dict[str, Kind] = {
     "chars": _slice(CHARS, "lower"),
     "matches": Kind(Level.WORD, Syntax("NAME", _parse_pattern), _matches, is_test=True),
     # An entry of a lexicon may be a phrase, which can be recognised only in context.
-    "in": Kind(Level.TOKEN, Syntax("NAME", _parse_classes), _in_lexicon, may_test=True),
+    "in": Kind(Level.TOKEN, Syntax("NAME", _parse_lexicon), _in_lexicon, may_test=True),
     "after": Kind(Level.TOKEN, Syntax("NAME", _parse_lexicon), _after_lexicon, is_test=True),
     "column": _given(Level.TOKEN, Tokens.token_column),
     "field": _given(Level.ROW, Tokens.field),

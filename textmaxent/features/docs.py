@@ -72,8 +72,9 @@ def check_extension(name: str) -> None:
 
     if not Token.has_extension(name):
         raise TextmaxentError(
-            f"The template reads ext({name}), which is not registered. In Python, first call "
-            f"spacy.tokens.Token.set_extension({name!r}, getter=...), on any Dask workers too."
+            f"The template reads ext({name}), which is not registered. First call "
+            f"spacy.tokens.Token.set_extension({name!r}, getter=...): on the command line, in a file that "
+            "you give with --code FILE.py. Dask workers that you start yourself need --preload FILE.py."
         )
 
 

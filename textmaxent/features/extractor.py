@@ -60,7 +60,12 @@ class FeatureExtractor:
         self._history = assemble(plan, [at for at, rule in enumerate(plan.rules) if rule.history])
         self.history_bits = np.zeros(MOST_RULES, np.int64)
         self.history_bits[plan.seeds & RULE_MASK] = [history_bits(rule.history) for rule in plan.rules]
-        self._stateful = [(at, found) for at, found in enumerate(plan.attributes) if found.kind.state]
+        # A chained column cannot be the wrong one, so its values need not be remembered.
+        self._stateful = [
+            (at, found)
+            for at, found in enumerate(plan.attributes)
+            if found.kind.state and not plan.is_chained(found)
+        ]
         self._table_maker: list[TableMaker] = []
 
     def __reduce__(self) -> tuple[Any, ...]:

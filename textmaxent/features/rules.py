@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property, partial
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,7 @@ from textmaxent.features.attributes import Attribute, parse_attribute, parse_ran
 from textmaxent.features.table import Level
 from textmaxent.features.vectors import Scales
 from textmaxent.templates.patterns import compile_pattern
-from textmaxent.templates.schema import Feature, Template
+from textmaxent.templates.schema import ColumnTagger, Feature, Template
 
 BIAS = "bias"
 MOST_RULES = 1 << RULE_BITS
@@ -185,7 +185,19 @@ class Plan:
 
     @property
     def needs_docs(self) -> bool:
-        return any(attribute.kind.annotation is not None for attribute in self.attributes)
+        return any(attribute.kind.annotation is not None for attribute in self.attributes) or any(
+            tagger.needs_docs for tagger in self.taggers.values()
+        )
+
+    @property
+    def taggers(self) -> dict[str, ColumnTagger]:
+        """By the column that each fills."""
+        assert not any(isinstance(model, str) for model in self.template.columns.values()), "not yet opened"
+        return cast("dict[str, ColumnTagger]", self.template.columns)
+
+    def is_chained(self, attribute: Attribute) -> bool:
+        """Whether another model gives its values."""
+        return attribute.name == "column" and attribute.subject in self.template.columns
 
     @property
     def annotations(self) -> dict[str, Callable[[], TextmaxentError]]:
@@ -204,8 +216,9 @@ class Plan:
         return self.template.fault(("features", entry), message)
 
     def subjects(self, name: str) -> tuple[str, ...]:
-        """The names given to `field`, `column` or the like."""
-        return tuple(dict.fromkeys(found.subject for found in self.attributes if found.name == name))
+        """The names given to `field`, `column` or the like, but for the columns that another model fills."""
+        named = (found for found in self.attributes if found.name == name and not self.is_chained(found))
+        return tuple(dict.fromkeys(found.subject for found in named))
 
     def expression(self, number: int) -> str:
         rule = self.rules[number]
@@ -248,6 +261,12 @@ def compile_plan(template: Template, task: Task, sources: tuple[str, ...] | None
         rules += added
     used = (atom for rule in rules for atom in rule.atoms + rule.conditions if not atom.is_history)
     attributes = dict.fromkeys(atom.attribute for atom in used)
+    for name in template.columns:
+        if Attribute("column", name) not in attributes:
+            raise template.fault(
+                ("columns", name),
+                f"no feature reads column({name}), so its model has no effect. Add one, or remove this.",
+            )
     if template.encoder is not None and not any(rule.encoded for rule in rules):
         return compile_plan(_with_encoder_entries(template, task), task, sources)
     return Plan(template, task, sources, tuple(rules), tuple(attributes), _patterns(template))

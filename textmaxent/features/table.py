@@ -25,6 +25,7 @@ from textmaxent.base.machine import thread_count
 from textmaxent.base.progress import counting
 from textmaxent.base.typography import Normaliser, fold
 from textmaxent.encoders.encoder import ENCODING, Passage, Vectors
+from textmaxent.features.chained import chained_tags
 from textmaxent.features.docs import annotated_tokens
 from textmaxent.features.lexicons import Lexicon
 from textmaxent.text.tokeniser import Tokeniser
@@ -193,6 +194,9 @@ class Tokens:
         return self._given(self.examples.inputs[name])
 
     def token_column(self, name: str) -> Column:
+        if tagger := self.maker.plan.taggers.get(name):
+            maker, is_whole = self.maker, self.maker.plan.task == "tag"
+            return self._given(chained_tags(tagger, self.texts, self.segments, maker.doc_tokens, is_whole))
         cells = self.examples.inputs[name]
         if len(self.segments) != len(cells):
             raise TextmaxentError(f"column({name}) needs the data to have exactly one column of tokens.")
@@ -333,8 +337,8 @@ class TableMaker:
         )
 
 
-def _lexicon(lexicons: Mapping[str, Any], tokeniser: Tokeniser, name: str) -> Lexicon:
-    return Lexicon(lexicons[name], tokeniser)
+def _lexicon(lexicons: Mapping[str, Any], tokeniser: Tokeniser, name: str, ignores_case: bool) -> Lexicon:
+    return Lexicon(lexicons[name], tokeniser, ignores_case)
 
 
 def _size(text: Any) -> int:

@@ -17,6 +17,7 @@ from textmaxent.base.examples import Layout
 from textmaxent.base.keys import Index, running_total
 from textmaxent.encoders.source import EncoderRecord, EncoderSource
 from textmaxent.features.extractor import FeatureExtractor
+from textmaxent.model.chaining import LONGEST_CHAIN, ChainedTagger, chained
 from textmaxent.model.container import damaged, read_arrays, write_arrays
 from textmaxent.model.decision import Decision
 from textmaxent.model.labels import sorted_labels
@@ -37,6 +38,8 @@ _ARRAYS = {
     "word_tags": np.uint8,
     "seen_pairs": np.uint8,
 }
+CHAINED = "tagger "
+"""With a number and a slash, this opens the name of each array of a model that fills a column."""
 _FORMAT_1_NAMES = {"words": "words/keys", "word_counts": "words/counts"}
 # A look-up reads through one bucket. Real keys are spread evenly, a few to a bucket.
 _FULLEST_BUCKET = 64
@@ -105,12 +108,35 @@ def read_model(path: str | os.PathLike[str]) -> Model:
         raise damaged(path, "its description cannot be read") from None
 
 
+def with_taggers(template: Template) -> Template:
+    """With the models that its `columns` names opened. Only for a user's template, never a model file's."""
+    taggers = {}
+    for name, given in template.columns.items():
+        try:
+            taggers[name] = ChainedTagger(read_model(given), given) if isinstance(given, str) else given
+        except TextmaxentError as error:
+            raise template.fault(("columns", name), str(error)) from None
+    return template.with_columns(taggers)
+
+
+def save_taggers(template: Template, folder: Path) -> dict[str, Any]:
+    """Its content as plain data. A tagger that has no file gets one in the folder, named by its checksum."""
+    names = {}
+    for name, given in template.columns.items():
+        if isinstance(given, ChainedTagger):
+            names[name] = f"tagger-{given.checksum[:12]}.tmx"
+            save_model(given.model, folder / names[name])
+    return template.with_columns(template.columns | names).content()
+
+
 def to_arrays(model: Model) -> dict[str, NDArray[Any]]:
     encoder = None if model.extractor.source is None else model.extractor.source.record
+    template, taggers = model.extractor.template, chained(model.plan)
+    prefixes = _prefixes(template)
     description = _Description(
-        template=model.extractor.template.with_encoder(encoder.name if encoder else None).content(),
+        template=template.with_encoder(encoder.name if encoder else None).with_columns(prefixes).content(),
         encoder=encoder,
-        format_1=model.extractor.template.is_format_1,
+        format_1=template.is_format_1,
         layout=model.layout,
         labels=model.labels,
         multi_label=model.multi_label,
@@ -134,10 +160,35 @@ def to_arrays(model: Model) -> dict[str, NDArray[Any]]:
         for name, state in model.extractor.states.items()
         for part, array in state.to_arrays().items()
     }
-    return {name: array.astype(_ARRAYS[name], copy=False) for name, array in arrays.items()} | states
+    inner = {
+        prefixes[name] + part: array
+        for name, tagger in taggers.items()
+        for part, array in to_arrays(tagger.model).items()
+    }
+    return {name: array.astype(_ARRAYS[name], copy=False) for name, array in arrays.items()} | states | inner
 
 
-def from_arrays(arrays: Mapping[str, NDArray[Any]]) -> Model:
+def _prefixes(template: Template) -> dict[str, str]:
+    return {name: f"{CHAINED}{number}/" for number, name in enumerate(template.columns)}
+
+
+def _inner_taggers(
+    template: Template, arrays: Mapping[str, NDArray[Any]], depth: int
+) -> dict[str, ChainedTagger]:
+    _require(template.columns == _prefixes(template), "it names a model that it does not hold")
+    _require(depth < LONGEST_CHAIN or not template.columns, "its models are nested too deeply")
+    taggers = {}
+    for name, prefix in _prefixes(template).items():
+        own = {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
+        try:
+            taggers[name] = ChainedTagger(from_arrays(own, depth + 1), "it")
+        except TextmaxentError as error:
+            raise TextmaxentError(f"in its model for column({name:.60}), {error}") from None
+    return taggers
+
+
+def from_arrays(arrays: Mapping[str, NDArray[Any]], depth: int = 1) -> Model:
+    """`depth` is the model's place in a chain, from the outermost."""
     arrays = {_FORMAT_1_NAMES.get(name, name): array for name, array in arrays.items()}
     arrays.setdefault("seen_pairs", np.empty(0, np.uint8))
     _require({name for name in arrays if "/" not in name} == set(_ARRAYS), "it has the wrong set of arrays")
@@ -150,6 +201,7 @@ def from_arrays(arrays: Mapping[str, NDArray[Any]]) -> Model:
     template = Template.checked(described.template, {(): "the model's template"})
     _require(template.encoder == (described.encoder and described.encoder.name), "its encoder has no record")
     source = None if described.encoder is None else EncoderSource(described.encoder)
+    template = template.with_columns(_inner_taggers(template, arrays, depth))
     template = template.as_format_1() if described.format_1 else template
     extractor = FeatureExtractor(template, described.layout, source)
     _check_description(described, extractor)

@@ -8,14 +8,15 @@ from typing import Any
 
 from textmaxent.base.errors import TextmaxentError, suggest
 from textmaxent.base.files import shipped_folder
-from textmaxent.templates.schema import KeyPath, Template, nearest_place
+from textmaxent.base.hub import HUB_PREFIX
+from textmaxent.templates.schema import KeyPath, LexiconEntries, Template, nearest_place
 
 TemplateSource = str | os.PathLike[str] | Mapping[str, Any]
 _Places = dict[KeyPath, str]
 
 MOST_TEMPLATE_BYTES = 1_000_000
 _LONGEST_CHAIN = 20
-_SECTIONS = ("features", "patterns", "lexicons", "training")
+_SECTIONS = ("features", "patterns", "lexicons", "columns", "training")
 _TOKENISER_KEYS = {"language", "pipeline", "segmenter"}
 
 
@@ -73,6 +74,10 @@ def _resolve(
                 content["lexicons"][name] = read_lexicon(files[-1])
             except TextmaxentError as error:
                 raise TextmaxentError(f"{nearest_place(places, ('lexicons', name))}: {error}") from None
+    for name, model in _entries(content, "columns"):
+        if model and isinstance(model, str) and not model.startswith(HUB_PREFIX):
+            files.append(folder / os.path.expanduser(model))
+            content["columns"][name] = os.path.abspath(files[-1])
     encoder = content.get("encoder")
     if (
         encoder
@@ -156,7 +161,7 @@ def read_text(path: Path, most_bytes: int, kind: str) -> str:
     return text
 
 
-def read_lexicon(path: Path) -> list[str] | dict[str, str]:
+def read_lexicon(path: Path) -> LexiconEntries:
     """One word or phrase a line; or `word<TAB>class`; or Brown clusters, `bits<TAB>word<TAB>count`."""
     text = read_text(path, MOST_LEXICON_BYTES, "lexicon")
     lines = {
@@ -169,20 +174,19 @@ def read_lexicon(path: Path) -> list[str] | dict[str, str]:
         if 2 * sum(map(bool, map(separated.fullmatch, lines.values()))) > len(lines):
             raise TextmaxentError(f"The lexicon {path} has several columns. Save it with tabs between them.")
         return list(map(_unquoted, lines.values()))
-    classes: dict[str, str] = {}
+    classes: dict[str, str | list[str]] = {}
     for number, line in lines.items():
         brown = _BROWN_CLUSTER.fullmatch(line)
         cells = [brown[2], brown[1]] if brown else [_unquoted(cell.strip()) for cell in re.split("\t+", line)]
         if len(cells) != 2:
             raise TextmaxentError(
                 f"{path}, line {number}: other lines map a word to a class, so this one should be "
-                "word<TAB>class, or bits<TAB>word<TAB>count."
+                "word<TAB>class, or bits<TAB>word<TAB>count. For several classes, give the word a "
+                "line for each."
             )
-        if classes.setdefault(cells[0], cells[1]) != cells[1]:
-            raise TextmaxentError(
-                f"{path}, line {number}: {cells[0]!r} already has the class {classes[cells[0]]!r}. "
-                "Give a word one class, or make a lexicon for each class."
-            )
+        word, name = cells
+        if (known := classes.setdefault(word, name)) != name:
+            classes[word] = list(dict.fromkeys([known, name] if isinstance(known, str) else [*known, name]))
     return classes
 
 

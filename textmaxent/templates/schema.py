@@ -1,15 +1,28 @@
 """What a template may hold. The descriptions here are what editors show."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    PrivateAttr,
+    ValidationError,
+    WithJsonSchema,
+)
 
 from textmaxent.base.errors import TextmaxentError, suggest
 
 KeyPath = tuple[str | int, ...]
+LexiconEntries = list[str] | dict[str, str | Annotated[list[str], Field(min_length=1)]]
+"""Words and phrases, perhaps each with its class or classes."""
 
 
 def _no_truth_value(value: Any) -> Any:
@@ -22,6 +35,40 @@ _Numeric = BeforeValidator(_no_truth_value)
 _Count = Annotated[int, Field(ge=1, le=10**9), _Numeric]
 _Amount = Annotated[float, Field(ge=0, le=1e9), _Numeric]
 _Variance = Annotated[float, Field(ge=1e-9, le=1e20), _Numeric]
+
+
+class ColumnTagger(ABC):
+    """A trained tagger that fills a token column. Models lie in a higher layer, which opens them."""
+
+    @abstractmethod
+    def tags(self, sentences: Sequence[Any]) -> list[list[str]]:
+        """A sentence is a list of tokens, a spaCy Doc or a Span."""
+
+    @property
+    @abstractmethod
+    def needs_docs(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def checksum(self) -> str: ...
+
+    def __deepcopy__(self, _: Any) -> Self:
+        """It never changes, so an estimator's clones share it."""
+        return self
+
+
+def _path_or_tagger(value: Any) -> Any:
+    if not (value and isinstance(value, str | ColumnTagger)):
+        raise ValueError("it should be the path of a saved tagger, or hf:OWNER/NAME")
+    return value
+
+
+_ColumnModel = Annotated[
+    str | ColumnTagger,
+    PlainValidator(_path_or_tagger),
+    PlainSerializer(lambda model: getattr(model, "checksum", model), when_used="json"),
+    WithJsonSchema({"type": "string"}),
+]
 
 
 class _Closed(BaseModel):
@@ -102,7 +149,10 @@ class Training(_Closed):
 
 
 class Template(_Closed):
-    """A template with `extends` and lexicon files resolved: it needs nothing else."""
+    """A template with `extends` and lexicon files resolved.
+
+    Once `model.storage.with_taggers` has opened the models that `columns` names, it needs nothing else.
+    """
 
     task: Literal["classify", "tag"] | None = Field(
         default=None, description="By default, whatever the data holds."
@@ -124,8 +174,11 @@ class Template(_Closed):
     )
     features: dict[str, Feature] = Field(description="Named expressions, each of which yields predicates.")
     patterns: dict[str, str] = Field(default={}, description="Regular expressions for matches(NAME).")
-    lexicons: dict[str, list[str] | dict[str, str]] = Field(
+    lexicons: dict[str, LexiconEntries] = Field(
         default={}, description="Word lists and word-to-class maps, for in(NAME) and after(NAME)."
+    )
+    columns: dict[str, _ColumnModel] = Field(
+        default={}, description="Taggers that fill column(NAME) in place of the data, and are saved with it."
     )
     training: Training = Training()
 
@@ -149,7 +202,7 @@ class Template(_Closed):
 
     @property
     def files(self) -> tuple[Path, ...]:
-        """Every template and lexicon file that went into it."""
+        """Every template, lexicon and model file that went into it."""
         return self._files
 
     @property
@@ -177,8 +230,11 @@ class Template(_Closed):
     def with_encoder(self, encoder: str | os.PathLike[str] | None) -> "Template":
         return self if encoder is None else self.model_copy(update={"encoder": encoder_name(encoder)})
 
+    def with_columns(self, columns: Mapping[str, str | ColumnTagger]) -> "Template":
+        return self.model_copy(update={"columns": dict(columns)}) if columns else self
+
     def content(self) -> dict[str, Any]:
-        """Plain data that `checked` reads back."""
+        """What `checked` reads back: plain data, but for any taggers that have been opened."""
         return self.model_dump(exclude_unset=True, exclude_none=True)
 
 
@@ -200,7 +256,9 @@ def describe_fault(error: ValidationError, root: type[BaseModel]) -> tuple[KeyPa
     path = fault["loc"]
     section = path[0] if path else None
     holder = Feature if section == "features" else Training if section == "training" else root
-    depth = 3 if section == "features" else 2 if section in ("training", "lexicons", "patterns") else 1
+    depth = (
+        3 if section == "features" else 2 if section in ("training", "lexicons", "patterns", "columns") else 1
+    )
     path = path[:depth]
     name = ".".join(map(str, path)) or "the template"
     if fault["type"] == "extra_forbidden":

@@ -25,6 +25,7 @@ from textmaxent.data.roles.tag_kinds import (
 from textmaxent.data.source import ColumnChoice, ReadOptions, Rows, Source
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.features.rules import compile_plan, named_sources
+from textmaxent.model.storage import with_taggers
 from textmaxent.sequence.spans import OUTSIDE, scheme_of
 from textmaxent.templates.loading import TemplateSource, load_template, shipped_templates
 from textmaxent.templates.schema import Template, Training
@@ -73,7 +74,7 @@ def prepare(
         loaded = load_template(source.template)
     elif loaded is None and task == "tag" and labelled:
         source, loaded = _template_for_tags(source, columns)
-    loaded = (loaded or default_template(task)).with_encoder(encoder)
+    loaded = with_taggers(loaded or default_template(task)).with_encoder(encoder)
     loaded = loaded.in_language(language or (None if _names_language(loaded) else source.language))
     plan = compile_plan(loaded, task)
     reads = (plan.needs_text, named_sources(loaded), plan.subjects("field"), plan.subjects("column"))
