@@ -59,7 +59,7 @@ def evaluate(
     other = None
     if rival is not None:
         # Each model may read other columns.
-        theirs = ExampleReader(reader.source, rival.layout, reading.choice())
+        theirs = ExampleReader(reader.source, rival.layout, reading.choice(), split=reader.split)
         other = (rival, Coding.of(rival).applied_to(theirs).read_all())
     reader = Coding.of(model).applied_to(reader)
     scores = evaluation.evaluate(

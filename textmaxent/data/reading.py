@@ -10,6 +10,7 @@ from textmaxent.base.examples import Examples, Layout
 from textmaxent.data import names, values
 from textmaxent.data.labels.classes import LabelColumn
 from textmaxent.data.labels.column import Expected
+from textmaxent.data.labels.spans import SpanAligner
 from textmaxent.data.labels.tags import TagColumn
 from textmaxent.data.roles.columns import bind
 from textmaxent.data.roles.multiword import is_treebank, only_words
@@ -17,21 +18,32 @@ from textmaxent.data.roles.predictions import doubts_of
 from textmaxent.data.roles.readings import text_columns, verdict_column
 from textmaxent.data.source import ColumnChoice, Rows, Source
 from textmaxent.data.tally import Tally
+from textmaxent.text.sentences import Splitter
 
 
 class ExampleReader:
-    """Yields each batch of examples with the rows that it came from, one for one."""
+    """Yields each batch of examples with the rows that it came from, one for one.
+
+    A text with spans is `split` into sentences, and its row is repeated for each.
+    """
 
     def __init__(
-        self, source: Source, layout: Layout, chosen: ColumnChoice, *, labelled: bool = True
+        self,
+        source: Source,
+        layout: Layout,
+        chosen: ColumnChoice,
+        *,
+        labelled: bool = True,
+        split: Splitter | None = None,
     ) -> None:
         if labelled and source.once and not source.streamed:
             source = source.held()  # What some labels mean depends on the whole column.
-        self.source, self.layout = source, layout
+        self.source, self.layout, self.split = source, layout, split
         self.binding = bind(source, layout, chosen, labelled=labelled)
         self._separator = chosen.label_separator or layout.label_separator
         if labelled and chosen.label_separator and (layout.task == "tag" or len(self.binding.labels) > 1):
             raise TextmaxentError("--label-separator applies only to a classifier's one column of labels.")
+        self._has_spans = self.binding.label in source.span_columns
         self.labels = self._label_column()
         self.unlabelled = 0
         """How many rows the latest pass left out."""
@@ -81,6 +93,7 @@ class ExampleReader:
         # A Python caller gets no rows back, so its answers must line up with the items that it gave.
         keeps_all = self.source.in_memory and not self.labels
         drops_items = self.layout.task == "tag" and is_treebank(self.source) and not keeps_all
+        aligner = self._aligner()
         for rows in self.source.read():
             if drops_items:
                 rows = only_words(rows, self.source)
@@ -89,6 +102,10 @@ class ExampleReader:
                     str(answer).strip() in ("reject", "ignore") for answer in rows.columns[self._verdicts]
                 ]
                 rows = tally.without(rows, rejected, "the answer reject or ignore")
+            if aligner:
+                marks = aligner.marks(rows)
+                rows = tally.without(rows, [own is None for own in marks], "no annotation")
+                rows = aligner.as_sentences(rows, [own for own in marks if own is not None])
             labels = self.labels.read(rows) if self.labels else None
             if self.labels and labels and None in labels:
                 reason = f"{self.labels.lack} in column {self.binding.label!r}"
@@ -103,7 +120,7 @@ class ExampleReader:
             tally.check(labelled=bool(self.labels))
         if not self._warned:
             self._warned = True
-            for doubt in (*self._doubts, *tally.doubts()):
+            for doubt in (*self._doubts, *tally.doubts(), *(aligner.doubts() if aligner else ())):
                 warn(doubt)
 
     def examples(self) -> Iterator[Examples]:
@@ -124,10 +141,18 @@ class ExampleReader:
             self.labels.name_column if self.labels else None,
         ]
 
+    def _aligner(self) -> SpanAligner | None:
+        if not self._has_spans:
+            return None
+        assert self.split is not None
+        return SpanAligner(self.binding.inputs[self.layout.texts[0]], self.binding.labels[0], self.split)
+
     def _label_column(self) -> LabelColumn | TagColumn | None:
         labels = self.binding.labels
         if labels and self.layout.task == "tag":
-            return TagColumn(self.source, labels[0], self.binding.inputs[self.layout.texts[0]])
+            # The sample of a column of spans has no tags yet.
+            source = replace(self.source, sample=None, class_names={}) if self._has_spans else self.source
+            return TagColumn(source, labels[0], self.binding.inputs[self.layout.texts[0]])
         return LabelColumn(self.source, labels, self._separator) if labels else None
 
     def _examples(self, rows: Rows, labels: list[Any] | None) -> Examples:
@@ -152,6 +177,8 @@ class ExampleReader:
         is_named = names.is_usual(column, names.TOKENS)
         if self.layout.task == "classify":
             return (lambda cell: values.text(values.as_list(cell) or cell)) if is_named else values.text
+        if self._has_spans:
+            return lambda tokens: list(map(str, tokens))
         are_given = (
             is_named or self.labels or self.layout.token_columns or column in self.source.token_columns
         )

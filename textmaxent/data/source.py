@@ -150,6 +150,8 @@ class Source:
     """These four are what a card or the format suggests."""
     token_columns: tuple[str, ...] = ()
     """The columns that have one value a token, in order."""
+    span_columns: tuple[str, ...] = ()
+    """The columns that hold labelled character offsets into a text."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each `ClassLabel` column, its names in the order of their ids; none if a transform changed them."""

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, tee
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ import numpy as np
 from textmaxent.base.errors import TextmaxentError, listing, warn
 from textmaxent.base.examples import Examples, Layout, Task, is_doc
 from textmaxent.data import values
+from textmaxent.data.formats.docbin import entities_of
+from textmaxent.data.reading import ExampleReader
 from textmaxent.data.source import ColumnChoice, ReadOptions, grouped
 from textmaxent.estimators.targets import (
     Targets,
@@ -27,7 +29,15 @@ from textmaxent.model.labels import is_label_list, sorted_labels
 from textmaxent.model.model import Model
 from textmaxent.model.storage import with_taggers
 from textmaxent.templates.loading import TemplateSource, load_template
-from textmaxent.training.preparing import DatasetReference, default_template, open_for, prepare
+from textmaxent.training.preparing import (
+    SPANS_TEMPLATE,
+    DatasetReference,
+    default_template,
+    for_raw_texts,
+    open_for,
+    prepare,
+    splitter,
+)
 
 # How many are looked at to choose a template.
 _MOST_SENTENCES_STREAMED = 10_000
@@ -92,7 +102,11 @@ def training_input(
     index = index_of(X)
     X, first = peeked(X, may_be_path=is_column(y))
     columns = _with_names(columns, y, weights)
+    if task == "tag" and labelled:
+        X, y = _with_entities(X, y, first)
     targets = training_targets(y, weights, takes_matrix=task == "classify")
+    if task == "tag":
+        targets = targets.with_spans_seen(first)
     if first is not None and task == "tag":
         check_sentences(first)
     elif first is not None and (width := text_width(first, len(columns.texts))):
@@ -102,6 +116,8 @@ def training_input(
             raise TextmaxentError(f"Each example has {width} texts, but text_column names {listing(names)}.")
         X, first, columns = as_records(X, names), None, replace(columns, texts=names)
     loaded = None if template is None else with_taggers(load_template(template))
+    if targets.are_spans:
+        loaded = for_raw_texts((loaded or load_template(SPANS_TEMPLATE)).in_language(language), first or ())
     if loaded is None and task == "tag" and targets.labels is not None:
         targets, tags = targets.with_tags_seen(_MOST_SENTENCES_STREAMED if streaming else None)
         loaded = default_template(task, tags)
@@ -112,7 +128,7 @@ def training_input(
         extractor = FeatureExtractor(loaded.in_language(language).with_encoder(encoder), layout)
         batches = _plain_batches(extractor, X, index, streaming)
         _check_unnamed(columns, y, labelled)
-        return Input(extractor, _joined(batches, targets, layout, streaming), targets.coding)
+        return Input(extractor, _joined(batches, targets, extractor, streaming), targets.coding)
     options = ReadOptions(task=task, streaming=streaming)
     prepared = prepare(
         X, options, columns, loaded, language, labelled=labelled and is_column(y), encoder=encoder
@@ -122,7 +138,7 @@ def training_input(
         warn(f"The text in {listing(unread)} is not read. To read it too, pass text_column={both!r}.")
     return Input(
         prepared.extractor,
-        _joined(prepared.reader.examples(), targets, prepared.extractor.layout, streaming),
+        _joined(_lined_up(prepared.reader, targets), targets, prepared.extractor, streaming),
         targets.coding.meeting(prepared.reader.class_names),
         prepared.reader.origin,
         DatasetReference.of(X, options, columns) if is_column(y) and is_column(weights) else None,
@@ -147,7 +163,11 @@ def later_input(
     )
     index = index_of(X)
     X, first = peeked(X, may_be_path=labelled and is_column(y))
+    if layout.task == "tag" and labelled:
+        X, y = _with_entities(X, y, first)
     targets = later_targets(y, weights, habits.coding, takes_matrix=layout.task == "classify")
+    if layout.task == "tag":
+        targets = targets.with_spans_seen(first)
     if first is not None:
         _check_unnamed(_with_names(ColumnChoice(), y, weights), y, labelled)
         width = 0
@@ -157,7 +177,7 @@ def later_input(
             width = text_width(first, len(layout.texts), expects_tokens=habits.given_tokens)
         if not width:
             batches = _plain_batches(extractor, X, index, streaming) if first else ()
-            return Input(extractor, _joined(batches, targets, layout, streaming), targets.coding)
+            return Input(extractor, _joined(batches, targets, extractor, streaming, layout), targets.coding)
         _check_width(width, layout, first[0])
         X, columns = as_records(X, layout.texts), ColumnChoice()
     from_table = labelled and is_column(y)
@@ -165,7 +185,7 @@ def later_input(
     options = ReadOptions(default_split=split, streaming=streaming)
     reader = open_for(extractor, X, options, columns, labelled=from_table)
     coding = targets.coding.meeting(reader.class_names)
-    batches = _joined(coding.applied_to(reader).examples(), targets, layout, streaming)
+    batches = _joined(_lined_up(coding.applied_to(reader), targets), targets, extractor, streaming, layout)
     return Input(extractor, batches, coding, reader.origin if first is None else None)
 
 
@@ -182,6 +202,23 @@ def column_choice(
     if not isinstance(texts, str | list | tuple):
         raise TextmaxentError(f"text_column should be a name or a list of names, not {texts!r:.60}.")
     return ColumnChoice((texts,) if isinstance(texts, str) else tuple(texts), label, None, label_separator)
+
+
+def _with_entities(X: Any, y: Any, first: list[Any] | None) -> tuple[Any, Any]:
+    """Docs with entities need no y."""
+    if y is not None or not any(is_doc(text) and entities_of(text) is not None for text in first or ()):
+        return X, y
+    X, docs = tee(X)
+    return X, (entities_of(doc) if is_doc(doc) else None for doc in docs)
+
+
+def _lined_up(reader: ExampleReader, targets: Targets) -> Iterator[Examples]:
+    if reader.binding.label in reader.source.span_columns and targets.weights is not None:
+        raise TextmaxentError(
+            "A table's texts with spans become sentences, which a list of weights does not match. "
+            "Put the weights in a column, and give its name as sample_weight."
+        )
+    return reader.examples()
 
 
 def _with_names(columns: ColumnChoice, y: Any, weights: Any) -> ColumnChoice:
@@ -248,12 +285,16 @@ def _check_text(text: Any) -> None:
 
 
 def _joined(
-    batches: Iterable[Examples], targets: Targets, layout: Layout, streaming: bool
+    batches: Iterable[Examples],
+    targets: Targets,
+    extractor: FeatureExtractor,
+    streaming: bool,
+    layout: Layout | None = None,
 ) -> Iterator[Examples]:
     if not streaming:
         batches = [Examples.join(batches)]
         targets.check_count(len(batches[0]))
-    yield from targets.joined_to(batches, layout)
+    yield from targets.joined_to(batches, layout or extractor.layout, splitter(extractor))
 
 
 _MOST_ROWS_JUDGED = 200

@@ -14,9 +14,12 @@ from textmaxent.base.examples import Examples, Layout
 from textmaxent.data import values
 from textmaxent.data.labels.cells import LEAST_SCORE, vector_width
 from textmaxent.data.reading import ExampleReader
+from textmaxent.data.roles.span_columns import holds_spans, span_items
 from textmaxent.data.source import BATCH_ROWS, ColumnChoice, Rows, Source
+from textmaxent.features.docs import copy_extensions
 from textmaxent.model.coding import Coding
 from textmaxent.model.labels import Label, is_label_list, label_numbers
+from textmaxent.text.sentences import Splitter
 
 _NOTHING = object()
 
@@ -33,14 +36,15 @@ class Targets:
     index: Any = None
     column: str = "y"
     """A Series has its own index and name."""
+    are_spans: bool = False
 
-    def joined_to(self, batches: Iterable[Examples], layout: Layout) -> Iterable[Examples]:
+    def joined_to(self, batches: Iterable[Examples], layout: Layout, split: Splitter) -> Iterable[Examples]:
         """The examples with their labels and weights, less those that have no label."""
         if self.labels is None and self.weights is None:
             return batches
-        return self._read(batches, layout)
+        return self._read(batches, layout, split)
 
-    def _read(self, batches: Iterable[Examples], layout: Layout) -> Iterator[Examples]:
+    def _read(self, batches: Iterable[Examples], layout: Layout, split: Splitter) -> Iterator[Examples]:
         texts = tuple("X" if len(layout.texts) == 1 else f"X[{name}]" for name in layout.texts)
         renamed = {name: f"X[{name}]" for name in layout.inputs} | dict(zip(layout.texts, texts, strict=True))
         source = Source(
@@ -49,6 +53,7 @@ class Targets:
             lambda: self._rows(batches, renamed, is_tagged=layout.task == "tag"),
             "python",
             layout.task,
+            span_columns=(self.column,) * self.are_spans,
             in_memory=True,
             once=True,
             streamed=True,
@@ -59,11 +64,15 @@ class Targets:
             Layout(layout.task, texts, label_separator=layout.label_separator),
             ColumnChoice(label=self.column, weight=None if self.weights is None else "sample_weight"),
             labelled=self.labels is not None,
+            split=split,
         )
         for read, rows in self.coding.applied_to(reader):
             # The inputs stay as they were given: a Doc keeps its annotations.
+            inputs = {name: rows.columns[column] for name, column in renamed.items()}
+            if self.are_spans:
+                inputs[layout.texts[0]] = list(map(_as_given, inputs[layout.texts[0]]))
             yield Examples(
-                {name: rows.columns[column] for name, column in renamed.items()},
+                inputs,
                 read.labels or rows.columns.get(self.column),
                 read.weights or rows.columns.get("sample_weight"),
             )
@@ -83,7 +92,7 @@ class Targets:
                         f"There are more examples than {name}, which end after {seen + len(taken[name]):,}."
                     )
             columns = {column: list(examples.inputs[name]) for name, column in renamed.items()}
-            if self.labels is not None:
+            if self.labels is not None and not self.are_spans:
                 if is_tagged:
                     _check_tokenised(columns["X"], seen)
                 kinds |= _kinds(taken["labels"])
@@ -97,6 +106,23 @@ class Targets:
         for name, stream in streams.items():
             if next(stream, _NOTHING) is not _NOTHING:
                 raise TextmaxentError(f"There are more {name} than examples, which end after {seen:,}.")
+
+    def with_spans_seen(self, texts: list[Any] | None) -> "Targets":
+        """The same, knowing whether it holds spans. `texts` are the first of X."""
+        if self.labels is None:
+            return self
+        rest = iter(self.labels)
+        first = list(islice(rest, BATCH_ROWS))
+        labels = self.labels if isinstance(self.labels, Sized) else chain(first, rest)
+        # Tags would need tokens, so empty lists beside texts say that those have no spans.
+        has_texts = any(
+            len(text) and not isinstance(text, list | tuple)
+            for text in texts or ()
+            if isinstance(text, Sized)
+        )
+        are_empty = all(or_none(cell) is None or values.tried(span_items, cell, None) == [] for cell in first)
+        are_spans = (has_texts and are_empty) or any(holds_spans(cell, may_have_ids=True) for cell in first)
+        return replace(self, labels=labels, are_spans=are_spans)
 
     def with_tags_seen(self, most: int | None) -> tuple["Targets", list[list[str]]]:
         """The same, still unread, and the tags of its first labelled sentences."""
@@ -157,7 +183,7 @@ def later_targets(y: Any, weights: Any, coding: Coding, *, takes_matrix: bool) -
 
 def or_none(cell: Any) -> Any:
     """None in place of pandas' own missing values, also within a list."""
-    if isinstance(cell, str):
+    if isinstance(cell, str) or hasattr(cell, "_asdict"):
         return cell
     if isinstance(cell, list | tuple | np.ndarray):
         items = cell.tolist() if isinstance(cell, np.ndarray) else cell
@@ -267,10 +293,24 @@ def _kinds(cells: list[Any]) -> set[bool]:
     }
 
 
+def _as_given(words: list[Any]) -> Any:
+    """Tokens of a Doc as a Doc of their own, with their annotations but not the entities to be learnt."""
+    if isinstance(words[0], str):
+        return words
+    spaces = [bool(word.whitespace_) for word in words]
+    doc = type(words[0].doc)(words[0].vocab, words=list(map(str, words)), spaces=spaces)
+    for old, new in zip(words, doc, strict=True):
+        new.tag, new.pos, new.lemma, new.dep = old.tag, old.pos, old.lemma, old.dep
+        new.set_morph(old.morph if old.has_morph() else None)
+    copy_extensions(words, doc)
+    return doc
+
+
 def _check_tokenised(sentences: list[Any], before: int) -> None:
     for number, sentence in enumerate(sentences, before + 1):
         if isinstance(sentence, str):
             raise TextmaxentError(
                 f"Sentence {number} should be a list of tokens, but is the string {sentence!r:.60}. X is a "
-                "list of sentences, and y has a list of tags for each: put a single one in a list."
+                "list of sentences, and y has a list of tags for each: put a single one in a list. For raw "
+                "texts, y has a list of (start, end, label) for each."
             )

@@ -17,6 +17,10 @@ class Sentence(NamedTuple):
     offsets: list[tuple[int, int]]
 
 
+Splitter = Callable[[str, list[str] | None], list[Sentence]]
+"""From a text, and its words if they are given."""
+
+
 def split_sentences(
     text: str, tokeniser: Tokeniser, split: Callable[[str], list[str]] | None = None
 ) -> list[Sentence]:

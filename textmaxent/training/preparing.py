@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from textmaxent.base.errors import TextmaxentError
@@ -25,12 +26,16 @@ from textmaxent.data.roles.tag_kinds import (
 from textmaxent.data.source import ColumnChoice, ReadOptions, Rows, Source
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.features.rules import compile_plan, named_sources
+from textmaxent.model.segmenting import Segmenter
 from textmaxent.model.storage import with_taggers
 from textmaxent.sequence.spans import OUTSIDE, scheme_of
 from textmaxent.templates.loading import TemplateSource, load_template, shipped_templates
 from textmaxent.templates.schema import Template, Training
+from textmaxent.text.scripts import UNSPACED
+from textmaxent.text.sentences import Sentence, Splitter, split_sentences
 
 DEFAULT_TEMPLATES: dict[Task, str] = {"classify": "text", "tag": "pos"}
+SPANS_TEMPLATE = "ner"
 
 _KINDS: dict[str, Kind] = {"pos": "pos", "ratnaparkhi": "pos", "chunk": "chunk", "ner": "ner"}
 _MOST_TAGS_STREAMED = 500_000
@@ -72,6 +77,8 @@ def prepare(
     kind = _kind(loaded) if loaded and task == "tag" else None
     if loaded is None and source.template:
         loaded = load_template(source.template)
+    elif loaded is None and task == "tag" and source.span_columns:
+        loaded = load_template(SPANS_TEMPLATE)
     elif loaded is None and task == "tag" and labelled:
         source, loaded = _template_for_tags(source, columns)
     loaded = with_taggers(loaded or default_template(task)).with_encoder(encoder)
@@ -85,8 +92,38 @@ def prepare(
         Needs(*reads, loaded.label_column, kind, not _is_shipped(loaded)),
         labelled=labelled,
     )
-    reader = ExampleReader(source, layout, replace(columns, texts=()), labelled=labelled)
-    return Prepared(FeatureExtractor(loaded, layout), loaded.training.overridden(overrides or {}), reader)
+    if layout.label in source.span_columns:
+        loaded = for_raw_texts(loaded, source.cells(layout.texts[0]))
+    extractor = FeatureExtractor(loaded, layout)
+    reader = ExampleReader(
+        source, layout, replace(columns, texts=()), labelled=labelled, split=splitter(extractor)
+    )
+    return Prepared(extractor, loaded.training.overridden(overrides or {}), reader)
+
+
+def for_raw_texts(template: Template, texts: Iterable[Any]) -> Template:
+    """Unless a language is named, a script with no spaces is tagged by character, as Chinese is."""
+    letters = "".join(filter(str.isalpha, "".join(text[:200] for text in texts if isinstance(text, str))))
+    is_unspaced = 3 * sum(map(len, UNSPACED.findall(letters))) > len(letters)
+    return template.in_language("zh" if is_unspaced and not _names_language(template) else None)
+
+
+def splitter(extractor: FeatureExtractor) -> Splitter:
+    """Splits raw text as `tag` does. Before training there are no words for a segmenter to go by."""
+
+    @cache
+    def segmenter() -> Segmenter | None:
+        counts, template = extractor.word_counts, extractor.template
+        has_words = len(counts.keys) and not template.is_format_1
+        return Segmenter(counts, extractor.tables.tokeniser, template) if has_words else None
+
+    def split(text: str, words: list[str] | None) -> list[Sentence]:
+        tokeniser = extractor.tables.tokeniser
+        if words is not None:
+            return split_sentences(text, tokeniser, lambda _: list(filter(None, map(tokeniser.form, words))))
+        return split_sentences(text, tokeniser, (segmenter() or tokeniser).split)
+
+    return split
 
 
 def default_template(task: Task, tags_sample: Iterable[Any] = (), *, has_pos: bool = False) -> Template:
@@ -161,7 +198,7 @@ def open_for(
     source = open_source(data, replace(options, layout=extractor.layout, chosen=columns, labelled=labelled))
     if chosen and source.columns == extractor.layout.header:
         columns = replace(columns, label=extractor.layout.label)
-    return ExampleReader(source, extractor.layout, columns, labelled=labelled)
+    return ExampleReader(source, extractor.layout, columns, labelled=labelled, split=splitter(extractor))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.data.finding.files import EXTENSIONS, extension
-from textmaxent.data.formats.lines import LONGEST_LINE, TextFile, reporting_faults
+from textmaxent.data.formats.lines import reporting_faults
+from textmaxent.data.formats.plain import document_text
 from textmaxent.data.source import ReadOptions, Rows, Source, grouped
 
 
@@ -15,19 +16,20 @@ def is_hidden(path: Path) -> bool:
 
 def open_documents(name: str, paths: Sequence[Path], options: ReadOptions) -> Source:
     """`paths` are either folders, which are named by their label, or the documents themselves."""
-    options.refuse(name, "a folder of documents", "columns", "format")
+    is_asked = options.format == "document"
+    options.refuse(name, "a folder of documents", "columns", *["format"] * (not is_asked))
     labelled = paths[0].is_dir()
     columns = ("file", "text", "label") if labelled else ("file", "text")
 
     def documents() -> Iterator[tuple[int, tuple[str, ...]]]:
         files = ((path, file) for path in paths for file in _files(path))
         for number, (path, file) in enumerate(files, 1):
-            if extension(file) in EXTENSIONS:
+            if extension(file) in EXTENSIONS and not is_asked:
                 raise TextmaxentError(
                     f"{name} looks like a folder per label, but {file} is a data file and no document. "
                     "Give the path of that file, or of its folder."
                 )
-            cells = (file.relative_to(path.parent).as_posix(), _text(file, options.encoding), path.name)
+            cells = (file.relative_to(path.parent).as_posix(), document_text(file, options), path.name)
             yield number, cells[: len(columns)]
 
     def read() -> Iterator[Rows]:
@@ -47,15 +49,3 @@ def _files(path: Path) -> Iterator[Path]:
     for child in inside or ():
         if not is_hidden(child) and (child.is_file() or (child.is_dir() and not child.is_symlink())):
             yield from _files(child)
-
-
-def _text(file: Path, encoding: str | None) -> str:
-    lines, length = [], 0
-    for _, line in TextFile(file, encoding).lines():
-        lines.append(line.rstrip("\r\n"))
-        length += len(line)
-        if length > LONGEST_LINE:
-            raise TextmaxentError(
-                f"{file} is longer than the limit of {LONGEST_LINE:,} characters a document."
-            )
-    return "\n".join(lines)

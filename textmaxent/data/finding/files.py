@@ -9,11 +9,12 @@ from textmaxent.data.formats.conll import open_conll
 from textmaxent.data.formats.conllu import open_conllu
 from textmaxent.data.formats.crfsuite import open_crfsuite
 from textmaxent.data.formats.delimited import open_delimited
+from textmaxent.data.formats.docbin import open_docbin
 from textmaxent.data.formats.excel import open_excel
 from textmaxent.data.formats.fasttext import open_fasttext
 from textmaxent.data.formats.jsonfiles import open_json
 from textmaxent.data.formats.lines import LONGEST_LINE, TextFile
-from textmaxent.data.formats.plain import open_label_text, open_lines
+from textmaxent.data.formats.plain import open_document, open_label_text, open_lines
 from textmaxent.data.formats.slashed import open_slashed
 from textmaxent.data.source import ReadOptions, Source
 
@@ -29,7 +30,7 @@ _SELF_NAMING = {
     "label-text": (open_label_text, "lines of a label and a text"),
     "lines": (open_lines, "plain lines"),
 }
-FORMATS = ("csv", "tsv", "excel", "parquet", "conll", *_SELF_NAMING)
+FORMATS = ("csv", "tsv", "excel", "parquet", "spacy", "conll", "document", *_SELF_NAMING)
 EXTENSIONS = {
     **{f".{format}": format for format in ("csv", "tsv", "jsonl", "json", "parquet", "conll", "conllu")},
     ".ndjson": "jsonl",
@@ -37,6 +38,7 @@ EXTENSIONS = {
     ".xlsx": "excel",
     ".xlsm": "excel",
     ".crfsuite": "crfsuite",
+    ".spacy": "spacy",
 }
 _UNREADABLE = {
     **dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), "Save it as .xlsx or CSV."),
@@ -65,7 +67,7 @@ def open_file(path: Path | None, options: ReadOptions) -> Source:
     file = TextFile(
         path, options.encoding, live=live, longest=_LONGEST_JSON if format == "json" else LONGEST_LINE
     )
-    if format in ("excel", "parquet") and file.once:
+    if format in ("excel", "parquet", "spacy") and file.once:
         raise TextmaxentError(f"The {format} format cannot be read from a pipe. Give the file's path.")
     if format == "excel" and path:
         return open_excel(path, options)
@@ -75,6 +77,12 @@ def open_file(path: Path | None, options: ReadOptions) -> Source:
     if format == "parquet" and path:
         options.refuse(file.name, "a Parquet file", "columns", "encoding")
         return open_parquet(path)
+    if format == "spacy" and path:
+        options.refuse(file.name, "a DocBin", "columns", "encoding")
+        return open_docbin(path)
+    if format == "document":
+        options.refuse(file.name, "one document", "columns")
+        return open_document(path, options)
     format = options.format or detect_format(file, format, options)
     if format in _SELF_NAMING:
         opener, description = _SELF_NAMING[format]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -25,7 +26,10 @@ _SPLIT_WORDS = {word for words in SPLITS.values() for word in words}
 def open_folder(folder: Path, options: ReadOptions) -> Source:
     name = str(folder)
     options.refuse(name, "a plain folder", "subset", "revision")
-    if splits := _paths_by_split(folder, options.split):
+    splits = _paths_by_split(folder, options.split)
+    if not options.split and (documents := _documents(folder, splits, options)):
+        return open_documents(name, documents, options)
+    if splits:
         split = choose_split(name, list(splits), options.split, options.default_split)
         source = _open_found(f"{name} ({split} split)", splits[split], replace(options, split=None))
         return source.as_split(split, splits)
@@ -49,6 +53,31 @@ def _entries(folder: Path) -> list[Path]:
         for path in found
         if path.is_dir() or not (_NOT_DATA.fullmatch(path.name.lower()) or extension(path) in _OTHER_KINDS)
     ]
+
+
+def _documents(folder: Path, splits: Mapping[str, list[Path]], options: ReadOptions) -> list[Path]:
+    """The files of a flat folder, if the user says that each is a document or a tagger gets plain text."""
+    if options.format == "document":
+        with reporting_faults(str(folder)):
+            files = sorted(path for path in folder.iterdir() if not is_hidden(path))
+    elif options.layout and options.layout.task == "tag" and not (options.labelled or options.format):
+        files = _entries(folder)
+        # One of many documents may well have `test` in its name.
+        are_splits = 2 * sum(map(len, splits.values())) > len(files)
+        if are_splits or options.columns or any(extension(file) in EXTENSIONS for file in files):
+            return []
+    else:
+        return []
+    if not files or any(path.is_dir() for path in files):
+        return []
+    return files if options.format or _is_plain(files[0], options) else []
+
+
+def _is_plain(file: Path, options: ReadOptions) -> bool:
+    """Column files have no extension of their own. What could be either is taken for a document."""
+    with suppress(TextmaxentError):
+        return open_file(file, options).format == "lines"
+    return True
 
 
 def _paths_by_split(folder: Path, asked: str | None) -> dict[str, list[Path]]:

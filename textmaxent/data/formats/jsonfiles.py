@@ -6,6 +6,7 @@ from typing import Any
 
 from textmaxent.base.errors import TextmaxentError, listing, suggest
 from textmaxent.data import names
+from textmaxent.data.formats.label_studio import flattened, is_task
 from textmaxent.data.formats.lines import Line, TextFile, is_fence
 from textmaxent.data.formats.records import record_batches, record_source
 from textmaxent.data.source import ReadOptions, Rows, Source
@@ -26,7 +27,7 @@ def open_json(file: TextFile, options: ReadOptions) -> Source:
         options.refuse(file.name, "a single file", "split", "subset")
 
         def read() -> Iterator[Rows]:
-            records = ((line[0], _parse(file.name, [line])) for line in _filled(file.lines()))
+            records = ((line[0], flattened(_parse(file.name, [line]))) for line in _filled(file.lines()))
             return record_batches(file.name, records, "line", file.is_waiting)
 
         return record_source(file.name, read, "jsonl", once=file.once)
@@ -39,7 +40,7 @@ def open_json(file: TextFile, options: ReadOptions) -> Source:
 def _open_table(name: str, tables: dict[str, list[Any]], options: ReadOptions) -> Source:
     def opened(key: str) -> Source:
         title = f"{name} ({key})" if len(tables) > 1 else name
-        items = [{"text": item} if isinstance(item, str) else item for item in tables[key]]
+        items = [{"text": item} if isinstance(item, str) else flattened(item) for item in tables[key]]
         return record_source(title, lambda: record_batches(title, enumerate(items, 1), "item"), "json")
 
     if splits := names.splits_among(list(tables), options.subset):
@@ -63,6 +64,10 @@ def _tables(document: Any, asked: Sequence[str]) -> dict[str, list[Any]]:
         keys = names.usual((tuple(map(names.fold, asked)), *ranks), list(item))
         return any(not isinstance(item[key], dict) and not _are_objects(item[key]) for key in keys)
 
+    if is_task(document):
+        return {}
+    if isinstance(document, list) and document and is_task(document[0]):
+        return {"": document}
     if isinstance(document, dict) and (rows := _rows_of_columns(document)):
         return {"": rows}
     # A wrapper may well have a `message` or a `query`.

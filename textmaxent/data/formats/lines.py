@@ -27,15 +27,22 @@ class TextFile:
     """A file, perhaps gzipped, or standard input when `path` is None.
 
     A `live` one is a pipe whose writer may wait for each answer, so it is not read far ahead.
+    An `exact` one loses nothing but a byte-order mark at its very start.
     """
 
     def __init__(
-        self, path: Path | None, encoding: str | None, *, live: bool = False, longest: int = LONGEST_LINE
+        self,
+        path: Path | None,
+        encoding: str | None,
+        *,
+        live: bool = False,
+        exact: bool = False,
+        longest: int = LONGEST_LINE,
     ) -> None:
         self.path = path
         self.name = "standard input" if path is None else str(path)
         self.once = path is None or not path.is_file()
-        self.live = live
+        self.live, self._exact = live, exact
         self._encoding = encoding or "utf-8"
         self._longest = longest
         self.is_all_in_head = False
@@ -89,7 +96,7 @@ class TextFile:
                             "characters. Give each example a line of its own."
                         )
                     # Files joined by `cat` have a byte-order mark at the start of each part.
-                    yield number, line.removeprefix("\ufeff")
+                    yield number, line if self._exact and number > 1 else line.removeprefix("\ufeff")
         except UnicodeError as error:
             if isinstance(error, UnicodeDecodeError):
                 number += len((error.object[: error.start] + b".").splitlines()) - 1

@@ -9,6 +9,7 @@ from textmaxent.data import names
 from textmaxent.data.roles.doubt import doubt, either, flag
 from textmaxent.data.roles.predictions import refuse_predictions
 from textmaxent.data.roles.readings import header_advice, quoted, unknown_role
+from textmaxent.data.roles.span_columns import SPANS
 from textmaxent.data.roles.tag_kinds import Kind, column_of_kind, refuse_rival_tags
 from textmaxent.data.source import ColumnChoice, Source
 
@@ -120,7 +121,7 @@ def _unchosen_labels(source: Source, task: Task, needs: Needs, taken: list[str |
     refuse_predictions(source, None, taken)
     if needs.label and (own := find_tags(source, needs.label)) and own not in taken:
         return _labels(source, task, own, None, taken)
-    if task != "tag":
+    if task != "tag" or source.span_columns:
         return _labels(source, task, None, None, taken)
     read = [*taken, *(_token_column(source, Layout(task, ()), name) for name in needs.token_columns)]
     suiting = column_of_kind(source, needs.kind, read) if needs.kind else None
@@ -139,16 +140,24 @@ def _unchosen_labels(source: Source, task: Task, needs: Needs, taken: list[str |
 def _labels(
     source: Source, task: Task, given: str | None, remembered: str | None, taken: Sequence[str | None]
 ) -> tuple[str, ...]:
-    is_tagged = source.task == "tag" and (not given or _find(source, given) in source.token_columns)
+    is_tagged = source.task == "tag" and (
+        not given or _find(source, given) in (*source.token_columns, *source.span_columns)
+    )
     if task == "classify" and is_tagged:
+        held = "texts with spans" if source.span_columns else "tokens with a tag each"
         raise TextmaxentError(
-            f"{source.name} holds tokens with a tag each, but a classifier needs texts with a label each. "
+            f"{source.name} holds {held}, but a classifier needs texts with a label each. "
             "Use a tagger: its template has `task: tag`, as pos, chunk and ner have."
         )
     if given and task == "tag":
         return (find_tags(source, given) or _named(source, given, "--label-column"),)
     if given:
         return tuple(dict.fromkeys(_given(source, [given], "--label-column")))
+    if spans := source.span_columns:
+        likely = names.matching(remembered or "", spans) or names.usual(SPANS, spans) or list(spans)
+        if len(likely) > 1:
+            raise unknown_role(source, "labels", likely, taken)
+        return (likely[0],)
     if remembered and (found := find_tags(source, remembered)) and found not in taken:
         return (found,)
     if remembered and "," in remembered and any(_find(source, part) for part in remembered.split(",")):
@@ -190,6 +199,13 @@ def _usual_label(source: Source, task: Task, remembered: str, taken: Sequence[st
 def _bind_texts(source: Source, layout: Layout, given: Sequence[str]) -> dict[str, str]:
     columns = list(dict.fromkeys(_given(source, given, "--text-column")))
     found = {text: _find(source, text) for text in layout.texts}
+    if layout.task == "tag" and not columns and (tokens := names.usual(names.TOKENS, source.token_columns)):
+        # A model that was trained on raw text takes the tokens that stand beside it.
+        found = {
+            text: tokens[0] if own and own not in source.token_columns else own for text, own in found.items()
+        }
+        if None not in found.values():
+            return {text: str(own) for text, own in found.items()}
     if columns and len(columns) == len(found) and set(columns) != set(found.values()):
         return dict(zip(found, columns, strict=True))
     if not set(columns) <= set(found.values()):

@@ -1,4 +1,4 @@
-"""Whether rows hold texts to classify, a sentence each to tag, or a token each."""
+"""Whether rows hold texts to classify, texts with spans, a sentence each to tag, or a token each."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from textmaxent.data import names, values
 from textmaxent.data.roles.doubt import doubt, either, flag
 from textmaxent.data.roles.readings import text_columns
+from textmaxent.data.roles.span_columns import with_spans
 from textmaxent.data.roles.tag_kinds import are_span_tags, are_tags, tags_of
 from textmaxent.data.roles.token_rows import as_sentences, text_like
 from textmaxent.data.source import ReadOptions, Source
@@ -14,6 +15,10 @@ from textmaxent.data.source import ReadOptions, Source
 def with_task(source: Source, options: ReadOptions) -> Source:
     """A format that is made for tokens has settled it already."""
     if source.token_columns or source.format in ("lines", "documents", "fasttext", "label-text"):
+        return source
+    if spanned := with_spans(source, options):
+        return spanned
+    if source.format == "spacy":  # It has no columns of tokens.
         return source
     lists = _token_columns(source, options)
     if not lists:
