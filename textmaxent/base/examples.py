@@ -31,6 +31,8 @@ class Layout:
     header: tuple[str, ...] = ()
     """All columns of the training data, in order, which name those of a later file that has no header."""
     label_separator: str | None = None
+    reads_documents: bool = False
+    """Whether a sentence needs to know of the others in its document."""
 
     @property
     def inputs(self) -> tuple[str, ...]:

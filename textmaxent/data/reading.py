@@ -18,6 +18,7 @@ from textmaxent.data.roles.predictions import doubts_of
 from textmaxent.data.roles.readings import text_columns, verdict_column
 from textmaxent.data.source import ColumnChoice, Rows, Source
 from textmaxent.data.tally import Tally
+from textmaxent.text.documents import in_documents
 from textmaxent.text.sentences import Splitter
 
 
@@ -167,6 +168,8 @@ class ExampleReader:
             _check_lengths(
                 rows, inputs[layout.texts[0]], beside | ({self.binding.label: labels} if labels else {})
             )
+        if layout.reads_documents and rows.documents:
+            inputs[layout.texts[0]] = in_documents(inputs[layout.texts[0]], rows.documents)
         weight = self.binding.weight
         weights = None if weight is None else _converted(rows, weight, values.weight)
         return Examples({name: inputs[name] for name in layout.inputs}, labels, weights)

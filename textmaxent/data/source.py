@@ -102,6 +102,8 @@ class Rows:
     unit: str = "line"
     index: Sequence[Any] | None = None
     """What else each row goes by: pandas' index, or a document's path."""
+    documents: Sequence[int] | None = None
+    """If sentences belong to documents, a number for that of each."""
     raw: Sequence[RawSentence] | None = None
     format: str | None = None
     """That of the `raw` lines, which let a writer keep all that it does not change."""
@@ -128,6 +130,7 @@ class Rows:
             columns={name: taken(cells) for name, cells in self.columns.items()},
             numbers=taken(self.numbers),
             index=taken(self.index),
+            documents=taken(self.documents),
             raw=taken(self.raw),
             whole=None if self.whole is None else self.whole.take(rows),
         )

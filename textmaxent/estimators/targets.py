@@ -19,6 +19,7 @@ from textmaxent.data.source import BATCH_ROWS, ColumnChoice, Rows, Source
 from textmaxent.features.docs import copy_extensions
 from textmaxent.model.coding import Coding
 from textmaxent.model.labels import Label, is_label_list, label_numbers
+from textmaxent.text.documents import in_documents
 from textmaxent.text.sentences import Splitter
 
 _NOTHING = object()
@@ -71,6 +72,8 @@ class Targets:
             inputs = {name: rows.columns[column] for name, column in renamed.items()}
             if self.are_spans:
                 inputs[layout.texts[0]] = list(map(_as_given, inputs[layout.texts[0]]))
+            if layout.reads_documents and rows.documents:
+                inputs[layout.texts[0]] = in_documents(inputs[layout.texts[0]], rows.documents)
             yield Examples(
                 inputs,
                 read.labels or rows.columns.get(self.column),

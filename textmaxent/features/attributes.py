@@ -33,6 +33,7 @@ from textmaxent.features.table import (
 from textmaxent.features.value_sets import ValueSet
 from textmaxent.features.vectors import Neighbourhoods, Scales
 from textmaxent.templates.schema import Template
+from textmaxent.text.documents import cases_elsewhere
 
 WIDEST_RANGE = 200
 FARTHEST = 1000
@@ -318,6 +319,11 @@ def _edge(attribute: Attribute, tokens: Tokens) -> Column:
     return Column.test(holds)
 
 
+def _elsewhere(_: Attribute, tokens: Tokens) -> Column:
+    by_text = map(cases_elsewhere, tokens.texts, tokens.segments)
+    return Column.several([cases for text in by_text for cases in text])
+
+
 def _of_token(read: Callable[[Any], list[str]], annotation: str, *, may_test: bool = False) -> Kind:
     def values(_: Attribute, tokens: Tokens) -> Column:
         return _folded(map(read, tokens.annotated), tokens)
@@ -462,6 +468,7 @@ ATTRIBUTES: dict[str, Kind] = {
     "near": _near(Level.TOKEN),
     "text_tails": _tails(Level.TEXT),
     "text_near": _near(Level.TEXT),
+    "elsewhere": Kind(Level.TOKEN, _BARE, _elsewhere),
     "first": Kind(Level.TOKEN, _BARE, _edge, is_test=True),
     "last": Kind(Level.TOKEN, _BARE, _edge, is_test=True),
     # Its values are the gold tags in training, and the search's own in tagging.

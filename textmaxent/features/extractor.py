@@ -9,6 +9,7 @@ Each `fit` returns a new extractor, so one that a model holds never changes.
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,8 @@ class FeatureExtractor:
         self.plan = plan = compile_plan(template, layout.task, layout.texts)
         if source is None and template.encoder is not None:
             source = EncoderSource.find(template.encoder)
+        reads_documents = layout.task == "tag" and any(one.name == "elsewhere" for one in plan.attributes)
+        layout = replace(layout, reads_documents=reads_documents)
         self.template, self.layout, self.source = plan.template, layout, source
         self.states: Mapping[str, Any] = {}
         self.vocabulary = Index.of(NO_COUNTS.keys)

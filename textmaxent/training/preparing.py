@@ -96,7 +96,7 @@ def prepare(
         loaded = for_raw_texts(loaded, source.cells(layout.texts[0]))
     extractor = FeatureExtractor(loaded, layout)
     reader = ExampleReader(
-        source, layout, replace(columns, texts=()), labelled=labelled, split=splitter(extractor)
+        source, extractor.layout, replace(columns, texts=()), labelled=labelled, split=splitter(extractor)
     )
     return Prepared(extractor, loaded.training.overridden(overrides or {}), reader)
 

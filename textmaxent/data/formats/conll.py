@@ -8,11 +8,9 @@ from itertools import groupby
 from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.data.formats.header import known_names
 from textmaxent.data.formats.lines import Line, TextFile, is_fence
-from textmaxent.data.formats.sentences import Parsed, line_by_line, sentence_batches
+from textmaxent.data.formats.sentences import DOCUMENT_MARKER, Parsed, line_by_line, sentence_batches
 from textmaxent.data.names import distinct, fold
 from textmaxent.data.source import ReadOptions, Source
-
-DOCUMENT_MARKER = "-DOCSTART-"
 
 # `#` and `#nlp` are tokens. Only `# name = value` and `# name<TAB>key=value` are surely comments.
 _METADATA = re.compile(r"# ?\w[\w .:-]* = |# \w[\w .:-]*\t\w+=")
@@ -59,7 +57,7 @@ def open_conll(file: TextFile, options: ReadOptions) -> Source:
     return Source(
         file.name,
         names,
-        lambda: sentence_batches(file, "conll", names, parse_block),
+        lambda: sentence_batches(file, options, "conll", names, parse_block),
         "conll",
         "tag",
         token_columns=names,

@@ -86,7 +86,7 @@ def open_conllu(file: TextFile, options: ReadOptions) -> Source:
         return [_value(pattern, line.split("\t"), names) or absent for line in words]
 
     def read() -> Iterator[Rows]:
-        for rows in sentence_batches(file, "conllu", (*names, *keys), parse_block, column):
+        for rows in sentence_batches(file, options, "conllu", (*names, *keys), parse_block, column):
             yield replace(rows, raw_columns=names)
 
     return Source(

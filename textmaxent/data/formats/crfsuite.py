@@ -46,7 +46,7 @@ def open_crfsuite(file: TextFile, options: ReadOptions) -> Source:
     return Source(
         file.name,
         _NAMES,
-        lambda: sentence_batches(file, "crfsuite", _NAMES, partial(line_by_line, parse)),
+        lambda: sentence_batches(file, options, "crfsuite", _NAMES, partial(line_by_line, parse)),
         "crfsuite",
         "tag",
         template="crfsuite",

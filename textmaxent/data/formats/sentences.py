@@ -1,10 +1,15 @@
 """Files with a line for each token and a blank line after each sentence."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from textmaxent.data.formats.lines import TextFile
-from textmaxent.data.source import RawSentence, Rows, grouped
+from textmaxent.data.source import RawSentence, ReadOptions, Rows, grouped
+
+DOCUMENT_MARKER = "-DOCSTART-"
+_OPENINGS = (DOCUMENT_MARKER, "# newdoc")
+_MOST_SENTENCES = 2000
 
 Parsed = tuple[list[int], list[Any]]
 """Which lines of a block are tokens, and what they hold, in one list."""
@@ -41,14 +46,42 @@ class _Columns(Mapping[str, list[Any]]):
 
 
 def sentence_batches(
-    file: TextFile, format: str, names: tuple[str, ...], parse: BlockParser, pick: Picker | None = None
+    file: TextFile,
+    options: ReadOptions,
+    format: str,
+    names: tuple[str, ...],
+    parse: BlockParser,
+    pick: Picker | None = None,
 ) -> Iterator[Rows]:
     """Without `pick`, `parse` must give the cells of the first token, then of the second, and so on."""
     pick = pick or (lambda cells, at: cells[at :: len(names)])
-    sentences = _sentences(file, parse)
-    for batch in grouped(sentences, lambda sentence: sum(map(len, sentence[2].lines)), file.is_waiting):
-        numbers, contents, raw = zip(*batch, strict=True)
-        yield Rows(_Columns(names, contents, pick), file.name, numbers, raw=raw, format=format)
+    may_wait = not file.live or (options.layout is not None and options.layout.reads_documents)
+    documents = _documents(_sentences(file, parse), may_wait=may_wait)
+    for batch in grouped(documents, _characters, file.is_waiting):
+        numbers, contents, raw = zip(*chain.from_iterable(batch), strict=True)
+        ids = [document[0][0] for document in batch for _ in document]
+        yield Rows(_Columns(names, contents, pick), file.name, numbers, documents=ids, raw=raw, format=format)
+
+
+def _documents(sentences: Iterator[_Sentence], *, may_wait: bool) -> Iterator[list[_Sentence]]:
+    """Until a marker opens one, each sentence stands alone."""
+    document: list[_Sentence] = []
+    for sentence in sentences:
+        lines, tokens = sentence[2]
+        opens = may_wait and tokens[0] > 0 and any(line.startswith(_OPENINGS) for line in lines[: tokens[0]])
+        if not (opens or document):
+            yield [sentence]
+            continue
+        if document and (opens or len(document) == _MOST_SENTENCES):
+            yield document
+            document = []
+        document.append(sentence)
+    if document:
+        yield document
+
+
+def _characters(document: list[_Sentence]) -> int:
+    return sum(sum(map(len, raw.lines)) for _, _, raw in document)
 
 
 def line_by_line(parse: Callable[[int, str], list[Any] | None], start: int, lines: list[str]) -> Parsed:

@@ -50,7 +50,7 @@ class SpanAligner:
         spread = rows.take([row for row, sentences in enumerate(by_row) for _ in sentences])
         flat = list(chain.from_iterable(by_row))
         made = {self._texts: [tokens for tokens, _ in flat], self._spans: [tags for _, tags in flat]}
-        return replace(spread, columns={**spread.columns, **made})
+        return replace(spread, columns={**spread.columns, **made}, documents=spread.numbers)
 
     def doubts(self) -> Iterator[str]:
         for note, count in self._counts.items():
