@@ -5,10 +5,10 @@ import sys
 
 import pytest
 import spacy
-from spacy.tokens import Token
+from spacy.tokens import DocBin, Token
 
 from tests.analysis.small_models import SENTENCES, SMALL_TAGGER, TAGS, TEST_TEXTS, noun_chunks
-from textmaxent import SequenceTagger, TextClassifier, TextmaxentError
+from textmaxent import SequenceTagger, TextClassifier, TextmaxentError, load
 from textmaxent.sequence.spans import find_spans
 
 TEXT = "The old dog sleeps.  She reads\na book.\n\nThey left"
@@ -58,6 +58,34 @@ def test_span_tags_become_entities_beside_earlier_ones(chunker_path):
     nlp.add_pipe("entity_ruler").add_patterns([{"label": "PET", "pattern": "dog"}])
     entities = [(entity.text, entity.label_) for entity in pipeline(chunker_path, nlp)(TEXT).ents]
     assert ("dog", "PET") in entities and ("a book", "NP") in entities
+
+
+@pytest.mark.parametrize(
+    ("config", "key"), [({"target": "spans"}, "sc"), ({"spans_key": "chunks"}, "chunks")]
+)
+def test_a_span_group_has_scores_and_leaves_entities_alone(config, key, chunker_path, tmp_path):
+    nlp = spacy.blank("en")
+    nlp.add_pipe("entity_ruler").add_patterns([{"label": "PET", "pattern": "dog"}])
+    pipeline(chunker_path, nlp, **config).to_disk(tmp_path)
+    text = TEXT + ". I CAN'T see the old dog."
+    docs = DocBin(docs=spacy.load(tmp_path).pipe([text, ""]))
+    doc, empty = DocBin().from_bytes(docs.to_bytes()).get_docs(nlp.vocab)
+    found = zip(doc.spans[key], doc.spans[key].attrs["scores"], strict=True)
+    (expected,) = load(chunker_path).spans([text])
+    assert [(span.text, span.label_, span.start_char, span.end_char, p) for span, p in found] == expected
+    assert expected[-1].text == "the old dog" and [entity.text for entity in doc.ents] == ["dog", "dog"]
+    assert len(empty.spans[key]) == len(empty.spans[key].attrs["scores"]) == 0
+
+
+def test_a_feats_model_sets_morph_and_leaves_the_tag(tagger_path, tmp_path):
+    feats = ["Case=Nom|Number=Sing", "Tense=Pres", "_"]
+    SequenceTagger(SMALL_TAGGER).fit([["She", "reads", "."]] * 5, [feats] * 5).save(tmp_path / "m.tmx")
+    first = pipeline(tagger_path, target="tag")
+    tags = [token.tag_ for token in first("She reads.")]
+    doc = pipeline(tmp_path / "m.tmx", first, "feats")("She reads.")
+    assert [str(token.morph) for token in doc] == [*feats[:2], ""]
+    assert doc[0].morph.get("Case") == ["Nom"] and [token.tag_ for token in doc] == tags
+    assert [token.tag_ for token in pipeline(tmp_path / "m.tmx", target="tag")("She reads.")] == feats
 
 
 def test_one_tagger_feeds_anothers_token_column(tagger_path, tmp_path):
@@ -114,7 +142,10 @@ def test_mistakes_are_named(classifier_path, chunker_path, tmp_path):
         (tmp_path / "absent.tmx", {}, "Cannot read the model"),
         (tmp_path / "fields.tmx", {}, "one text only"),
         (classifier_path, {"target": "cat"}, "Did you mean 'cats'"),
-        (chunker_path, {"target": "pos"}, "It can set: ents, tag"),
+        (chunker_path, {"target": "pos"}, "It can set: ents, spans, tag"),
+        (chunker_path, {"target": "morph"}, "cannot set morph"),
+        (chunker_path, {"target": "ents", "spans_key": "chunks"}, "spans_key has no effect"),
+        (classifier_path, {"spans_key": "chunks"}, "cannot set spans"),
         (chunker_path, {"columns": {"pos": "tag_"}}, "no token column 'pos'"),
     ]:
         with pytest.raises(TextmaxentError, match=words):

@@ -41,7 +41,7 @@ def evaluate(
     if page is not None:
         check_writable(page.path)
     check_scorable(model.labels, examples)
-    predictions = predict_labelled(model, examples, beam)
+    predictions = predict_labelled(model, examples, beam, spans=True)
     scores = setup_summary(model.record.template, origin)
     scores |= compute_metrics(predictions, top_k=top_k, min_probability=min_probability, strict=strict)
     if other is not None:

@@ -56,7 +56,7 @@ def cross_validate(
                 )
             except TextmaxentError as error:
                 raise TextmaxentError(f"In fold {number} of {n_folds}: {error}") from None
-            parts.append(predict_labelled(model, aside))
+            parts.append(predict_labelled(model, aside, spans=True))
     return {
         "folds": n_folds,
         "fold_scores": [primary_metric(part).score for part in parts],

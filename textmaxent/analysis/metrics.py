@@ -11,8 +11,11 @@ from numpy.typing import NDArray
 
 from textmaxent.analysis.predictions import Predictions, sentence_spans
 from textmaxent.analysis.significance import interval, primary_metric
+from textmaxent.analysis.span_errors import SPAN_ERRORS, span_errors
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.keys import Floats
+from textmaxent.sequence.morphology import are_bundles, attributes_of
+from textmaxent.sequence.spans import Span
 
 CALIBRATION_BINS = 15
 _MOST_CONFUSIONS = 10
@@ -44,8 +47,8 @@ def compute_metrics(
     if predictions.multi_label:
         scores["micro_f1"] = precision_recall_f1(true_positives.sum(), predicted.sum(), support.sum())["f1"]
     if predictions.is_tagged:
-        scores |= _tagging_scores(predictions)
-    scores |= _span_scores(predictions, strict)
+        scores |= _tagging_scores(predictions) | _attribute_scores(predictions)
+    scores |= _span_scores(predictions, strict, min_probability)
     scores["interval"] = interval(primary_metric(predictions, strict))
     if top_k is not None:
         scores |= _top_k_scores(predictions, top_k)
@@ -86,6 +89,21 @@ def calibration_pairs(predictions: Predictions) -> tuple[Floats, NDArray[np.bool
     return predictions.confidence, predictions.correct
 
 
+def span_calibration_pairs(
+    predictions: Predictions, sentences: list[tuple[set[Span], set[Span]]]
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """Each predicted span's probability, and whether it is gold."""
+    pairs = [
+        (start + span.start, span in gold)
+        for start, (gold, found) in zip(predictions.bounds[:-1].tolist(), sentences, strict=True)
+        for span in sorted(found)
+    ]
+    firsts, is_gold = np.array(pairs, np.int64).reshape(-1, 2).T
+    # Strict scoring can trim a span's ill-formed first tag, so the probability may lie before its start.
+    scored = np.flatnonzero(~np.isnan(predictions.span_probabilities))
+    return predictions.span_probabilities[scored[np.searchsorted(scored, firsts, "right") - 1]], is_gold > 0
+
+
 def calibration_curve(
     probabilities: Floats, is_gold: NDArray[np.bool_]
 ) -> tuple[Floats, Floats, NDArray[np.int64]]:
@@ -121,7 +139,26 @@ def _tagging_scores(predictions: Predictions) -> dict[str, Any]:
     }
 
 
-def _span_scores(predictions: Predictions, strict: bool) -> dict[str, Any]:
+def _attribute_scores(predictions: Predictions) -> dict[str, Any]:
+    if not are_bundles(predictions.labels[: predictions.probabilities.shape[1]]):
+        return {}
+    bundles = list(map(attributes_of, predictions.labels))
+    true_positives, predicted, support = Counter[str](), Counter[str](), Counter[str]()
+    pairs = Counter(zip(predictions.gold.tolist(), predictions.predicted.tolist(), strict=True))
+    for (gold_number, number), count in pairs.items():
+        gold, given = bundles[gold_number], bundles[number]
+        for tally, attributes in ((true_positives, gold & given), (predicted, given), (support, gold)):
+            tally.update({name: count for name, _ in attributes})
+    return {
+        "attribute_f1": precision_recall_f1(true_positives.total(), predicted.total(), support.total())["f1"],
+        "per_attribute": {
+            name: precision_recall_f1(true_positives[name], predicted[name], support[name])
+            for name in sorted(support | predicted)
+        },
+    }
+
+
+def _span_scores(predictions: Predictions, strict: bool, min_probability: float | None) -> dict[str, Any]:
     sentences = sentence_spans(predictions, strict)
     if sentences is None:
         if strict:
@@ -131,12 +168,23 @@ def _span_scores(predictions: Predictions, strict: bool) -> dict[str, Any]:
     predicted = Counter(span.kind for _, found in sentences for span in found)
     true_positives = Counter(span.kind for gold, found in sentences for span in gold & found)
     overall = precision_recall_f1(true_positives.total(), predicted.total(), support.total())
+    errors = Counter(error.name for spans in sentences for error in span_errors(*spans))
+    by_probability: dict[str, Any] = {}
+    if len(predictions.span_probabilities) == len(predictions.predicted):
+        shares, is_gold = span_calibration_pairs(predictions, sentences)
+        by_probability["span_ece"] = calibration_error(shares, is_gold) if len(shares) else None
+        if min_probability is not None:
+            kept = is_gold[shares >= min_probability]
+            left = precision_recall_f1(int(kept.sum()), len(kept), support.total())
+            by_probability |= {f"kept_span_{name}": left[name] for name in ("precision", "recall", "f1")}
     return {
         "span_precision": overall["precision"],
         "span_recall": overall["recall"],
         "span_f1": overall["f1"],
         "span_mode": "strict" if strict else "conlleval",
         **({"span_scheme": predictions.scheme} if strict else {}),
+        **by_probability,
+        "span_errors": {name: errors[name] for name in SPAN_ERRORS},
         "per_type": {
             kind: precision_recall_f1(true_positives[kind], predicted[kind], support[kind])
             for kind in sorted(support | predicted)

@@ -1,7 +1,7 @@
 """A model's predictions beside the gold labels, event by event: what every metric is computed from."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -16,6 +16,7 @@ from textmaxent.base.machine import map_threads
 from textmaxent.model.classifying import as_probabilities, chosen_labels
 from textmaxent.model.labels import Label, label_numbers, sorted_labels
 from textmaxent.model.model import Model
+from textmaxent.model.scored_spans import finds_spans, span_probabilities
 from textmaxent.model.tagging import DEFAULT_BEAM, build_lattice, search_width
 from textmaxent.model.weights import log_softmax
 from textmaxent.sequence.marginals import marginals
@@ -43,6 +44,8 @@ class Predictions:
     """−ln P of the gold label (given the gold earlier tags); NaN where the model lacks that label."""
     is_unknown_word: NDArray[np.bool_]
     """For a tagger, whether training never saw the token."""
+    span_probabilities: Floats = field(default_factory=lambda: np.empty(0))
+    """N: each predicted span's, at its first token, and NaN elsewhere. Empty if spans were not scored."""
 
     @property
     def multi_label(self) -> bool:
@@ -68,12 +71,17 @@ class Predictions:
         return [tags[start:end] for start, end in pairwise(self.bounds.tolist())]
 
 
-def predict_labelled(model: Model, examples: Examples, beam: int | None = None) -> Predictions:
+def predict_labelled(
+    model: Model, examples: Examples, beam: int | None = None, *, spans: bool = False
+) -> Predictions:
     model.table_maker  # noqa: B018  It warns if the tokeniser has changed.
-    return predict_batches(model, list(make_batches(model.extractor, examples)), beam)
+    return predict_batches(model, list(make_batches(model.extractor, examples)), beam, spans=spans)
 
 
-def predict_batches(model: Model, batches: Sequence[Batch], beam: int | None = None) -> Predictions:
+def predict_batches(
+    model: Model, batches: Sequence[Batch], beam: int | None = None, *, spans: bool = False
+) -> Predictions:
+    """With `spans`, a span tagger's spans get their probabilities, which takes one more pass."""
     if not sum(len(batch.weights) for batch in batches):
         raise TextmaxentError("There are no labelled examples to evaluate.")
     is_tagged = batches[0].is_tagged
@@ -82,7 +90,7 @@ def predict_batches(model: Model, batches: Sequence[Batch], beam: int | None = N
     if batches[0].label_bounds is not None and not model.multi_label:
         raise TextmaxentError("The data has lists of labels, but the model gives one label an example.")
     labels = _all_labels(model, (label for batch in batches for label in batch.labels))
-    parts = map_threads(lambda batch: _predict_batch(model, batch, labels, beam), batches)
+    parts = map_threads(lambda batch: _predict_batch(model, batch, labels, beam, spans), batches)
     sizes = [
         np.diff(batch.table.starts) if is_tagged else np.ones(len(batch.weights), int) for batch in batches
     ]
@@ -123,7 +131,13 @@ def pooled(parts: Sequence[Predictions]) -> Predictions:
             return wide
 
         answers = map(widened if part.multi_label else numbers.take, (part.gold, part.predicted))
-        return *answers, widened(part.probabilities), part.losses, part.is_unknown_word
+        return (
+            *answers,
+            widened(part.probabilities),
+            part.losses,
+            part.is_unknown_word,
+            part.span_probabilities,
+        )
 
     return Predictions(
         parts[0].is_tagged,
@@ -145,7 +159,7 @@ def _all_labels(model: Model, found: Iterable[Label]) -> tuple[Label, ...]:
 
 
 def _predict_batch(
-    model: Model, batch: Batch, labels: tuple[Label, ...], beam: int | None
+    model: Model, batch: Batch, labels: tuple[Label, ...], beam: int | None, spans: bool
 ) -> tuple[NDArray[Any], ...]:
     gold, n_known = batch.targets(labels), len(model.labels)
     scores = model.scores(batch.table, batch.history())
@@ -163,4 +177,6 @@ def _predict_batch(
     is_unknown_word = model.extractor.word_counts.look_up(batch.table.word_hashes)[batch.table.word_ids] == 0
     # Exact marginals of a long history would take far longer than the tagging that is being scored.
     probabilities = marginals(lattice, min(width, max(n_known, DEFAULT_BEAM)))[0]
-    return gold, best_paths(lattice, width)[0][0], probabilities, losses, is_unknown_word
+    path = best_paths(lattice, width)[0][0]
+    shares = span_probabilities(model, lattice, width, path) if spans and finds_spans(model) else np.empty(0)
+    return gold, path, probabilities, losses, is_unknown_word, shares

@@ -13,9 +13,16 @@ from numpy.typing import NDArray
 
 from textmaxent.analysis.explanation import Explanation, explain
 from textmaxent.analysis.inspection import strongest_features
-from textmaxent.analysis.metrics import calibration_curve, calibration_pairs, confusion_counts, label_counts
-from textmaxent.analysis.predictions import Predictions
+from textmaxent.analysis.metrics import (
+    calibration_curve,
+    calibration_pairs,
+    confusion_counts,
+    label_counts,
+    span_calibration_pairs,
+)
+from textmaxent.analysis.predictions import Predictions, sentence_spans
 from textmaxent.analysis.rendering import render
+from textmaxent.analysis.span_report import shown_span_errors
 from textmaxent.analysis.summary import (
     comparison_rows,
     score_rows,
@@ -25,6 +32,7 @@ from textmaxent.analysis.summary import (
 )
 from textmaxent.base.examples import Examples
 from textmaxent.base.files import replacing
+from textmaxent.base.keys import Floats
 from textmaxent.model.model import Model
 
 _MOST_LABELS_IN_MATRIX = 160
@@ -76,6 +84,13 @@ def write_report(
 ) -> None:
     labels = list(map(str, predictions.labels))
     script = render("report.js")
+    charts = [
+        _convergence_chart(model.record.objective_history),
+        _reliability_chart("Reliability", *calibration_pairs(predictions)),
+    ]
+    spans = sentence_spans(predictions, scores.get("span_mode") == "strict")
+    if spans and scores["span_ece"] is not None:
+        charts.append(_reliability_chart("Reliability of spans", *span_calibration_pairs(predictions, spans)))
     page = render(
         "report.html",
         title=title,
@@ -87,7 +102,8 @@ def write_report(
         comparison_rows=comparison_rows(scores["comparison"]) if "comparison" in scores else [],
         training_rows=summary_rows(training_summary(model)),
         matrix=_confusion_matrix(predictions),
-        charts=[_convergence_chart(model.record.objective_history), _reliability_chart(predictions)],
+        charts=charts,
+        span_errors=shown_span_errors(model, examples, predictions, spans) if spans else {},
         strongest=strongest_features(model, _FEATURES_A_LABEL),
         errors=[
             _explained(model, examples, predictions, beam, *error) for error in _worst_errors(predictions)
@@ -134,16 +150,14 @@ def _convergence_chart(history: Sequence[float]) -> _Chart:
     )
 
 
-def _reliability_chart(predictions: Predictions) -> _Chart:
-    confidence, accuracy, sizes = (
-        column.tolist() for column in calibration_curve(*calibration_pairs(predictions))
-    )
+def _reliability_chart(title: str, probabilities: Floats, is_gold: NDArray[np.bool_]) -> _Chart:
+    confidence, accuracy, sizes = (column.tolist() for column in calibration_curve(probabilities, is_gold))
     ticks = [(share, f"{share:g}") for share in _TICKS]
     points = [
         _Point(x, y, 2 + 6 * (size / max(sizes)) ** 0.5, f"{size:,} answers at {x:.3f}: {y:.3f} came true")
         for x, y, size in zip(confidence, accuracy, sizes, strict=True)
     ]
-    return _Chart("Reliability", "probability given", "share that came true", ticks, ticks, points, True)
+    return _Chart(title, "probability given", "share that came true", ticks, ticks, points, True)
 
 
 def _worst_errors(predictions: Predictions) -> list[tuple[int, int, int]]:

@@ -19,13 +19,18 @@ _SCORES = {
     "span_f1": "span F1",
     "span_mode": "span scoring",
     "span_scheme": "span scheme",
+    "attribute_f1": "attribute F1",
     "micro_f1": "micro F1",
     "macro_f1": "macro F1",
     "log_loss": "log loss",
     "ece": "calibration error",
+    "span_ece": "span calibration error",
     "top_k_accuracy": "top-{top_k} accuracy",
     "coverage": "coverage at {min_probability:g}",
     "covered_accuracy": "accuracy where covered",
+    "kept_span_precision": "span precision at {min_probability:g}",
+    "kept_span_recall": "span recall at {min_probability:g}",
+    "kept_span_f1": "span F1 at {min_probability:g}",
 }
 _COLUMNS = {
     "text_columns": "text column",

@@ -26,7 +26,7 @@ def evaluate(
         int | None, Option(metavar="K", help="Also score whether the label is among the K likeliest.")
     ] = None,
     min_probability: Annotated[
-        float | None, Option(metavar="P", help="Also report coverage and accuracy when abstaining below P.")
+        float | None, Option(metavar="P", help="Also score what is left when abstaining below P.")
     ] = None,
     strict: Annotated[
         bool, Option("--strict", help="Count only well-formed spans, unlike conlleval.")

@@ -15,7 +15,11 @@ def print_scores(scores: Mapping[str, Any], *, in_full: bool = True) -> None:
         print_table((), comparison_rows(scores["comparison"]))
     if not in_full:
         return
-    for key, heading in (("per_type", "span type"), ("per_label", "label")):
+    if "span_errors" in scores:
+        say()
+        counts = scores["span_errors"].items()
+        print_table(("span error", "count"), [(name.replace("_", " "), count) for name, count in counts])
+    for key, heading in (("per_type", "span type"), ("per_attribute", "attribute"), ("per_label", "label")):
         if scores.get(key):
             say()
             rows = [(name, *row.values()) for name, row in scores[key].items()]

@@ -1,3 +1,4 @@
+import sys
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,6 +27,9 @@ def tag(
     output: Output = None,
     marginals: Annotated[bool, Option("--marginals", help="Also give each tag's probability.")] = False,
     n_best: Annotated[int | None, Option(metavar="N", help="Also list the N likeliest sequences.")] = None,
+    min_probability: Annotated[
+        float | None, Option(metavar="P", help="Leave out spans less likely than P; their tags become O.")
+    ] = None,
     fixed_column: Annotated[
         str | None, Option(metavar="NAME", help="A column of DATA with tags to keep; _ leaves a token free.")
     ] = None,
@@ -35,15 +39,22 @@ def tag(
     """Tag raw text or given tokens. Output in the input's own format keeps its other columns."""
     from textmaxent.cli.tag_writers import tag_writer
     from textmaxent.model.raw_text import tag_inputs
+    from textmaxent.model.scored_spans import check_spans, finds_spans
     from textmaxent.model.tagging import Search
 
     form = output_format(form, output, _FORMATS)
     if (marginals or n_best is not None) and form not in ("table", "jsonl"):
         raise TextmaxentError(f"The {form} format has no place for --marginals or --n-best. Use jsonl.")
+    if min_probability is not None and n_best is not None:
+        raise TextmaxentError(
+            "--min-probability cannot filter the whole sequences that --n-best lists. Give one or the other."
+        )
     cluster.check()
     check_output(output, model_path, *data or ())
     model = open_model(model_path, encoder, "tag")
     check_output(output, *model.extractor.files)
+    if min_probability is not None:
+        check_spans(model, "--min-probability", min_probability)
     batches = unlabelled_batches(
         model,
         data,
@@ -58,9 +69,15 @@ def tag(
         return Search(None if fixed_column is None else _fixed_tags(rows, fixed_column), beam)
 
     jobs = (((examples, search(rows)), (examples, rows)) for examples, rows in batches)
-    tag_batch = partial(tag_inputs, marginals=marginals, n_best=n_best)
+    spans = form in ("table", "jsonl") and finds_spans(model)
+    tag_batch = partial(
+        tag_inputs, marginals=marginals, n_best=n_best, spans=spans, min_probability=min_probability
+    )
     with cluster.applying(model, tag_batch, jobs) as answers, text_output(output) as stream:
-        write = tag_writer(form, stream, model, marginals=marginals, n_best=n_best is not None)
+        on_screen = output is None and sys.stdout.isatty()
+        write = tag_writer(
+            form, stream, model, marginals=marginals, n_best=n_best is not None, on_screen=on_screen
+        )
         for tagged, (examples, rows) in answers:
             write(examples.inputs[model.layout.texts[0]], tagged, rows)
 

@@ -5,26 +5,30 @@ from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, TextIO
 
+from textmaxent.cli.highlighting import write_highlighted
 from textmaxent.cli.terminal import aligned, visible
 from textmaxent.data.roles.multiword import word_positions
 from textmaxent.data.source import Rows
 from textmaxent.data.writing.conll import ConlluWriter, ConllWriter
 from textmaxent.data.writing.records import JsonLinesWriter
 from textmaxent.model.model import Model
-from textmaxent.model.raw_text import TaggedSentence
+from textmaxent.model.raw_text import TaggedSentence, text_spans
+from textmaxent.model.scored_spans import finds_spans
 
 _Batch = list[list[TaggedSentence]]
 _Writer = Callable[[Sequence[Any], _Batch, Rows], None]
 
 
-def tag_writer(form: str, stream: TextIO, model: Model, *, marginals: bool, n_best: bool) -> _Writer:
+def tag_writer(
+    form: str, stream: TextIO, model: Model, *, marginals: bool, n_best: bool, on_screen: bool
+) -> _Writer:
     if form == "conllu":
         return partial(_write_conll, ConlluWriter(stream, model.layout.label, list(map(str, model.labels))))
     if form == "conll":
         return partial(_lined_up, partial(_write_conll, ConllWriter(stream)))
     if form == "jsonl":
-        return partial(_lined_up, partial(_write_jsonl, stream, marginals, n_best))
-    return partial(_lined_up, partial(_write_table, stream))
+        return partial(_lined_up, partial(_write_jsonl, stream, finds_spans(model), marginals, n_best))
+    return partial(_lined_up, partial(_write_table, stream, on_screen))
 
 
 def _lined_up(write: _Writer, inputs: Sequence[Any], batch: _Batch, rows: Rows) -> None:
@@ -49,6 +53,8 @@ def _spread(one: TaggedSentence, items: list[str], words: list[int]) -> TaggedSe
         spread(one.tags, "_"),
         one.probabilities and spread(one.probabilities, 1.0),
         one.alternatives and [(spread(tags, "_"), share) for tags, share in one.alternatives],
+        one.spans
+        and [span._replace(start=words[span.start], end=words[span.end - 1] + 1) for span in one.spans],
     )
 
 
@@ -66,7 +72,13 @@ def _write_conll(
 
 
 def _write_jsonl(
-    stream: TextIO, marginals: bool, n_best: bool, inputs: Sequence[Any], batch: _Batch, rows: Rows
+    stream: TextIO,
+    spans: bool,
+    marginals: bool,
+    n_best: bool,
+    inputs: Sequence[Any],
+    batch: _Batch,
+    rows: Rows,
 ) -> None:
     def joined(name: str) -> list[list[Any]]:
         return [[item for one in sentences for item in getattr(one, name)] for sentences in batch]
@@ -77,6 +89,8 @@ def _write_jsonl(
         results["sentences"] = [
             list(pairwise(accumulate((len(one.tokens) for one in found), initial=0))) for found in batch
         ]
+    if spans:
+        results["spans"] = [[span._asdict() for span in found] for found in map(text_spans, inputs, batch)]
     if marginals:
         results["probabilities"] = joined("probabilities")
     if n_best:
@@ -92,8 +106,10 @@ def _write_jsonl(
     JsonLinesWriter(stream, replaced=("tokens",) * is_same).write(results, rows)
 
 
-def _write_table(stream: TextIO, inputs: Sequence[Any], batch: _Batch, rows: Rows) -> None:
+def _write_table(stream: TextIO, on_screen: bool, inputs: Sequence[Any], batch: _Batch, rows: Rows) -> None:
     for one in (one for sentences in batch for one in sentences):
+        if one.spans is not None and one.tokens:
+            write_highlighted(stream, one, on_screen=on_screen)
         columns = [["token", *map(visible, one.tokens)], ["tag", *map(visible, one.tags)]]
         if one.probabilities is not None:
             columns.append(["probability", *(f"{share:.4f}" for share in one.probabilities)])

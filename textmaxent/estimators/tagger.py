@@ -12,7 +12,8 @@ from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.estimators.answers import per_example
 from textmaxent.estimators.workbench import WorkbenchEstimator
-from textmaxent.model.raw_text import as_sentences
+from textmaxent.model.raw_text import TextSpan, as_sentences, tag_inputs, text_spans
+from textmaxent.model.scored_spans import check_spans
 from textmaxent.model.tagging import Fixed, Search, best_tags, n_best_tags, tag_marginals
 from textmaxent.templates.loading import TemplateSource
 
@@ -116,6 +117,20 @@ class SequenceTagger(WorkbenchEstimator):
             ]
             for sentence, tags in tagged
         ]
+
+    def spans(
+        self, X: Any, *, min_probability: float | None = None, fixed: Sequence[Fixed] | None = None
+    ) -> list[list[TextSpan]]:
+        """Each text's spans, as (text, label, start, end, probability), without those below the minimum.
+
+        `start` and `end` count the characters of a string, and the tokens of a list or a Doc.
+        """
+        model = self._model
+        check_spans(model, "spans", min_probability)
+        examples = self._unlabelled(X)
+        search = Search(fixed, self.beam)
+        tagged = tag_inputs(model, examples, search, spans=True, min_probability=min_probability)
+        return list(map(text_spans, examples.inputs[model.layout.texts[0]], tagged))
 
     def explain(
         self, sentence: Any, token: int | None = None, *, label: Any = None, against: Any = None

@@ -3,16 +3,17 @@
 spaCy imports this module whenever it makes any pipeline, so the rest of the package is imported only on use.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, chain, groupby, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 from spacy.language import Language
 from spacy.parts_of_speech import IDS as UNIVERSAL_TAGS
-from spacy.tokens import Doc, Span, Token
+from spacy.tokens import Doc, MorphAnalysis, Span, Token
 from spacy.util import minibatch
 
 from textmaxent.base.errors import TextmaxentError, listing, suggest
@@ -20,14 +21,18 @@ from textmaxent.base.examples import Examples
 
 if TYPE_CHECKING:
     from textmaxent.model.model import Model
+    from textmaxent.model.scored_spans import ScoredSpan
 
-_TARGETS = ("cats", "tag", "pos", "ents")
+_TARGETS = ("cats", "tag", "pos", "morph", "ents", "spans")
+# Where spaCy's span categoriser, scorer and visualiser look.
+_SPANS_KEY = "sc"
 _FILE_NAME = "model.tmx"
 _ANNOTATIONS: list[int | str] = ["HEAD", "DEP", "NORM", "LEMMA", "POS", "TAG", "MORPH", "ENT_IOB", "ENT_TYPE"]
 
 
 @Language.factory(
-    "textmaxent", default_config={"model": None, "target": None, "columns": {}, "encoder": None}
+    "textmaxent",
+    default_config={"model": None, "target": None, "columns": {}, "encoder": None, "spans_key": None},
 )
 def make_component(
     nlp: Language,
@@ -36,23 +41,35 @@ def make_component(
     target: str | None,
     columns: dict[str, str],
     encoder: str | None,
+    spans_key: str | None,
 ) -> "Component":
-    return Component(name, model, target, columns, encoder)
+    return Component(name, model, target, columns, encoder, spans_key)
 
 
 class Component:
-    """Sets `doc.cats`, `token.tag_`, `token.pos_` or `doc.ents`: the `target`, or what the labels suggest.
+    """Sets the `target`, or what the labels suggest: cats, ents or spans, or a token's tag, pos or morph.
 
+    `spans_key` names the group in `doc.spans`, and implies that target.
     `columns` names the token attribute, such as "tag_", that stands for each token column the model reads.
     `encoder` is the path of the model's encoder, if that is not on the hub.
     """
 
     def __init__(
-        self, name: str, path: str | None, target: str | None, columns: dict[str, str], encoder: str | None
+        self,
+        name: str,
+        path: str | None,
+        target: str | None,
+        columns: dict[str, str],
+        encoder: str | None,
+        spans_key: str | None,
     ) -> None:
         if target is not None and target not in _TARGETS:
             raise TextmaxentError(f"Unknown target {target!r}. {suggest(target, _TARGETS)}")
-        self.name = name
+        if spans_key is not None:
+            if target not in (None, "spans"):
+                raise TextmaxentError(f"spans_key has no effect with the target {target!r}. Leave one out.")
+            target = "spans"
+        self.name, self._spans_key = name, _SPANS_KEY if spans_key is None else spans_key
         self._asked, self._columns, self._encoder = target, columns, encoder
         self._loaded: Model | None = None
         self._fault = 'The textmaxent component has no model. Add it with config={"model": PATH}.'
@@ -150,6 +167,7 @@ class Component:
 
     def _tag(self, docs: list[Doc]) -> None:
         from textmaxent.model.raw_text import segmenter_of
+        from textmaxent.model.scored_spans import tags_and_spans
         from textmaxent.model.tagging import best_tags
 
         sentences = [words for doc in docs for words in self._sentences(doc)]
@@ -166,9 +184,15 @@ class Component:
             [token for token, parts in zip(words, split, strict=True) for _ in parts]
             for words, split in zip(sentences, pieces, strict=True)
         ]
+        examples = self._examples(texts, owners)
+        starts = [list(accumulate(map(len, split[:-1]), initial=0)) for split in pieces]
+        if self._target == "spans":
+            found = (spans for _, spans in tags_and_spans(self._model, examples))
+            _set_spans(docs, self._spans_key, zip(sentences, starts, found, strict=True))
+            return
         firsts = (
-            [tags[at] for at in accumulate(map(len, split[:-1]), initial=0)]
-            for split, tags in zip(pieces, best_tags(self._model, self._examples(texts, owners)), strict=True)
+            [tags[at] for at in places]
+            for places, tags in zip(starts, best_tags(self._model, examples), strict=True)
         )
         tagged = zip(sentences, firsts, strict=True)
         if self._target == "ents":
@@ -176,7 +200,10 @@ class Component:
             return
         for words, tags in tagged:
             for token, tag in zip(words, tags, strict=True):
-                setattr(token, self._target + "_", str(tag))
+                if self._target == "morph":
+                    token.morph = MorphAnalysis(token.vocab, str(tag))
+                else:
+                    setattr(token, self._target + "_", str(tag))
 
     def _pieces(self, word: str) -> list[str]:
         """`tag` splits CAN'T as it does can't, though spaCy leaves it whole. A user's own tokens stay."""
@@ -240,16 +267,30 @@ def _sentence_doc(words: list[Token]) -> Doc:
 
 def _set_entities(docs: list[Doc], tagged: Iterable[tuple[list[Token], list[Any]]]) -> None:
     """As with spaCy's own recogniser, entities that an earlier component set are kept."""
-    from textmaxent.sequence.spans import find_spans
+    from textmaxent.sequence.spans import UNNAMED, find_spans
 
     found = {id(doc): list(doc.ents) for doc in docs}
     for words, tags in tagged:
         for kind, start, end in find_spans(tags):
-            span = _span(words[start:end], kind or "ENTITY")
+            span = _span(words[start:end], kind or UNNAMED)
             if not any(token.ent_type for token in span):
                 found[id(span.doc)].append(span)
     for doc in docs:
         doc.set_ents(found[id(doc)])
+
+
+def _set_spans(
+    docs: list[Doc], key: str, sentences: Iterable[tuple[list[Token], list[int], list["ScoredSpan"]]]
+) -> None:
+    """Each sentence has its tokens, the place of each one's first piece, and its spans of pieces."""
+    found: dict[int, list[tuple[Span, float]]] = {id(doc): [] for doc in docs}
+    for words, starts, spans in sentences:
+        for label, start, end, probability in spans:
+            if inside := words[bisect_left(starts, start) : bisect_left(starts, end)]:
+                found[id(inside[0].doc)].append((_span(inside, label), probability))
+    for doc in docs:
+        doc.spans[key] = [span for span, _ in found[id(doc)]]
+        doc.spans[key].attrs["scores"] = np.array([probability for _, probability in found[id(doc)]])
 
 
 def _check_inputs(model: "Model", columns: dict[str, str]) -> None:
@@ -276,13 +317,15 @@ def _check_inputs(model: "Model", columns: dict[str, str]) -> None:
 
 
 def _choose_target(model: "Model", asked: str | None) -> str:
+    from textmaxent.sequence.morphology import are_bundles
     from textmaxent.sequence.spans import scheme_of
 
     if model.layout.task == "classify":
         possible = ["cats"]
     else:
         are_universal = all(label in UNIVERSAL_TAGS for label in model.labels)
-        possible = ["ents"] * bool(scheme_of(model.labels)) + ["pos"] * are_universal + ["tag"]
+        possible = ["ents", "spans"] * bool(scheme_of(model.labels)) + ["pos"] * are_universal
+        possible += ["morph"] * are_bundles(model.labels) + ["tag"]
     if asked not in (None, *possible):
         raise TextmaxentError(
             f"A model with the labels {listing(model.labels, 5)} cannot set {asked}. It can set: "

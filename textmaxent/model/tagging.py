@@ -38,7 +38,7 @@ class Search:
 
 
 def best_tags(model: Model, examples: Examples, search: Search | None = None) -> list[list[Label]]:
-    return _each_batch(model, examples, search, lambda lattice, width: decode(model, lattice, width))
+    return each_batch(model, examples, search, lambda lattice, width: decode(model, lattice, width))
 
 
 def decode(model: Model, lattice: Lattice, width: int) -> list[list[Label]]:
@@ -66,7 +66,7 @@ def n_best_tags(
             for sentence, (start, end) in enumerate(pairwise(lattice.starts))
         ]
 
-    return _each_batch(model, examples, search, rank)
+    return each_batch(model, examples, search, rank)
 
 
 def tag_marginals(model: Model, examples: Examples, search: Search | None = None) -> list[Floats]:
@@ -76,7 +76,7 @@ def tag_marginals(model: Model, examples: Examples, search: Search | None = None
         probabilities = marginals(lattice, width)[0]
         return [probabilities[start:end] for start, end in pairwise(lattice.starts)]
 
-    return _each_batch(model, examples, search, split)
+    return each_batch(model, examples, search, split)
 
 
 def search_width(model: Model, beam: int | None = None) -> int:
@@ -90,7 +90,7 @@ def search_width(model: Model, beam: int | None = None) -> int:
     return beam or model.record.settings.beam or (states if states <= MOST_EXACT_STATES else DEFAULT_BEAM)
 
 
-def _each_batch(
+def each_batch(
     model: Model, examples: Examples, search: Search | None, work: Callable[[Lattice, int], list[_Result]]
 ) -> list[_Result]:
     search = search or Search()

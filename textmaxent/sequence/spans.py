@@ -13,6 +13,8 @@ Scheme = Literal["bio", "bilou", "io"]
 OUTSIDE = "O"
 UNKNOWN = "<unknown>"
 """In place of a tag that the data does not give."""
+UNNAMED = "ENTITY"
+"""What users see as the kind of a span whose tags are a bare B and I."""
 
 _CHUNK_TAG = re.compile(r"([BIMELUSW])(?:[-_](.+))?", re.DOTALL)
 _SYNONYMS = {"M": "I", "E": "L", "S": "U", "W": "U"}
@@ -78,6 +80,18 @@ def valid_transitions(tags: Sequence[object], scheme: Scheme | None) -> NDArray[
     continues = np.isin(roles, ("I", "L"))[None, :]
     may_start = ~is_open if scheme == "bilou" else True
     return np.where(continues, is_open & (kinds[:, None] == kinds[None, :]), may_start)
+
+
+def span_tables(tags: Sequence[object]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    """How `find_spans` reads these L tags.
+
+    Each one's kind as a number, or −1 outside spans; and (L + 1) × L, whether the column's tag continues the
+    span of the row's. L stands for a sentence's start.
+    """
+    roles, names = map(np.array, zip(*map(parse_tag, [*tags, OUTSIDE]), strict=True))
+    kinds = np.where(roles == OUTSIDE, -1, np.unique(names, return_inverse=True)[1]).astype(np.int64)
+    continues = np.isin(roles, ("B", "I"))[:, None] & np.isin(roles[:-1], ("I", "L"))
+    return kinds[:-1], continues & (kinds[:, None] == kinds[:-1])
 
 
 def find_spans(tags: Sequence[object], strict: str | None = None) -> list[Span]:

@@ -1,0 +1,77 @@
+"""The report's span errors, each as its sentence twice: with the gold spans marked, and with the given."""
+
+from collections.abc import Mapping, Sequence, Set
+from typing import NamedTuple
+
+from textmaxent.analysis.metrics import span_calibration_pairs
+from textmaxent.analysis.predictions import Predictions
+from textmaxent.analysis.span_errors import SPAN_ERRORS, SpanError, span_errors
+from textmaxent.base.examples import Examples
+from textmaxent.model.model import Model
+from textmaxent.sequence.spans import UNNAMED, Span
+
+_MOST_OF_A_KIND = 100
+_TOKENS_AROUND = 12
+
+
+class Stretch(NamedTuple):
+    text: str
+    label: str | None = None
+    """None between spans."""
+    probability: float | None = None
+    is_at_fault: bool = False
+
+
+class ShownError(NamedTuple):
+    sentence: int
+    gold: list[Stretch]
+    predicted: list[Stretch]
+
+
+def shown_span_errors(
+    model: Model, examples: Examples, predictions: Predictions, sentences: list[tuple[set[Span], set[Span]]]
+) -> dict[str, list[ShownError]]:
+    """Of each kind, those of which the model was surest."""
+    bounds, confidence = predictions.bounds.tolist(), predictions.confidence
+    placed = [(row, span) for row, (_, found) in enumerate(sentences) for span in sorted(found)]
+    shares = dict(zip(placed, span_calibration_pairs(predictions, sentences)[0].tolist(), strict=True))
+
+    def sureness(row: int, error: SpanError) -> float:
+        if error.predicted:
+            return max(shares[row, span] for span in error.predicted)
+        return float(confidence[bounds[row] + error.gold[0].start : bounds[row] + error.gold[0].end].min())
+
+    def shown(row: int, error: SpanError) -> ShownError:
+        tokens = model.table_maker.tokens_as_given(examples.inputs[model.layout.texts[0]][row])
+        (gold, predicted), own = sentences[row], error.gold + error.predicted
+        start = max(min(span.start for span in own) - _TOKENS_AROUND, 0)
+        window = range(start, min(max(span.end for span in own) + _TOKENS_AROUND, len(tokens)))
+        given = {span: shares[row, span] for span in predicted}
+        return ShownError(
+            row + 1,
+            _stretches(tokens, window, dict.fromkeys(gold), set(error.gold)),
+            _stretches(tokens, window, given, set(error.predicted)),
+        )
+
+    errors = [(row, error) for row, spans in enumerate(sentences) for error in span_errors(*spans)]
+    errors.sort(key=lambda found: -sureness(*found))
+    by_name = {name: [found for found in errors if found[1].name == name] for name in SPAN_ERRORS}
+    return {name: [shown(*found) for found in ranked[:_MOST_OF_A_KIND]] for name, ranked in by_name.items()}
+
+
+def _stretches(
+    tokens: Sequence[str], window: range, spans: Mapping[Span, float | None], at_fault: Set[Span]
+) -> list[Stretch]:
+    """The window grows to hold a span that it would cut."""
+    seen = [span for span in spans if span.end > window.start and span.start < window.stop]
+    seen.sort(key=lambda span: span.start)
+    done = min([window.start, *(span.start for span in seen[:1])])
+    stretches = [Stretch("…")] * (done > 0)
+    for span in seen:
+        text = " ".join(tokens[span.start : span.end])
+        stretches.append(Stretch(" ".join(tokens[done : span.start])))
+        stretches.append(Stretch(text, span.kind or UNNAMED, spans[span], span in at_fault))
+        done = span.end
+    stretches.append(Stretch(" ".join(tokens[done : window.stop])))
+    stretches += [Stretch("…")] * (max(done, window.stop) < len(tokens))
+    return [stretch for stretch in stretches if stretch.text or stretch.label]
