@@ -19,7 +19,17 @@ import pytest
 from tests.support import ROOT, run, run_json
 
 TUTORIAL = ROOT / "docs" / "tutorial.md"
-RUNNABLE = ["data", "integrations", "reference", "scale", "tagging", "templates", "training", "workbench"]
+RUNNABLE = [
+    "data",
+    "entities",
+    "integrations",
+    "reference",
+    "scale",
+    "tagging",
+    "templates",
+    "training",
+    "workbench",
+]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$(\n\n```text\n.*?^```$)?", re.DOTALL | re.MULTILINE)
 COMMAND = re.compile(r"(^|[|&;]\s*)(\S*/)?textmaxent\s")
 FILE_NAME = re.compile(r"# ([\w-]+\.yaml)\n")

@@ -51,8 +51,8 @@ def test_an_unknown_tag_among_span_tags(tmp_path, unknown, tags):
     sentences = [*[tags] * 5, [*tags[:4], unknown]]
     path = column_file(tmp_path, *sentences)
     scores = run_json("train", path, "--test", path, "-o", tmp_path / "m.tmx")["test"]
-    assert (scores["span_f1"], scores["unlabelled"]) == (1, 1)
-    with pytest.warns(TextmaxentWarning, match="Left out 1 of 6 examples for having an unknown tag"):
+    assert (scores["span_f1"], scores["tokens"], scores["per_type"]["ORG"]["support"]) == (1, 29, 6)
+    with pytest.warns(TextmaxentWarning, match="unknown for 1 of 30 tokens"):
         tagger = SequenceTagger().fit([WORDS] * 6, sentences)
     assert (tagger.classes_.tolist(), tagger.inspect()["template"]) == (sorted(set(tags)), "ner")
 

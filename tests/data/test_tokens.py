@@ -72,9 +72,16 @@ def test_conllu_plus_names_its_columns(tmp_path):
     assert pairs(path) == [(["Oslo"], ["B-LOC"])]
 
 
-def test_a_sentence_with_a_missing_tag_is_left_out(tmp_path):
-    with pytest.warns(TextmaxentWarning, match="Left out 1 of 2"):
-        assert pairs(save(tmp_path, "a.conllu", CONLLU.replace("AUX", "_"))) == SENTENCES[1:]
+def test_a_missing_tag_is_unknown(tmp_path):
+    with pytest.warns(TextmaxentWarning, match="unknown for 1 of 5 tokens.*line 5"):
+        assert pairs(save(tmp_path, "a.conllu", CONLLU.replace("AUX", "_")))[0][1] == ["PRON", None, "PART"]
+    with pytest.warns(TextmaxentWarning, match="unknown for 1 of 5 tokens.*line 2"):
+        assert pairs(save(tmp_path, "a.conll", COLUMNS.replace("AUX", "_")))[0][1] == ["PRON", None, "PART"]
+
+
+@pytest.mark.parametrize("tags", [["Case=Nom", "_"], ["B-PER", "_"]])
+def test_an_underscore_may_be_a_value(tags):
+    assert pairs([{"tokens": ["I", "go"], "tags": tags}] * 3)[0][1] == tags
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,7 @@ def _check_same_gold(ours: Predictions, theirs: Predictions) -> None:
         names = list(map(str, predictions.labels))
         if predictions.multi_label:
             return [{names[number] for number in row.nonzero()[0]} for row in predictions.gold]
-        return [names[number] for number in predictions.gold.tolist()]
+        return [names[number] for number in predictions.scorable.gold.tolist()]
 
     if gold_labels(ours) != gold_labels(theirs):
         raise TextmaxentError(

@@ -29,6 +29,7 @@ def compute_metrics(
     strict: bool = False,
 ) -> dict[str, Any]:
     """The object that `evaluate --json` prints."""
+    whole, predictions = predictions, predictions.scorable
     n_known = predictions.probabilities.shape[1]
     true_positives, predicted, support = label_counts(predictions)
     per_label = {
@@ -48,8 +49,8 @@ def compute_metrics(
         scores["micro_f1"] = precision_recall_f1(true_positives.sum(), predicted.sum(), support.sum())["f1"]
     if predictions.is_tagged:
         scores |= _tagging_scores(predictions) | _attribute_scores(predictions)
-    scores |= _span_scores(predictions, strict, min_probability)
-    scores["interval"] = interval(primary_metric(predictions, strict))
+    scores |= _span_scores(whole, strict, min_probability)
+    scores["interval"] = interval(primary_metric(whole, strict))
     if top_k is not None:
         scores |= _top_k_scores(predictions, top_k)
     if min_probability is not None:

@@ -20,7 +20,7 @@ from textmaxent.model.scored_spans import finds_spans, span_probabilities
 from textmaxent.model.tagging import DEFAULT_BEAM, build_lattice, search_width
 from textmaxent.model.weights import log_softmax
 from textmaxent.sequence.marginals import marginals
-from textmaxent.sequence.spans import Span, find_spans, scheme_of, written_scheme
+from textmaxent.sequence.spans import UNKNOWN, Span, find_spans, judged, scheme_of, written_scheme
 from textmaxent.sequence.viterbi import best_paths
 from textmaxent.training.batches import Batch, make_batches
 
@@ -35,7 +35,7 @@ class Predictions:
     bounds: NDArray[np.int64]
     """Where each example's events lie."""
     gold: NDArray[Any]
-    """N label numbers; for multi-label data, N × labels truth values."""
+    """N label numbers, with −1 for an unknown tag; for multi-label data, N × labels truth values."""
     predicted: NDArray[Any]
     """Shaped as `gold` is."""
     probabilities: Floats
@@ -56,6 +56,20 @@ class Predictions:
         return (self.gold == self.predicted).reshape(len(self.gold), -1).all(axis=1)
 
     @property
+    def has_gold(self) -> NDArray[np.bool_]:
+        return self.gold >= 0 if self.is_tagged else np.ones(len(self.gold), np.bool_)
+
+    @cached_property
+    def scorable(self) -> "Predictions":
+        """Without the tokens whose tags are unknown. Spans cannot be read from these."""
+        if (kept := self.has_gold).all():
+            return self
+        arrays = (self.gold, self.predicted, self.probabilities, self.losses, self.is_unknown_word)
+        return Predictions(
+            True, self.labels, running_total(kept)[self.bounds], *(one[kept] for one in arrays)
+        )
+
+    @property
     def confidence(self) -> Floats:
         """The probability of each predicted label. Not for multi-label data."""
         return self.probabilities[np.arange(len(self.predicted)), self.predicted]
@@ -63,11 +77,12 @@ class Predictions:
     @cached_property
     def scheme(self) -> str:
         """That of the gold span tags. No model has a say in it, so that two are scored alike."""
-        return written_scheme(self.sentences(self.gold))
+        sentences = self.sentences(self.gold)
+        return written_scheme([tags for tags in sentences if UNKNOWN not in tags] or sentences)
 
     def sentences(self, numbers: NDArray[Any]) -> list[list[str]]:
         """`gold` or `predicted` as each sentence's tags."""
-        tags = np.array(list(map(str, self.labels)), object)[numbers].tolist()
+        tags = np.array([*map(str, self.labels), UNKNOWN], object)[numbers].tolist()
         return [tags[start:end] for start, end in pairwise(self.bounds.tolist())]
 
 
@@ -111,7 +126,7 @@ def sentence_spans(
     rules = predictions.scheme if strict else None
     own_rules = written_scheme(predictions.sentences(predictions.predicted)) if strict else None
     return [
-        (set(find_spans(gold, rules)), set(find_spans(predicted, own_rules)))
+        (judged(find_spans(gold, rules), gold), judged(find_spans(predicted, own_rules), gold))
         for gold, predicted in zip(
             *map(predictions.sentences, (predictions.gold, predictions.predicted)), strict=True
         )
@@ -130,7 +145,9 @@ def pooled(parts: Sequence[Predictions]) -> Predictions:
             wide[:, numbers[: matrix.shape[1]]] = matrix
             return wide
 
-        answers = map(widened if part.multi_label else numbers.take, (part.gold, part.predicted))
+        answers = map(
+            widened if part.multi_label else np.append(numbers, -1).take, (part.gold, part.predicted)
+        )
         return (
             *answers,
             widened(part.probabilities),
@@ -161,7 +178,7 @@ def _all_labels(model: Model, found: Iterable[Label]) -> tuple[Label, ...]:
 def _predict_batch(
     model: Model, batch: Batch, labels: tuple[Label, ...], beam: int | None, spans: bool
 ) -> tuple[NDArray[Any], ...]:
-    gold, n_known = batch.targets(labels), len(model.labels)
+    gold, n_known = batch.by_token(batch.targets(labels)), len(model.labels)
     scores = model.scores(batch.table, batch.history())
     is_unknown_word = np.zeros(len(gold), np.bool_)
     if model.multi_label:

@@ -86,7 +86,7 @@ def write_report(
     script = render("report.js")
     charts = [
         _convergence_chart(model.record.objective_history),
-        _reliability_chart("Reliability", *calibration_pairs(predictions)),
+        _reliability_chart("Reliability", *calibration_pairs(predictions.scorable)),
     ]
     spans = sentence_spans(predictions, scores.get("span_mode") == "strict")
     if spans and scores["span_ece"] is not None:
@@ -101,14 +101,14 @@ def write_report(
         score_rows=setup_rows(scores) + score_rows(scores),
         comparison_rows=comparison_rows(scores["comparison"]) if "comparison" in scores else [],
         training_rows=summary_rows(training_summary(model)),
-        matrix=_confusion_matrix(predictions),
+        matrix=_confusion_matrix(predictions.scorable),
         charts=charts,
         span_errors=shown_span_errors(model, examples, predictions, spans) if spans else {},
         strongest=strongest_features(model, _FEATURES_A_LABEL),
         errors=[
             _explained(model, examples, predictions, beam, *error) for error in _worst_errors(predictions)
         ],
-        n_errors=int((~predictions.correct).sum()),
+        n_errors=int((~predictions.scorable.correct).sum()),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
@@ -165,7 +165,7 @@ def _worst_errors(predictions: Predictions) -> list[tuple[int, int, int]]:
 
     When there are too many, each pair of labels gets its turn, so that a filter or a cell has some to show.
     """
-    events = np.flatnonzero(~predictions.correct)
+    events = np.flatnonzero(~predictions.correct & predictions.has_gold)
     if predictions.multi_label:
         gold, predicted, confidence = _multi_label_errors(predictions, events)
     else:

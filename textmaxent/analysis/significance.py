@@ -51,6 +51,7 @@ def primary_metric(predictions: Predictions, strict: bool = False) -> PrimaryMet
     if (sentences := sentence_spans(predictions, strict)) is not None:
         pairs = [(2 * len(spans & found), len(spans) + len(found)) for spans, found in sentences]
         return PrimaryMetric("span_f1", np.array(pairs))
+    predictions = predictions.scorable
     correct = np.diff(running_total(predictions.correct)[predictions.bounds])
     return PrimaryMetric("accuracy", np.column_stack([correct, np.diff(predictions.bounds)]))
 

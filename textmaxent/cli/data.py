@@ -47,7 +47,9 @@ def _contents(reader: "ExampleReader", n_first: int) -> dict[str, Any]:
     for examples, rows in reader:
         labels = examples.labels or ()
         has_lists = any(isinstance(label, list) for label in labels[:1])
-        counts.update(one for one in (chain.from_iterable(labels) if has_lists else labels) if one is not None)
+        counts.update(
+            one for one in (chain.from_iterable(labels) if has_lists else labels) if one is not None
+        )
         multi_label |= has_lists and not is_tagged
         n_examples += len(examples)
         if is_tagged:
@@ -99,5 +101,9 @@ def _print(summary: dict[str, Any]) -> None:
 
 
 def _shown(cell: Any, separator: str) -> str:
-    text = separator.join("_" if item is None else str(item) for item in cell) if isinstance(cell, list) else str(cell)
+    text = (
+        separator.join("_" if item is None else str(item) for item in cell)
+        if isinstance(cell, list)
+        else str(cell)
+    )
     return text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "…"

@@ -117,9 +117,7 @@ def _count(extractor: FeatureExtractor, batches: Sequence[Batch], min_count: int
     """Each entry's predicates, and all firings."""
     plan = extractor.plan
     extractor = extractor.fit_states(extractor.count_states(lambda: (batch.table for batch in batches)))
-    keys, counts = Counts.total(
-        Counts.of(one.keys(extractor).keys) for one in batches
-    )
+    keys, counts = Counts.total(Counts.of(one.keys(extractor).keys) for one in batches)
     sizes = plan.entry_sizes(keys[plan.is_frequent(keys, counts, min_count)])
     return np.array(list(sizes.values()), float), int(counts.sum())
 

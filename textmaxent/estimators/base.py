@@ -100,7 +100,7 @@ class TemplateEstimator(BaseEstimator):
         """Accuracy: over examples for a classifier, over tokens for a tagger."""
         examples = self._labelled(X, y, sample_weight)
         check_scorable(self._model.labels, examples)
-        predictions = predict_labelled(self._model, examples)
+        predictions = predict_labelled(self._model, examples).scorable
         weights = np.ones(len(examples)) if examples.weights is None else np.asarray(examples.weights)
         return float(
             np.average(

@@ -169,6 +169,7 @@ class Component:
         from textmaxent.model.raw_text import segmenter_of
         from textmaxent.model.scored_spans import tags_and_spans
         from textmaxent.model.tagging import best_tags
+        from textmaxent.text.documents import in_documents
 
         sentences = [words for doc in docs for words in self._sentences(doc)]
         if segmenter := segmenter_of(self._model):
@@ -180,6 +181,8 @@ class Component:
         else:
             pieces = [[self._pieces(token.text) for token in words] for words in sentences]
             texts = [list(chain.from_iterable(split)) for split in pieces]
+        if self._model.layout.reads_documents:
+            texts = in_documents(texts, (id(words[0].doc) for words in sentences))
         owners = [
             [token for token, parts in zip(words, split, strict=True) for _ in parts]
             for words, split in zip(sentences, pieces, strict=True)

@@ -15,6 +15,7 @@ from textmaxent.model.scored_spans import ScoredSpan, tags_and_spans
 from textmaxent.model.segmenting import Segmenter
 from textmaxent.model.tagging import Fixed, Search, best_tags, n_best_tags, tag_marginals
 from textmaxent.sequence.spans import OUTSIDE
+from textmaxent.text.documents import InDocument, in_documents
 from textmaxent.text.scripts import UNSPACED
 from textmaxent.text.sentences import Sentence, split_sentences
 
@@ -49,10 +50,12 @@ def as_sentences(model: Model, examples: Examples) -> tuple[Examples, list[list[
     expanded = examples.take(row for row, sentences in enumerate(by_input) for _ in sentences)
     # A Doc stays one, since the template may read its annotations.
     tokens: Sequence[Any] = [
-        text if is_doc(text) else sentence.tokens
+        text if is_doc(text) or isinstance(text, InDocument) else sentence.tokens
         for text, sentences in zip(examples.inputs[name], by_input, strict=True)
         for sentence in sentences
     ]
+    if model.layout.reads_documents and all(isinstance(text, str) for text in examples.inputs[name]):
+        tokens = in_documents(tokens, (row for row, sentences in enumerate(by_input) for _ in sentences))
     return Examples({**expanded.inputs, name: tokens}), by_input
 
 
@@ -144,7 +147,8 @@ def _sentences(model: Model, text: Any) -> list[Sentence]:
     if model.layout.token_columns:
         raise TextmaxentError(
             f"This model reads the token column {listing(map(repr, model.layout.token_columns))}, which "
-            "plain text lacks. Give it data with that column, such as another tagger's output."
+            "plain text lacks. Give it data with that column, or train it with a template that takes the "
+            "column from another model, as `columns: {pos: pos.tmx}` does."
         )
     segmenter = segmenter_of(model)
     return split_sentences(text, model.table_maker.tokeniser, segmenter.split if segmenter else None)

@@ -30,7 +30,9 @@ class TagColumn(Column):
         self._refuse_strays(rows, sentences, {tag for tag in counts if tag not in (OUTSIDE, *unknown)})
         for row, tags in enumerate(sentences):
             if not unknown.isdisjoint(tags):
-                sentences[row] = None if unknown.issuperset(tags) else [None if tag in unknown else tag for tag in tags]
+                sentences[row] = (
+                    None if unknown.issuperset(tags) else [None if tag in unknown else tag for tag in tags]
+                )
             elif not tags and values.tried(values.per_token, rows.columns[self._tokens][row], []):
                 sentences[row] = None
         return sentences

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from typing import TextIO
 
 from textmaxent.base.errors import TextmaxentError
-from textmaxent.data.formats.sentences import DOCUMENT_MARKER
 from textmaxent.data.formats.conllu import COLUMNS, KEYED_COLUMNS, key_pattern, word_cells
+from textmaxent.data.formats.sentences import DOCUMENT_MARKER
 from textmaxent.data.names import fold, tag_stem
 from textmaxent.data.source import RawSentence, Rows
 
