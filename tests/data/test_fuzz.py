@@ -56,6 +56,7 @@ def read_every_way(path):
                     sentences = examples.inputs[reader.layout.texts[0]]
                     tags = examples.labels or [["X"] * len(tokens) for tokens in sentences]
                     assert list(map(len, tags)) == list(map(len, sentences))
+                    tags = [[tag or "_" for tag in sentence] for sentence in tags]
                     for writer in (ConllWriter, ConlluWriter):
                         writer(io.StringIO()).write(sentences, tags, rows)
 

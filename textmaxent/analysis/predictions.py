@@ -64,7 +64,7 @@ class Predictions:
         """Without the tokens whose tags are unknown. Spans cannot be read from these."""
         if (kept := self.has_gold).all():
             return self
-        arrays = (self.gold, self.predicted, self.probabilities, self.losses, self.is_unknown_word)
+        arrays: list[Any] = [self.gold, self.predicted, self.probabilities, self.losses, self.is_unknown_word]
         return Predictions(
             True, self.labels, running_total(kept)[self.bounds], *(one[kept] for one in arrays)
         )

@@ -78,8 +78,8 @@ class Tally:
             )
         if self._unknown:
             yield (
-                f"The tag is unknown for {self._unknown:,} of {self._tokens:,} tokens, which are neither learnt "
-                f"nor scored. The first is at {self._first_unknown}."
+                f"The tag is unknown for {self._unknown:,} of {self._tokens:,} tokens, which are neither "
+                f"learnt nor scored. The first is at {self._first_unknown}."
             )
         if self._empty:
             yield (

@@ -83,8 +83,8 @@ class FeatureKeys:
     def of_events(self, chosen: NDArray[np.bool_]) -> "FeatureKeys":
         sizes = np.diff(self.indptr)
         kept = np.repeat(chosen, sizes)
-        keys, sites, counts = (one[kept] if len(one) else one for one in (self.keys, self.sites, self.counts))
-        return FeatureKeys(running_total(sizes[chosen]), keys, sites, counts)
+        sites, counts = (one[kept] if len(one) else one for one in (self.sites, self.counts))
+        return FeatureKeys(running_total(sizes[chosen]), self.keys[kept], sites, counts)
 
 
 def extract_keys(
