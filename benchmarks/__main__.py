@@ -6,6 +6,7 @@ import sys
 for name in (
     "accuracy",
     "confidence",
+    "spans",
     "solvers",
     "pipeline",
     "workbench",

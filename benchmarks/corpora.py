@@ -45,4 +45,5 @@ TAGGING = {
     "ewt": Corpus("ud_english_ewt/en_ewt-ud-train.conllu", "ud_english_ewt/en_ewt-ud-test.conllu", "pos"),
     "conll2000": Corpus("conll2000/train.txt", "conll2000/test.txt", "chunk"),
     "wnut17": Corpus("wnut17/wnut17train.conll", "wnut17/emerging.test.annotated", "ner"),
+    "btc": Corpus("btc/train.conll", "btc/test.conll", "ner"),
 }
