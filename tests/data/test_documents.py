@@ -1,6 +1,7 @@
 import pytest
 
 from tests.data.helpers import CLASSIFIER, TAGGER, model_reader, save, texts
+from tests.support import refusal, run, run_jsonl
 from textmaxent.base.errors import TextmaxentError
 
 LETTER = "Dear Ada,\r\n\r\n\ufeffWe left Lima.\r\n"
@@ -33,3 +34,12 @@ def test_shards_of_column_files_are_still_joined(tmp_path):
     for name in ("1.txt", "2.txt"):
         save(tmp_path, name, "Dogs\tNOUN\nbark\tVERB\n\n")
     assert texts(tmp_path, TAGGER) == [["Dogs", "bark"]] * 2
+
+
+def test_no_document_is_lost(tagger_path, tmp_path):
+    for name in ("a.txt", "sub/b.txt", "c.md"):
+        save(tmp_path, name, "It rained all day.")
+    assert "Left out c.md" in run("tag", tagger_path, tmp_path).stderr
+    assert [row["file"] for row in run_jsonl("tag", tagger_path, tmp_path)] == ["a.txt", "sub/b.txt"]
+    assert len(run_jsonl("tag", tagger_path, tmp_path, "--input-format", "document")) == 3
+    assert "would be lost" in refusal("tag", tagger_path, tmp_path, "-o", tmp_path / "a.txt")

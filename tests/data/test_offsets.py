@@ -6,9 +6,11 @@ import warnings
 import pytest
 
 from tests.data.helpers import save
+from tests.support import refusal, run, run_json
 from textmaxent import SequenceTagger
 from textmaxent.base.errors import TextmaxentError, TextmaxentWarning
 from textmaxent.data.source import ColumnChoice, ReadOptions
+from textmaxent.training.batches import assign_folds
 from textmaxent.training.preparing import prepare
 
 TEXTS = ["Ada King left Lima. We stayed.", "Nothing here"]
@@ -287,3 +289,29 @@ def test_chinese_is_learnt_by_character_as_it_is_tagged():
     for model in SequenceTagger().fit(texts, spans), SequenceTagger().fit({"text": texts, "spans": spans}):
         assert [token.text for token in model.tag(texts[0])[0] if token.tag != "O"] == ["北", "京"]
         assert model.score(texts, spans) == 1
+
+
+def test_tagged_output_is_not_scored_in_place_of_true_spans(tmp_path):
+    row = {"text": "Ada left", "tokens": ["Ada", "left"], "entities": [[4, 8, "PER"]]}
+    answers = {"tags": ["B-PER", "O"], "spans": [{"text": "Ada", "label": "PER", "start": 0, "end": 1}]}
+    for line in (row | answers, {**dict(list(row.items())[:2]), **answers, "entities": row["entities"]}):
+        shown = run_json("data", save(tmp_path, "a.jsonl", json.dumps(line)))
+        assert shown["first"][0]["label"] == ["O", "B-PER"]
+    edited = {"text": "Ada left", "tokens": row["tokens"], **answers, "spans": []}
+    path = save(tmp_path, "b.jsonl", json.dumps(edited) + "\n" + json.dumps(edited | answers))
+    assert "--label-column spans or --label-column tags" in refusal("data", path)
+
+
+def test_a_texts_sentences_share_a_fold(tmp_path):
+    text = "Name{0} came. Name{0} sat. Name{0} left."
+    rows = ({"text": text.format(n), "label": [[0, 4, "PER"]]} for n in range(20))
+    path = save(tmp_path, "a.jsonl", "\n".join(map(json.dumps, rows)))
+    with pytest.warns(TextmaxentWarning):
+        examples = prepare(path, ReadOptions(), ColumnChoice(), None).reader.read_all()
+    folds = assign_folds(examples, 5).reshape(20, 3)
+    assert (folds == folds[:, :1]).all() and len(set(folds[:, 0])) == 5
+
+
+def test_a_span_across_a_sentence_end_is_reported(tmp_path):
+    path = save(tmp_path, "a.jsonl", json.dumps({"text": "Wow! Shop opened", "label": [[0, 9, "ORG"]]}))
+    assert "1 of 1 spans cross the end of a sentence" in run("data", path).stderr

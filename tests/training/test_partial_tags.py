@@ -63,3 +63,25 @@ def test_a_span_beside_an_unknown_tag_is_not_judged(tmp_path):
     assert (scores["span_f1"], scores["per_type"]["PER"]["support"]) == (1, 90)
     assert run_json("train", data, "--dry-run")["template"] == "ner"
     assert "B-PER _ O" in run("data", data).stdout
+
+
+@pytest.mark.parametrize("share", [0.3, 0.6])
+def test_empty_cells_leave_a_column_file_what_it_is(tmp_path, share):
+    sentences, tags = demo_pos("train")
+    partial = hidden(tags, share)
+    blocks = (
+        "".join(f"{w}\t{t or ''}\n" for w, t in zip(*one, strict=True))
+        for one in zip(sentences, partial, strict=True)
+    )
+    shown = run_json("data", save(tmp_path, "a.txt", "\n".join(blocks)))
+    assert (shown["task"], sum(shown["label_counts"].values())) == (
+        "tag",
+        sum(bool(tag) for one in partial for tag in one),
+    )
+
+
+def test_a_dash_is_unknown_among_span_tags_with_no_o():
+    tagger = SequenceTagger().fit([["a", "b", "c"]] * 9, [["B-NP", "I-NP", "-"]] * 9)
+    assert tagger.classes_.tolist() == ["B-NP", "I-NP"]
+    with pytest.raises(ValueError, match="No span can be scored"):
+        tagger.evaluate([["a", "b", "c"]], [["B-NP", "I-NP", "-"]])

@@ -15,7 +15,7 @@ from textmaxent.analysis.span_errors import SPAN_ERRORS, span_errors
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.keys import Floats
 from textmaxent.sequence.morphology import are_bundles, attributes_of
-from textmaxent.sequence.spans import Span
+from textmaxent.sequence.spans import Span, find_spans
 
 CALIBRATION_BINS = 15
 _MOST_CONFUSIONS = 10
@@ -169,6 +169,15 @@ def _span_scores(predictions: Predictions, strict: bool, min_probability: float 
     predicted = Counter(span.kind for _, found in sentences for span in found)
     true_positives = Counter(span.kind for gold, found in sentences for span in gold & found)
     overall = precision_recall_f1(true_positives.total(), predicted.total(), support.total())
+    n_unscored = 0
+    if not predictions.has_gold.all():
+        n_unscored = (
+            sum(len(find_spans(tags)) for tags in predictions.sentences(predictions.gold)) - support.total()
+        )
+    if n_unscored and not support:
+        raise TextmaxentError(
+            "No span can be scored: each has an unknown tag beside it. Tag the tokens outside spans as O."
+        )
     errors = Counter(error.name for spans in sentences for error in span_errors(*spans))
     by_probability: dict[str, Any] = {}
     if len(predictions.span_probabilities) == len(predictions.predicted):
@@ -185,6 +194,7 @@ def _span_scores(predictions: Predictions, strict: bool, min_probability: float 
         "span_mode": "strict" if strict else "conlleval",
         **({"span_scheme": predictions.scheme} if strict else {}),
         **by_probability,
+        **({"unscored_spans": n_unscored} if n_unscored else {}),
         "span_errors": {name: errors[name] for name in SPAN_ERRORS},
         "per_type": {
             kind: precision_recall_f1(true_positives[kind], predicted[kind], support[kind])

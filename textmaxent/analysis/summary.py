@@ -17,6 +17,7 @@ _SCORES = {
     "span_precision": "span precision",
     "span_recall": "span recall",
     "span_f1": "span F1",
+    "unscored_spans": "spans not scored",
     "span_mode": "span scoring",
     "span_scheme": "span scheme",
     "attribute_f1": "attribute F1",

@@ -1,6 +1,6 @@
 """Examples, the first of the frozen types: examples → token table → events → weights."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -49,6 +49,8 @@ class Examples:
     labels: Sequence[Any] | None = None
     """A label, a list of labels (multi-label), or a list with one tag a token."""
     weights: Sequence[float] | None = None
+    texts: Sequence[Hashable] | None = None
+    """If the sentences were cut from whole texts, which one each is from."""
 
     def __len__(self) -> int:
         return len(next(iter(self.inputs.values()), self.labels or ()))
@@ -59,6 +61,7 @@ class Examples:
             {name: [column[row] for row in chosen] for name, column in self.inputs.items()},
             None if self.labels is None else [self.labels[row] for row in chosen],
             None if self.weights is None else [self.weights[row] for row in chosen],
+            None if self.texts is None else [self.texts[row] for row in chosen],
         )
 
     def parted(self, chosen: Collection[Any]) -> tuple["Examples", "Examples"]:
@@ -77,11 +80,15 @@ class Examples:
         inputs: dict[str, list[Any]] = {}
         labels: list[Any] = []
         weights: list[float] = []
+        texts: list[Hashable] = []
         for part in parts:
             for name, column in part.inputs.items():
                 inputs.setdefault(name, []).extend(column)
             labels.extend(part.labels or ())
             weights.extend(part.weights or ())
+            texts.extend(part.texts or ())
         if labels and isinstance(labels[-1], list):  # Data may show late that it is multi-label.
             labels = [label if isinstance(label, list) else [label] for label in labels]
-        return Examples(inputs, labels or None, weights or None)
+        return Examples(
+            inputs, labels or None, weights or None, texts if len(texts) == len(labels) > 0 else None
+        )

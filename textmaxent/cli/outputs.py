@@ -30,7 +30,10 @@ def check_output(path: Path | None, *inputs: str | Path | None) -> None:
         return
     check_writable(path)
     for given in inputs:
-        if given is not None and os.path.isfile(given) and path.is_file() and path.samefile(given):
+        if given is None or not (path.is_file() and os.path.exists(given)):
+            continue
+        is_document = path.suffix in ("", ".txt", ".md") and Path(given).resolve() in path.resolve().parents
+        if is_document or path.samefile(given):
             raise TextmaxentError(
                 f"{path} is one of this command's inputs, and would be lost. Choose another output."
             )

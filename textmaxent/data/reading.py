@@ -172,7 +172,8 @@ class ExampleReader:
             inputs[layout.texts[0]] = in_documents(inputs[layout.texts[0]], rows.documents)
         weight = self.binding.weight
         weights = None if weight is None else _converted(rows, weight, values.weight)
-        return Examples({name: inputs[name] for name in layout.inputs}, labels, weights)
+        texts = [(rows.origin, number) for number in rows.numbers] if self._has_spans else None
+        return Examples({name: inputs[name] for name in layout.inputs}, labels, weights, texts)
 
     def _text_reader(self, name: str) -> Callable[[Any], Any]:
         """Given tokens are never tokenised again."""

@@ -78,6 +78,7 @@ class Targets:
                 inputs,
                 read.labels or rows.columns.get(self.column),
                 read.weights or rows.columns.get("sample_weight"),
+                read.texts,
             )
 
     def _rows(

@@ -27,6 +27,7 @@ from textmaxent.templates.schema import Training
 
 FEWEST_TO_SPLIT = 50
 _FEWEST_HELD_OUT = 5
+_FEWEST_TEXTS_A_FOLD = 2
 _MOST_HELD_OUT = 10_000
 # Above this share of ill-formed spans the data follows another convention, such as IOB1.
 _MOST_ILL_FORMED = 0.1
@@ -148,10 +149,17 @@ def _batch(extractor: FeatureExtractor, examples: Examples, multi_label: bool) -
 def assign_folds(examples: Examples, n_folds: int) -> NDArray[np.int64]:
     """A fold for each example: seeded, and spreading each single label evenly.
 
-    Copies of a text stay together: apart, one would give the other away.
+    Copies of a text stay together, as do its sentences: apart, one would give the other away.
     """
     seen: dict[Hashable, int] = {}
-    originals = [seen.setdefault(key, row) for row, key in enumerate(identities(examples))]
+    keys = identities(examples)
+    if examples.texts is not None and len(set(examples.texts)) >= _FEWEST_TEXTS_A_FOLD * n_folds:
+        whole: dict[Hashable, list[Hashable]] = {}
+        for text, key in zip(examples.texts, keys, strict=True):
+            whole.setdefault(text, []).append(key)
+        copies = {text: hash(tuple(sentences)) for text, sentences in whole.items()}
+        keys = [copies[text] for text in examples.texts]
+    originals = [seen.setdefault(key, row) for row, key in enumerate(keys)]
     firsts = list(seen.values())
     labels = [(examples.labels or ())[row] for row in firsts]
     # NumPy promises that this older generator's stream never changes.

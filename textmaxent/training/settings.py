@@ -70,7 +70,8 @@ def check_against_labels(settings: Training, plan: Plan, labels: Sequence[Label]
         raise TextmaxentError(f"class_weight names {name!r}, which is not a label. {suggest(name, names)}")
     if settings.recall_bias and not (scheme_of(labels) and OUTSIDE in labels):
         raise TextmaxentError(
-            "recall_bias needs span tags, such as B-PER, I-PER and O. Set it to 0 for these."
+            "recall_bias needs span tags, such as B-PER, I-PER and O. Set it to 0 for these or, if only the "
+            "spans are tagged, tag the other tokens O."
         )
     if multi_label and settings.patience is not None:
         raise TextmaxentError("patience does not apply to multi-label data, whose labels are trained apart.")

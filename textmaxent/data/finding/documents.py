@@ -14,11 +14,10 @@ def is_hidden(path: Path) -> bool:
     return path.name.startswith((".", "~$", "__")) or path.name.lower() in ("thumbs.db", "desktop.ini")
 
 
-def open_documents(name: str, paths: Sequence[Path], options: ReadOptions) -> Source:
-    """`paths` are either folders, which are named by their label, or the documents themselves."""
+def open_documents(name: str, paths: Sequence[Path], options: ReadOptions, *, labelled: bool) -> Source:
+    """`paths` are documents and folders of them. If `labelled`, each is a folder named by its label."""
     is_asked = options.format == "document"
     options.refuse(name, "a folder of documents", "columns", *["format"] * (not is_asked))
-    labelled = paths[0].is_dir()
     columns = ("file", "text", "label") if labelled else ("file", "text")
 
     def documents() -> Iterator[tuple[int, tuple[str, ...]]]:

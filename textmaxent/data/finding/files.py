@@ -79,7 +79,9 @@ def open_file(path: Path | None, options: ReadOptions) -> Source:
         return open_parquet(path)
     if format == "spacy" and path:
         options.refuse(file.name, "a DocBin", "columns", "encoding")
-        return open_docbin(path)
+        return open_docbin(
+            path, as_text=bool(options.layout and options.known_task == "tag" and not options.labelled)
+        )
     if format == "document":
         options.refuse(file.name, "one document", "columns")
         return open_document(path, options)

@@ -28,7 +28,7 @@ def open_folder(folder: Path, options: ReadOptions) -> Source:
     options.refuse(name, "a plain folder", "subset", "revision")
     splits = _paths_by_split(folder, options.split)
     if not options.split and (documents := _documents(folder, splits, options)):
-        return open_documents(name, documents, options)
+        return open_documents(name, documents, options, labelled=False)
     if splits:
         split = choose_split(name, list(splits), options.split, options.default_split)
         source = _open_found(f"{name} ({split} split)", splits[split], replace(options, split=None))
@@ -56,7 +56,7 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def _documents(folder: Path, splits: Mapping[str, list[Path]], options: ReadOptions) -> list[Path]:
-    """The files of a flat folder, if the user says that each is a document or a tagger gets plain text."""
+    """What a folder holds, if the user says that each file is a document or a tagger gets plain text."""
     if options.format == "document":
         with reporting_faults(str(folder)):
             files = sorted(path for path in folder.iterdir() if not is_hidden(path))
@@ -68,9 +68,16 @@ def _documents(folder: Path, splits: Mapping[str, list[Path]], options: ReadOpti
             return []
     else:
         return []
-    if not files or any(path.is_dir() for path in files):
+    if options.format:
+        return files
+    first = next((path for path in files if not path.is_dir()), None)
+    if first is None or not _is_plain(first, options):
         return []
-    return files if options.format or _is_plain(files[0], options) else []
+    if others := [
+        path.name for path in sorted(folder.iterdir()) if path not in files and not is_hidden(path)
+    ]:
+        warn(f"Left out {listing(others, 3)} of {folder}. To tag every file, give --input-format document.")
+    return files
 
 
 def _is_plain(file: Path, options: ReadOptions) -> bool:
@@ -126,9 +133,9 @@ def _open_found(name: str, paths: Sequence[Path], options: ReadOptions) -> Sourc
     if folders and not has_tables:
         if files:
             warn(f"Left out {listing((file.name for file in files), 3)} of {name}: in no label's folder.")
-        return open_documents(name, folders, options)
+        return open_documents(name, folders, options, labelled=True)
     if len(files) > 1 and not has_tables and options.layout and options.layout.task == "classify":
-        return open_documents(name, files, options)
+        return open_documents(name, files, options, labelled=False)
     if folders or len({_shape(file.name) for file in files}) > 1:
         raise TextmaxentError(
             f"Cannot tell what to read in {name}: it holds {listing(entry.name for entry in entries)}. "

@@ -79,8 +79,12 @@ def _first_sentences(file: TextFile) -> list[Line]:
 
 
 def is_tabbed(head: Sequence[Line]) -> bool:
-    lines = [line.strip() for _, line in head if line.strip() and not line.startswith("# ")]
-    return 2 * sum("\t" in line for line in lines) > len(lines)
+    lines = [line for _, line in head if line.strip() and not line.startswith("# ")]
+    return 2 * sum("\t" in line.strip() for line in lines) > sum(not _lacks_tag(line) for line in lines)
+
+
+def _lacks_tag(line: str) -> bool:
+    return line.rstrip("\r\n").endswith("\t") and len(line.split()) == 1
 
 
 def _cells(line: str, tabbed: bool) -> list[str]:
@@ -118,9 +122,19 @@ def _is_marker(line: str, cells: list[str], width: int) -> bool:
 
 def token_rows(head: Sequence[Line]) -> list[list[str]]:
     tabbed = is_tabbed(head)
-    lines = (line.rstrip("\r\n\t ") for _, line in head if line.strip())
     markers = ("#" if _is_numbered(head) else "# ", DOCUMENT_MARKER, "```")
-    return [_cells(line, tabbed) for line in lines if not line.startswith(markers)]
+    lines = [line for _, line in head if line.strip() and not line.startswith(markers)]
+    rows = [_cells(line.rstrip("\r\n\t "), tabbed) for line in lines]
+    if not tabbed:
+        return rows
+    # A tab at the end stands before an empty cell if other lines fill that column.
+    widths = Counter(line.count("\t") + 1 for line in lines)
+    width = widths.most_common(1)[0][0] if widths else 0
+    is_filled = any(len(row) == width for row in rows)
+    pairs = zip(rows, lines, strict=True)
+    return [
+        row + [""] * (width - len(row)) * (is_filled and line.count("\t") >= width - 1) for row, line in pairs
+    ]
 
 
 def _is_numbered(head: Sequence[Line]) -> bool:

@@ -13,7 +13,9 @@ UNKNOWN = "-"
 """The label of a stretch that nobody annotated."""
 
 
-def open_docbin(path: Path) -> Source:
+def open_docbin(path: Path, *, as_text: bool = False) -> Source:
+    """`as_text` is for tagging, which then splits sentences and counts characters as `ents` does."""
+
     def records() -> Iterator[dict[str, Any]]:
         from spacy.tokens import DocBin
         from spacy.vocab import Vocab
@@ -24,7 +26,7 @@ def open_docbin(path: Path) -> Source:
             for doc in DocBin().from_bytes(content).get_docs(Vocab()):
                 groups = {key: _offsets(spans) for key, spans in doc.spans.items()}
                 cats = {"cats": doc.cats} if doc.cats else {}
-                yield {**groups, "text": doc, "ents": entities_of(doc), **cats}
+                yield {**groups, "text": doc.text if as_text else doc, "ents": entities_of(doc), **cats}
         except Exception as error:  # spaCy passes on whatever its decoders raise.
             raise TextmaxentError(f"Cannot read {path}: it is not a whole DocBin of spaCy 3.") from error
 

@@ -18,6 +18,9 @@ from textmaxent.text.sentences import Splitter
 
 _CUT = "Widened {} spans to whole tokens, as they began or ended inside one."
 _OVERLAP = "Left out {} spans that share a token with a longer one, or with an earlier one as long."
+_CROSSING = (
+    "{} spans cross the end of a sentence, where raw text is split, so `tag` will not find them whole."
+)
 _EMPTY = "Left out {} spans that hold no token."
 _RECOUNTED = "Moved {} spans whose offsets fit only if an emoji counts as two characters, or CRLF as one."
 
@@ -81,7 +84,7 @@ class SpanAligner:
             placed, is_recounted = located(marks, text, cuts)
         except values.BadCell as error:
             raise TextmaxentError(f"{rows.where(row)}: column {self._spans!r} {error}.") from None
-        tags = [OUTSIDE] * len(tokens)
+        tags, ends_of_sentences = [OUTSIDE] * len(tokens), set(openings)
         distinct = dict.fromkeys(mark._replace(text=None) for mark in placed if mark.label != OUTSIDE)
         for mark in sorted(distinct, key=lambda one: (one.label == UNKNOWN, one.start - one.end, one.start)):
             inside = covered(mark)
@@ -97,6 +100,8 @@ class SpanAligner:
                 continue
             if cuts(mark):
                 note(_CUT, mark)
+            if not ends_of_sentences.isdisjoint(inside[1:]):
+                note(_CROSSING, mark)
             tags[inside.start : inside.stop] = [f"B-{mark.label}"] + [f"I-{mark.label}"] * (len(inside) - 1)
         bounds = {at for at in openings if at < len(tags) and not tags[at].startswith("I-")} | {0, len(tags)}
         return [(tokens[start:end], tags[start:end]) for start, end in pairwise(sorted(bounds))]

@@ -44,7 +44,7 @@ class TagColumn(Column):
         """`_` is a value in morphology, and among span tags that have no `O`."""
         tags = self._counts
         if are_span_tags(tags) or are_bare_types(tags):
-            return {"", *UNKNOWN_TAGS}
+            return {"", *UNKNOWN_TAGS} if OUTSIDE in tags else {"", "-"}
         if self.source.format == "conllu" or is_treebank(self.source):
             is_value = names.fold(self.column) not in ("upos", "xpos", "deprel")
         else:
@@ -53,7 +53,7 @@ class TagColumn(Column):
         return {""} if is_value else {"", "_"}
 
     def _refuse_strays(self, rows: Rows, sentences: list[Any], found: set[Any]) -> None:
-        stray = {tag for tag in found if not has_role(tag)}
+        stray = {tag for tag in found if not has_role(tag) and tag != "_"}
         for row, tags in enumerate(sentences if stray and are_span_tags(self._counts) else ()):
             for token in (token for token, tag in enumerate(tags) if tag in stray):
                 raise TextmaxentError(

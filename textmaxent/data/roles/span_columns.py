@@ -8,7 +8,9 @@ from typing import Any
 from textmaxent.data import names, values
 from textmaxent.data.roles.doubt import doubt, either, flag
 from textmaxent.data.roles.readings import text_columns
+from textmaxent.data.roles.tag_kinds import kind_of
 from textmaxent.data.source import ReadOptions, Source
+from textmaxent.sequence.spans import UNNAMED, find_spans
 
 SPANS: names.Ranks = (("ents", "entities", "spans"), ("label", "labels"))
 _KEYS = (
@@ -65,9 +67,8 @@ def with_spans(source: Source, options: ReadOptions) -> Source | None:
         positions = {str(at): column for at, column in enumerate(source.columns, 1)}
         if not names.matching(positions.get(asked, asked), found):
             return None
-    elif has_tokens and "tags" in source.columns and {"offsets", "ents"} & set(source.columns):
-        # `tag` writes its answers after the input's own columns.
-        found = [column for column in found if column in source.columns[: source.columns.index("tags")]]
+    elif has_tokens and "tags" in source.columns and {"offsets", "ents", "spans"} & set(source.columns):
+        found = _beside_answers(source, found)
     elif has_tokens and any(_has_strings(source, one) for one in others if one not in tokens):
         return None
     elif labels := names.usual(names.LABELS + names.EXPORTED_LABELS, others):
@@ -94,6 +95,27 @@ def with_spans(source: Source, options: ReadOptions) -> Source | None:
         span_columns=tuple(found),
         text_columns=tuple(texts) if len(texts) == 1 else (),
     )
+
+
+def _beside_answers(source: Source, found: list[str]) -> list[str]:
+    """In what `tag` wrote, its own `spans` follow `tags` and repeat them, unless they were edited."""
+    own = {"spans"}.intersection(source.columns[source.columns.index("tags") :])
+    others = [column for column in found if column not in own]
+    for tags, spans in zip(
+        source.cells("tags"), source.cells("spans") if own and not others else (), strict=False
+    ):
+        kinds = [
+            str(parts[2]) for parts in map(span_parts, values.tried(span_items, spans, None) or ()) if parts
+        ]
+        given = values.tried(values.tags, tags, list[str]())
+        if (
+            kind_of(given) != "pos"
+            and "_" not in given
+            and kinds != [span.kind or UNNAMED for span in find_spans(given)]
+        ):
+            readings = either(flag("label-column", column) for column in ("spans", "tags"))
+            raise doubt(source, f"The spans and the tags of {source.name} differ. Give {readings}")
+    return others
 
 
 def _is_span_column(source: Source, column: str, options: ReadOptions) -> bool:

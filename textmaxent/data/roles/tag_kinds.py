@@ -21,7 +21,7 @@ _TAG = re.compile(r"[A-Z$.,:#()`'\"_+*|-]+\d*|[BIMOELSU][-_]\S+")
 
 def are_tags(cells: Sequence[str]) -> bool:
     tags = list(filter(_TAG.fullmatch, cells))
-    return len(tags) >= 0.8 * len(cells) and any(map(str.isupper, tags))
+    return len(tags) >= 0.8 * (len(cells) - cells.count("")) and any(map(str.isupper, tags))
 
 
 def is_unspaced_text(cells: Iterable[str]) -> bool:
@@ -33,7 +33,7 @@ def are_span_tags(tags: Iterable[str]) -> bool:
     """Whether nearly all are `O` or have a role, as `B-PER` has. A few stray ones change nothing."""
     counts = Counter(tags)
     marked = [tag for tag in counts if has_role(tag)]
-    unknown = UNKNOWN_TAGS if OUTSIDE in counts else ()
+    unknown = UNKNOWN_TAGS if OUTSIDE in counts else UNKNOWN_TAGS[:1]
     n_stray = sum(count for tag, count in counts.items() if tag not in (OUTSIDE, "", *unknown))
     n_stray -= (n_marked := sum(counts[tag] for tag in marked))
     most = max(0.1 * counts.total(), OUTSIDE in counts)
