@@ -115,9 +115,7 @@ class Targets:
         """The same, knowing whether it holds spans. `texts` are the first of X."""
         if self.labels is None:
             return self
-        rest = iter(self.labels)
-        first = list(islice(rest, BATCH_ROWS))
-        labels = self.labels if isinstance(self.labels, Sized) else chain(first, rest)
+        labels, first = self._peeked(BATCH_ROWS)
         # Tags would need tokens, so empty lists beside texts say that those have no spans.
         has_texts = any(
             len(text) and not isinstance(text, list | tuple)
@@ -130,13 +128,18 @@ class Targets:
 
     def with_tags_seen(self, most: int | None) -> tuple["Targets", list[list[str]]]:
         """The same, still unread, and the tags of its first labelled sentences."""
-        rest = iter(self.labels if self.labels is not None else ())
-        first, tags = list(islice(rest, most)), []
+        labels, first = self._peeked(most)
+        tags = []
         for cell in first:
             with suppress(values.BadCell):  # The reader refuses it, with its place.
                 tags.append(values.tags(or_none(cell)))
-        labels = self.labels if isinstance(self.labels, Sized) else chain(first, rest)
         return replace(self, labels=labels), [list(filter(None, sentence)) for sentence in tags]
+
+    def _peeked(self, most: int | None) -> tuple[Iterable[Any], list[Any]]:
+        """The labels, as whole as before, and the first of them."""
+        rest = iter(self.labels if self.labels is not None else ())
+        first = list(islice(rest, most))
+        return self.labels if isinstance(self.labels, Sized) else chain(first, rest), first
 
     def check_count(self, n_examples: int) -> None:
         for name, given in (("labels", self.labels), ("weights", self.weights)):
@@ -215,12 +218,11 @@ def _later_columns(y: Any, width: int, coding: Coding) -> Sequence[Label] | None
 
 def _indicators(y: Any, width: int | None = None) -> NDArray[Any] | None:
     """y if it is a matrix of 0s and 1s, or lists that make one. A data frame's gaps are NaN."""
-    are_lists = isinstance(y, list | tuple) and all(isinstance(row, list | tuple | np.ndarray) for row in y)
-    if are_lists and set(map(len, y)) == {
-        vector_width(map(tuple, y[:BATCH_ROWS])) if width is None else width
-    } - {0}:
-        with suppress(ValueError):
-            y = np.array(y)
+    if isinstance(y, list | tuple) and all(isinstance(row, list | tuple | np.ndarray) for row in y):
+        width = vector_width(map(tuple, y[:BATCH_ROWS])) if width is None else width
+        if width and all(len(row) == width for row in y):
+            with suppress(ValueError):
+                y = np.array(y)
     if getattr(y, "ndim", 0) != 2:
         return None
     if hasattr(y, "iloc"):

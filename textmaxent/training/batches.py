@@ -71,8 +71,9 @@ class Batch:
         return targets[:, :-1]
 
     def history(self) -> Keys:
-        hashes = label_hashes((*self.labels, UNKNOWN))
-        return hashes[self.by_token(self.label_ids)] if self.is_tagged else NO_LABELS
+        if not self.is_tagged:
+            return NO_LABELS
+        return label_hashes((*self.labels, UNKNOWN))[self.by_token(self.label_ids)]
 
     def tags(self) -> list[str]:
         names = [*map(str, self.labels), UNKNOWN]

@@ -73,9 +73,7 @@ def _documents(folder: Path, splits: Mapping[str, list[Path]], options: ReadOpti
     first = next((path for path in files if not path.is_dir()), None)
     if first is None or not _is_plain(first, options):
         return []
-    if others := [
-        path.name for path in sorted(folder.iterdir()) if path not in files and not is_hidden(path)
-    ]:
+    if others := [path.name for path in sorted(set(folder.iterdir()) - set(files)) if not is_hidden(path)]:
         warn(f"Left out {listing(others, 3)} of {folder}. To tag every file, give --input-format document.")
     return files
 
