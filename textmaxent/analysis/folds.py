@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from textmaxent.analysis.metrics import compute_metrics
 from textmaxent.analysis.predictions import pooled, predict_labelled
@@ -12,30 +13,70 @@ from textmaxent.analysis.significance import primary_metric
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.features.extractor import FeatureExtractor
+from textmaxent.model.model import Model
 from textmaxent.templates.schema import Training
 from textmaxent.training.batches import assign_folds, check_examples
 from textmaxent.training.fit import Observer
 from textmaxent.training.train import train
 
 
+class Fold(NamedTuple):
+    model: Model
+    """Trained on the other folds."""
+    aside: Examples
+    rows: NDArray[np.int64]
+    """Where those examples stand among all."""
+
+
+def fold_numbers(extractor: FeatureExtractor, examples: Examples, n_folds: int) -> NDArray[np.int64]:
+    """Each example's fold, or −1 if its weight is 0."""
+    if isinstance(n_folds, bool) or not isinstance(n_folds, Integral) or n_folds < 2:
+        raise TextmaxentError(f"The number of folds should be 2 or more, not {n_folds!r}.")
+    check_examples(extractor, examples)
+    counted = assign_folds(examples.without_weightless(), n_folds)
+    if (distinct := len(np.unique(counted))) < n_folds:
+        raise TextmaxentError(f"{n_folds} folds need {n_folds} different examples, and there are {distinct}.")
+    folds = np.full(len(examples), -1)
+    folds[slice(None) if examples.weights is None else np.flatnonzero(examples.weights)] = counted
+    return folds
+
+
 def split_folds(
     extractor: FeatureExtractor, examples: Examples, n_folds: int
 ) -> Iterator[tuple[Examples, Examples]]:
     """What to train on and what to score, for each fold."""
-    if isinstance(n_folds, bool) or not isinstance(n_folds, Integral) or n_folds < 2:
-        raise TextmaxentError(f"The number of folds should be 2 or more, not {n_folds!r}.")
-    check_examples(extractor, examples)
-    examples = examples.without_weightless()
-    folds = assign_folds(examples, n_folds)
-    if (distinct := len(np.unique(folds))) < n_folds:
-        raise TextmaxentError(f"{n_folds} folds need {n_folds} different examples, and there are {distinct}.")
-    for fold in range(n_folds):
-        yield examples.parted(folds != fold)
+    folds = fold_numbers(extractor, examples, n_folds)
+    return (_split(examples, folds, fold) for fold in range(n_folds))
+
+
+def _split(examples: Examples, folds: NDArray[np.int64], fold: int) -> tuple[Examples, Examples]:
+    kept, aside = np.flatnonzero((folds != fold) & (folds >= 0)), np.flatnonzero(folds == fold)
+    return examples.take(kept.tolist()), examples.take(aside.tolist())
 
 
 def as_step(observe: Observer | None, step: str) -> Observer:
     """An observer that reports every stage of one training run under the name of that run."""
     return lambda _, progress: observe and observe(step, progress)
+
+
+def train_folds(
+    extractor: FeatureExtractor,
+    settings: Training,
+    examples: Examples,
+    n_folds: int,
+    dev: Examples | None = None,
+    observe: Observer | None = None,
+) -> Iterator[Fold]:
+    """Each fold is trained in full, calibration included."""
+    folds = fold_numbers(extractor, examples, n_folds)
+    with extractor.remembering():
+        for fold in range(n_folds):
+            (kept, aside), name = _split(examples, folds, fold), f"fold {fold + 1} of {n_folds}"
+            try:
+                model = train(extractor, kept, settings, dev, observe=as_step(observe, name))
+            except TextmaxentError as error:
+                raise TextmaxentError(f"In {name}: {error}") from None
+            yield Fold(model, aside, np.flatnonzero(folds == fold))
 
 
 def cross_validate(
@@ -46,17 +87,9 @@ def cross_validate(
     dev: Examples | None = None,
     observe: Observer | None = None,
 ) -> dict[str, Any]:
-    """The scores of all folds' answers together. Each fold is trained in full, calibration included."""
-    parts = []
-    with extractor.remembering():
-        for number, (kept, aside) in enumerate(split_folds(extractor, examples, n_folds), 1):
-            try:
-                model = train(
-                    extractor, kept, settings, dev, observe=as_step(observe, f"fold {number} of {n_folds}")
-                )
-            except TextmaxentError as error:
-                raise TextmaxentError(f"In fold {number} of {n_folds}: {error}") from None
-            parts.append(predict_labelled(model, aside, spans=True))
+    """The scores of all folds' answers together."""
+    folds = train_folds(extractor, settings, examples, n_folds, dev, observe)
+    parts = [predict_labelled(fold.model, fold.aside, spans=True) for fold in folds]
     return {
         "folds": n_folds,
         "fold_scores": [primary_metric(part).score for part in parts],

@@ -57,6 +57,10 @@ class Model:
     def plan(self) -> Plan:
         return self.extractor.plan
 
+    @property
+    def measures_familiarity(self) -> bool:
+        return len(self.seen_pairs) > 0
+
     @cached_property
     def table_maker(self) -> TableMaker:
         maker = self.extractor.tables

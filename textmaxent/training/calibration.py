@@ -78,7 +78,7 @@ def calibrate(model: Model, held_out: HeldOut, variance_path: tuple[tuple[float,
     if settings.calibrate:
         flattens = model.layout.task == "classify" and not held.multi_label
         decision = calibrated(
-            model.decision, evidence, held, flattens=flattens, has_seen_pairs=len(model.seen_pairs) > 0
+            model.decision, evidence, held, flattens=flattens, has_seen_pairs=model.measures_familiarity
         )
         model, held = replace(model, decision=decision), replace(held, scores=decision.scores(evidence))
     if model.multi_label:
