@@ -1,5 +1,10 @@
-"""How well the top probability tells texts in scope from others: python -m benchmarks.confidence"""
+"""What the top probability is good for: python -m benchmarks.confidence [scope|precision]
 
+`scope` is how well it tells texts in scope from others, and `precision` what `min_precision` reaches.
+"""
+
+import sys
+import warnings
 from collections import defaultdict
 
 import numpy as np
@@ -8,12 +13,13 @@ from sklearn.metrics import roc_auc_score
 from benchmarks import peers
 from benchmarks.corpora import CLASSIFYING
 from benchmarks.measuring import print_table
-from textmaxent import TextClassifier
+from textmaxent import TextClassifier, TextmaxentWarning
 
 _INTENTS = 30
 _DRAWS = 5
 _STRENGTHS = (1, 10, 100)
 _KEPT_IN_SCOPE = 0.9
+_PRECISIONS = (0.9, 0.95, 0.98)
 
 
 def separation(inside: np.ndarray, outside: np.ndarray) -> tuple[float, float]:
@@ -22,7 +28,7 @@ def separation(inside: np.ndarray, outside: np.ndarray) -> tuple[float, float]:
     return 100 * area, 100 * np.mean(outside >= np.quantile(inside, 1 - _KEPT_IN_SCOPE))
 
 
-def run() -> None:
+def scope() -> None:
     train, test = map(CLASSIFYING["banking77"].read, ("train", "test"))
     others = {name: CLASSIFYING[name].read("test").inputs["text"] for name in ("trec", "sst2")}
     results = defaultdict(list)
@@ -53,5 +59,29 @@ def run() -> None:
     )
 
 
+def precision() -> None:
+    """Beside each coverage, the most that any threshold gives at that precision, chosen on the test data."""
+    warnings.simplefilter("ignore", TextmaxentWarning)
+    rows = []
+    for name in ("banking77", "trec", "sst2"):
+        train, test = map(CLASSIFYING[name].read, ("train", "test"))
+        texts = test.inputs["text"]
+        for wanted in _PRECISIONS:
+            model = TextClassifier(min_precision=wanted).fit(train.inputs["text"], train.labels)
+            scores, shares = model.evaluate(texts, test.labels), model.predict_proba(texts)
+            is_right = (model.classes_[shares.argmax(axis=1)] == test.labels)[np.argsort(-shares.max(axis=1))]
+            given = np.arange(1, len(texts) + 1)
+            most = given[is_right.cumsum() / given >= wanted].max(initial=0) / len(texts)
+            figures = (
+                f"{100 * share:.1f}" for share in (scores["covered_accuracy"], scores["coverage"], most)
+            )
+            reached = model.inspect(top=0)["held_out"]["at_threshold"]["reached"]
+            asked = f"{100 * wanted:g}" + ("" if reached else ", not assured")
+            rows.append([name, asked, f"{model.min_probability_:g}", *figures])
+    print_table(["Corpus", "Asked", "Threshold", "Precision", "Coverage", "Best coverage in hindsight"], rows)
+
+
 if __name__ == "__main__":
-    run()
+    parts = {"scope": scope, "precision": precision}
+    for part in sys.argv[1:] or parts:
+        parts[part]()

@@ -1,25 +1,28 @@
 """All that `evaluate` does, for the command line and for Python."""
 
-import os
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
+from textmaxent.analysis.comparison import compare_answers, compare_scores
 from textmaxent.analysis.data_checks import check_scorable
 from textmaxent.analysis.metrics import compute_metrics
-from textmaxent.analysis.predictions import Predictions, predict_labelled
-from textmaxent.analysis.significance import LEVEL, PrimaryMetric, difference, primary_metric
+from textmaxent.analysis.places import Places
+from textmaxent.analysis.predictions import Evaluated, predict_labelled
+from textmaxent.analysis.report import Page, write_report
 from textmaxent.analysis.summary import setup_summary
-from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.base.files import check_writable
+from textmaxent.base.progress import counting
 from textmaxent.model.model import Model
 
 
-@dataclass(frozen=True)
-class Page:
-    path: str | os.PathLike[str]
-    title: str
+class Rival(NamedTuple):
+    """A model to compare with."""
+
+    name: str
+    model: Model
+    examples: Examples
+    """The same ones, under its own columns."""
 
 
 def evaluate(
@@ -27,63 +30,37 @@ def evaluate(
     examples: Examples,
     *,
     origin: Mapping[str, Any] | None = None,
-    other: tuple[Model, Examples] | None = None,
+    places: Places | None = None,
+    name: str = "this model",
+    rivals: Sequence[Rival] = (),
     page: Page | None = None,
     beam: int | None = None,
     strict: bool = False,
     top_k: int | None = None,
     min_probability: float | None = None,
 ) -> dict[str, Any]:
-    """`origin` is that of the examples' reader, if they had one.
-
-    `other` is a model to compare with, and the same examples under its own columns.
-    """
+    """`origin` and `places` are those of the examples' reader, if they had one."""
     if page is not None:
         check_writable(page.path)
-    check_scorable(model.labels, examples)
+    min_probability = model.decision.threshold(min_probability)
+    if not min_probability or model.layout.task == "tag":  # Else other labels are there to be rejected.
+        check_scorable(model.labels, examples)
     predictions = predict_labelled(model, examples, beam, spans=True)
+    evaluated = Evaluated(model, examples, predictions, places or Places())
     scores = setup_summary(model.record.template, origin)
     scores |= compute_metrics(predictions, top_k=top_k, min_probability=min_probability, strict=strict)
-    if other is not None:
-        theirs = predict_labelled(*other, beam)
-        _check_same_gold(predictions, theirs)
-        scores["comparison"] = _comparison(
-            primary_metric(predictions, strict), primary_metric(theirs, strict)
-        )
-        scores["comparison"]["other_template"] = other[0].record.template
+    with counting("comparing models", len(rivals)) as report:
+        for done, rival in enumerate(rivals):
+            report(done)
+            theirs = predict_labelled(rival.model, rival.examples, beam)
+            found = compare_scores(predictions, theirs, strict) | {
+                "other_template": rival.model.record.template
+            }
+            scores.setdefault("comparison", found)
+            names = {"name": name, "other_name": rival.name}
+            scores.setdefault("comparisons", []).append(
+                names | found | compare_answers(evaluated, theirs, strict)
+            )
     if page is not None:
-        from textmaxent.analysis.report import write_report
-
-        write_report(page.path, page.title, model, examples, predictions, scores, beam)
+        write_report(page, scores, evaluated, beam=beam)
     return scores
-
-
-def check_comparable(model: Model, other: Model) -> None:
-    def kind(one: Model) -> str:
-        if one.layout.task == "tag":
-            return "a tagger"
-        return "a multi-label classifier" if one.multi_label else "a classifier"
-
-    if kind(model) != kind(other):
-        raise TextmaxentError(f"Cannot compare {kind(model)} with {kind(other)}.")
-
-
-def _check_same_gold(ours: Predictions, theirs: Predictions) -> None:
-    def gold_labels(predictions: Predictions) -> list[Any]:
-        names = list(map(str, predictions.labels))
-        if predictions.multi_label:
-            return [{names[number] for number in row.nonzero()[0]} for row in predictions.gold]
-        return [names[number] for number in predictions.scorable.gold.tolist()]
-
-    if gold_labels(ours) != gold_labels(theirs):
-        raise TextmaxentError(
-            "The two models read different label columns of this data, so their scores cannot be compared. "
-            "Name one column for both, with --label-column."
-        )
-
-
-def _comparison(ours: PrimaryMetric, theirs: PrimaryMetric) -> dict[str, Any]:
-    if ours.name != theirs.name:
-        raise TextmaxentError("Only one of the two models tags spans, so their scores cannot be compared.")
-    scores = {"metric": ours.name, "level": LEVEL, "score": ours.score, "other_score": theirs.score}
-    return scores | difference(ours, theirs)

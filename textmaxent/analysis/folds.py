@@ -1,6 +1,7 @@
 """Cross-validation: every example is scored by a model that was trained without it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -8,10 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.analysis.metrics import compute_metrics
-from textmaxent.analysis.predictions import pooled, predict_labelled
+from textmaxent.analysis.places import Places
+from textmaxent.analysis.predictions import Evaluated, pooled, predict_labelled
+from textmaxent.analysis.report import Page, write_report
 from textmaxent.analysis.significance import primary_metric
+from textmaxent.analysis.summary import setup_summary
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
+from textmaxent.base.files import check_writable
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.model.model import Model
 from textmaxent.templates.schema import Training
@@ -86,12 +91,30 @@ def cross_validate(
     n_folds: int,
     dev: Examples | None = None,
     observe: Observer | None = None,
+    *,
+    page: Page | None = None,
+    places: Places | None = None,
 ) -> dict[str, Any]:
-    """The scores of all folds' answers together."""
-    folds = train_folds(extractor, settings, examples, n_folds, dev, observe)
-    parts = [predict_labelled(fold.model, fold.aside, spans=True) for fold in folds]
-    return {
+    """The scores of all folds' answers together. Each fold abstains by its own threshold."""
+    if page is not None:
+        check_writable(page.path)
+    parts, thresholds, kept = [], [], []
+    for fold in train_folds(extractor, settings, examples, n_folds, dev, observe):
+        parts.append(predict_labelled(fold.model, fold.aside, spans=True))
+        thresholds.append(np.full(len(parts[-1].gold), fold.model.decision.min_probability or 0.0))
+        if page is not None:  # Only a report needs every model at once.
+            kept.append(fold)
+    predictions = pooled(parts)
+    least = None if settings.min_precision is None else np.concatenate(thresholds)
+    scores = {
         "folds": n_folds,
         "fold_scores": [primary_metric(part).score for part in parts],
-        **compute_metrics(pooled(parts)),
+        **compute_metrics(predictions, min_probability=least),
     }
+    if page is not None:
+        rows = np.concatenate([fold.rows for fold in kept]).tolist()
+        placed = replace(places or Places(), order=rows)
+        evaluated = Evaluated(kept[0].model, examples.take(rows), predictions, placed)
+        makers = [fold.model for fold in kept for _ in fold.rows]
+        write_report(page, setup_summary(extractor.template.name, None) | scores, evaluated, makers=makers)
+    return scores

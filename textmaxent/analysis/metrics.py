@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from textmaxent.analysis.predictions import Predictions, sentence_spans
+from textmaxent.analysis.abstaining import abstaining_scores
+from textmaxent.analysis.predictions import Predictions, SentenceSpans, found_spans, sentence_spans
 from textmaxent.analysis.significance import interval, primary_metric
 from textmaxent.analysis.span_errors import SPAN_ERRORS, span_errors
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.keys import Floats
 from textmaxent.sequence.morphology import are_bundles, attributes_of
-from textmaxent.sequence.spans import Span, find_spans
+from textmaxent.sequence.spans import find_spans
 
 CALIBRATION_BINS = 15
 _MOST_CONFUSIONS = 10
@@ -25,18 +26,14 @@ def compute_metrics(
     predictions: Predictions,
     *,
     top_k: int | None = None,
-    min_probability: float | None = None,
+    min_probability: float | Floats | None = None,
     strict: bool = False,
 ) -> dict[str, Any]:
-    """The object that `evaluate --json` prints."""
+    """The object that `evaluate --json` prints. Pooled models may have a `min_probability` for each event."""
     whole, predictions = predictions, predictions.scorable
     n_known = predictions.probabilities.shape[1]
     true_positives, predicted, support = label_counts(predictions)
-    per_label = {
-        str(label): precision_recall_f1(true_positives[at], predicted[at], support[at])
-        for at, label in enumerate(predictions.labels)
-        if predicted[at] or support[at]
-    }
+    per_label = label_scores(predictions)
     known = ~np.isnan(predictions.losses)
     scores: dict[str, Any] = {
         "examples": len(predictions.bounds) - 1,
@@ -49,12 +46,12 @@ def compute_metrics(
         scores["micro_f1"] = precision_recall_f1(true_positives.sum(), predicted.sum(), support.sum())["f1"]
     if predictions.is_tagged:
         scores |= _tagging_scores(predictions) | _attribute_scores(predictions)
-    scores |= _span_scores(whole, strict, min_probability)
+    sentences = sentence_spans(whole, strict)
+    scores |= _span_scores(whole, sentences, strict)
     scores["interval"] = interval(primary_metric(whole, strict))
     if top_k is not None:
         scores |= _top_k_scores(predictions, top_k)
-    if min_probability is not None:
-        scores |= _abstaining_scores(predictions, min_probability)
+    scores |= abstaining_scores(whole, sentences, min_probability)
     unseen = {
         str(label): int(count)
         for label, count in zip(predictions.labels[n_known:], support[n_known:], strict=True)
@@ -73,6 +70,33 @@ def label_counts(predictions: Predictions) -> tuple[NDArray[np.int64], ...]:
     )
 
 
+def label_scores(predictions: Predictions) -> dict[str, dict[str, Any]]:
+    """Of the labels that occur or were predicted."""
+    true_positives, predicted, support = label_counts(predictions)
+    return {
+        str(label): precision_recall_f1(true_positives[at], predicted[at], support[at])
+        for at, label in enumerate(predictions.labels)
+        if predicted[at] or support[at]
+    }
+
+
+def type_scores(sentences: SentenceSpans) -> dict[str, dict[str, Any]]:
+    true_positives, predicted, support = _span_counts(sentences)
+    return {
+        kind: precision_recall_f1(true_positives[kind], predicted[kind], support[kind])
+        for kind in sorted(support | predicted)
+    }
+
+
+def _span_counts(sentences: SentenceSpans) -> tuple[Counter[str], ...]:
+    """As `label_counts`, by type."""
+    return (
+        Counter(span.kind for gold, found in sentences for span in gold & found),
+        Counter(span.kind for _, found in sentences for span in found),
+        Counter(span.kind for gold, _ in sentences for span in gold),
+    )
+
+
 def precision_recall_f1(true_positives: int, predicted: int, support: int) -> dict[str, Any]:
     return {
         "precision": float(true_positives / max(predicted, 1)),
@@ -88,21 +112,6 @@ def calibration_pairs(predictions: Predictions) -> tuple[Floats, NDArray[np.bool
         n_known = predictions.probabilities.shape[1]
         return predictions.probabilities.ravel(), predictions.gold[:, :n_known].ravel()
     return predictions.confidence, predictions.correct
-
-
-def span_calibration_pairs(
-    predictions: Predictions, sentences: list[tuple[set[Span], set[Span]]]
-) -> tuple[Floats, NDArray[np.bool_]]:
-    """Each predicted span's probability, and whether it is gold."""
-    pairs = [
-        (start + span.start, span in gold)
-        for start, (gold, found) in zip(predictions.bounds[:-1].tolist(), sentences, strict=True)
-        for span in sorted(found)
-    ]
-    firsts, is_gold = np.array(pairs, np.int64).reshape(-1, 2).T
-    # Strict scoring can trim a span's ill-formed first tag, so the probability may lie before its start.
-    scored = np.flatnonzero(~np.isnan(predictions.span_probabilities))
-    return predictions.span_probabilities[scored[np.searchsorted(scored, firsts, "right") - 1]], is_gold > 0
 
 
 def calibration_curve(
@@ -159,15 +168,12 @@ def _attribute_scores(predictions: Predictions) -> dict[str, Any]:
     }
 
 
-def _span_scores(predictions: Predictions, strict: bool, min_probability: float | None) -> dict[str, Any]:
-    sentences = sentence_spans(predictions, strict)
+def _span_scores(predictions: Predictions, sentences: SentenceSpans | None, strict: bool) -> dict[str, Any]:
     if sentences is None:
         if strict:
             raise TextmaxentError("Strict scoring applies only to span tags, such as B-NP and I-NP.")
         return {}
-    support = Counter(span.kind for gold, _ in sentences for span in gold)
-    predicted = Counter(span.kind for _, found in sentences for span in found)
-    true_positives = Counter(span.kind for gold, found in sentences for span in gold & found)
+    true_positives, predicted, support = _span_counts(sentences)
     overall = precision_recall_f1(true_positives.total(), predicted.total(), support.total())
     n_unscored = 0
     if not predictions.has_gold.all():
@@ -180,13 +186,9 @@ def _span_scores(predictions: Predictions, strict: bool, min_probability: float 
         )
     errors = Counter(error.name for spans in sentences for error in span_errors(*spans))
     by_probability: dict[str, Any] = {}
-    if len(predictions.span_probabilities) == len(predictions.predicted):
-        shares, is_gold = span_calibration_pairs(predictions, sentences)
+    if predictions.has_span_probabilities:
+        _, shares, is_gold = found_spans(predictions, sentences)
         by_probability["span_ece"] = calibration_error(shares, is_gold) if len(shares) else None
-        if min_probability is not None:
-            kept = is_gold[shares >= min_probability]
-            left = precision_recall_f1(int(kept.sum()), len(kept), support.total())
-            by_probability |= {f"kept_span_{name}": left[name] for name in ("precision", "recall", "f1")}
     return {
         "span_precision": overall["precision"],
         "span_recall": overall["recall"],
@@ -196,10 +198,7 @@ def _span_scores(predictions: Predictions, strict: bool, min_probability: float 
         **by_probability,
         **({"unscored_spans": n_unscored} if n_unscored else {}),
         "span_errors": {name: errors[name] for name in SPAN_ERRORS},
-        "per_type": {
-            kind: precision_recall_f1(true_positives[kind], predicted[kind], support[kind])
-            for kind in sorted(support | predicted)
-        },
+        "per_type": type_scores(sentences),
     }
 
 
@@ -213,22 +212,6 @@ def _top_k_scores(predictions: Predictions, k: int) -> dict[str, Any]:
         else best == predictions.gold[:, None]
     )
     return {"top_k": k, "top_k_accuracy": _mean(hits.any(axis=1))}
-
-
-def _abstaining_scores(predictions: Predictions, min_probability: float) -> dict[str, Any]:
-    if not 0 <= min_probability <= 1:
-        raise TextmaxentError(f"The minimum probability should be from 0 to 1, not {min_probability}.")
-    if predictions.multi_label:
-        predicted = np.zeros_like(predictions.gold)
-        predicted[:, : predictions.probabilities.shape[1]] = predictions.probabilities >= min_probability
-        covered, correct = predicted.any(axis=1), (predicted == predictions.gold).all(axis=1)
-    else:
-        covered, correct = predictions.confidence >= min_probability, predictions.correct
-    return {
-        "min_probability": min_probability,
-        "coverage": _mean(covered),
-        "covered_accuracy": _mean(correct[covered]),
-    }
 
 
 def confusion_counts(predictions: Predictions) -> Counter[tuple[int, int]]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from textmaxent.analysis.places import Places
 from textmaxent.base.errors import TextmaxentError, listing, warn
 from textmaxent.base.examples import Examples
 from textmaxent.base.keys import Floats, running_total
@@ -23,6 +24,8 @@ from textmaxent.sequence.marginals import marginals
 from textmaxent.sequence.spans import UNKNOWN, Span, find_spans, judged, scheme_of, written_scheme
 from textmaxent.sequence.viterbi import best_paths
 from textmaxent.training.batches import Batch, make_batches
+
+SentenceSpans = list[tuple[set[Span], set[Span]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +62,10 @@ class Predictions:
     def has_gold(self) -> NDArray[np.bool_]:
         return self.gold >= 0 if self.is_tagged else np.ones(len(self.gold), np.bool_)
 
+    @property
+    def has_span_probabilities(self) -> bool:
+        return len(self.span_probabilities) == len(self.predicted)
+
     @cached_property
     def scorable(self) -> "Predictions":
         """Without the tokens whose tags are unknown. Spans cannot be read from these."""
@@ -74,6 +81,16 @@ class Predictions:
         """The probability of each predicted label. Not for multi-label data."""
         return self.probabilities[np.arange(len(self.predicted)), self.predicted]
 
+    def names(self, answers: NDArray[Any], event: int) -> list[str]:
+        """One event's labels in `gold` or `predicted`."""
+        numbers = np.flatnonzero(answers[event]) if self.multi_label else [answers[event]]
+        return [str(self.labels[number]) for number in numbers]
+
+    def position(self, event: int) -> tuple[int, int | None]:
+        """An event's example and, for a tagger, its token there."""
+        row = int(np.searchsorted(self.bounds, event, side="right")) - 1
+        return row, int(event - self.bounds[row]) if self.is_tagged else None
+
     @cached_property
     def scheme(self) -> str:
         """That of the gold span tags. No model has a say in it, so that two are scored alike."""
@@ -84,6 +101,16 @@ class Predictions:
         """`gold` or `predicted` as each sentence's tags."""
         tags = np.array([*map(str, self.labels), UNKNOWN], object)[numbers].tolist()
         return [tags[start:end] for start, end in pairwise(self.bounds.tolist())]
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluated:
+    """A model with its answers to these examples."""
+
+    model: Model
+    examples: Examples
+    predictions: Predictions
+    places: Places
 
 
 def predict_labelled(
@@ -117,9 +144,7 @@ def predict_batches(
     )
 
 
-def sentence_spans(
-    predictions: Predictions, strict: bool = False
-) -> list[tuple[set[Span], set[Span]]] | None:
+def sentence_spans(predictions: Predictions, strict: bool = False) -> SentenceSpans | None:
     """Each sentence's gold and predicted spans; None unless the tags are chunk tags."""
     if not (predictions.is_tagged and scheme_of(predictions.labels[: predictions.probabilities.shape[1]])):
         return None
@@ -131,6 +156,22 @@ def sentence_spans(
             *map(predictions.sentences, (predictions.gold, predictions.predicted)), strict=True
         )
     ]
+
+
+def found_spans(
+    predictions: Predictions, sentences: SentenceSpans
+) -> tuple[NDArray[np.int64], Floats, NDArray[np.bool_]]:
+    """Each predicted span's first event, its probability, and whether it is gold."""
+    pairs = [
+        (start + span.start, span in gold)
+        for start, (gold, found) in zip(predictions.bounds[:-1].tolist(), sentences, strict=True)
+        for span in sorted(found)
+    ]
+    firsts, is_gold = np.array(pairs, np.int64).reshape(-1, 2).T
+    # Strict scoring can trim a span's ill-formed first tag, so the probability may lie before its start.
+    scored = np.flatnonzero(~np.isnan(predictions.span_probabilities))
+    shares = predictions.span_probabilities[scored[np.searchsorted(scored, firsts, "right") - 1]]
+    return firsts, shares, is_gold > 0
 
 
 def pooled(parts: Sequence[Predictions]) -> Predictions:

@@ -18,21 +18,26 @@ from textmaxent.analysis.metrics import (
     calibration_pairs,
     confusion_counts,
     label_counts,
-    span_calibration_pairs,
 )
-from textmaxent.analysis.predictions import Predictions, sentence_spans
+from textmaxent.analysis.predictions import Evaluated, Predictions, found_spans, sentence_spans
 from textmaxent.analysis.rendering import render
 from textmaxent.analysis.span_report import shown_span_errors
 from textmaxent.analysis.summary import (
+    answer_text,
+    changed_answer_table,
     comparison_rows,
+    label_change_table,
+    precision_table,
     score_rows,
     setup_rows,
     summary_rows,
     training_summary,
+    unseen_fate,
 )
-from textmaxent.base.examples import Examples
 from textmaxent.base.files import replacing
 from textmaxent.base.keys import Floats
+from textmaxent.base.progress import counting
+from textmaxent.model.labels import label_numbers
 from textmaxent.model.model import Model
 
 _MOST_LABELS_IN_MATRIX = 160
@@ -40,6 +45,12 @@ _FEATURES_A_LABEL = 8
 _MOST_ERRORS = 400
 _MOST_POINTS = 200
 _TICKS = np.linspace(0, 1, 5).tolist()
+
+
+@dataclass(frozen=True)
+class Page:
+    path: str | os.PathLike[str]
+    title: str
 
 
 @dataclass(frozen=True)
@@ -74,14 +85,15 @@ class _Chart:
 
 
 def write_report(
-    path: str | os.PathLike[str],
-    title: str,
-    model: Model,
-    examples: Examples,
-    predictions: Predictions,
+    page: Page,
     scores: Mapping[str, Any],
+    evaluated: Evaluated,
+    *,
     beam: int | None = None,
+    makers: Sequence[Model] | None = None,
 ) -> None:
+    """If several models gave the answers, `makers` has that of each example."""
+    model, predictions = evaluated.model, evaluated.predictions
     labels = list(map(str, predictions.labels))
     script = render("report.js")
     charts = [
@@ -90,30 +102,51 @@ def write_report(
     ]
     spans = sentence_spans(predictions, scores.get("span_mode") == "strict")
     if spans and scores["span_ece"] is not None:
-        charts.append(_reliability_chart("Reliability of spans", *span_calibration_pairs(predictions, spans)))
-    page = render(
+        charts.append(_reliability_chart("Reliability of spans", *found_spans(predictions, spans)[1:]))
+    if curve := scores.get("precision_coverage"):
+        is_classifier = not (predictions.is_tagged or predictions.multi_label)
+        charts.append(_precision_chart(curve, "coverage" if is_classifier else "recall"))
+    worst, errors = _worst_errors(predictions), []
+    with counting("explaining errors", len(worst)) as report:
+        for event, gold, predicted in worst:
+            maker = makers[predictions.position(event)[0]] if makers else model
+            errors.append(_explained(maker, evaluated, beam, event, gold, predicted))
+            report(len(errors))
+    html = render(
         "report.html",
-        title=title,
+        title=page.title,
         labels=labels,
         numbers={label: number for number, label in enumerate(labels)},
         multi_label=predictions.multi_label,
         scores=scores,
         score_rows=setup_rows(scores) + score_rows(scores),
-        comparison_rows=comparison_rows(scores["comparison"]) if "comparison" in scores else [],
+        unseen_fate=unseen_fate(scores),
+        precision_table=precision_table(curve) if curve else None,
+        comparisons=[_shown_comparison(one) for one in scores.get("comparisons", ())],
         training_rows=summary_rows(training_summary(model)),
         matrix=_confusion_matrix(predictions.scorable),
         charts=charts,
-        span_errors=shown_span_errors(model, examples, predictions, spans) if spans else {},
+        span_errors=shown_span_errors(evaluated, spans) if spans else {},
         strongest=strongest_features(model, _FEATURES_A_LABEL),
-        errors=[
-            _explained(model, examples, predictions, beam, *error) for error in _worst_errors(predictions)
-        ],
+        errors=errors,
         n_errors=int((~predictions.scorable.correct).sum()),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    with replacing(path) as file:
-        file.write(page.encode())
+    with replacing(page.path) as file:
+        file.write(html.encode())
+
+
+def _shown_comparison(comparison: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "title": f"Against {comparison['other_name']}",
+        "facts": comparison_rows(comparison),
+        "labels": label_change_table(comparison),
+        "answers": [
+            (kind, len(comparison[kind]), changed_answer_table(comparison, kind, _MOST_ERRORS))
+            for kind in ("broken", "mended")
+        ],
+    }
 
 
 def _confusion_matrix(predictions: Predictions) -> dict[int, list[tuple[int, int, float]]]:
@@ -160,6 +193,22 @@ def _reliability_chart(title: str, probabilities: Floats, is_gold: NDArray[np.bo
     return _Chart(title, "probability given", "share that came true", ticks, ticks, points, True)
 
 
+def _precision_chart(curve: Sequence[Mapping[str, float]], across: str) -> _Chart:
+    low = min(np.floor(5 * min(row["precision"] for row in curve)) / 5, 0.8)
+    points = [
+        _Point(
+            row[across],
+            (row["precision"] - low) / (1 - low),
+            3,
+            f"from {row['min_probability']:g}: precision {row['precision']:.3f}, {across} {row[across]:.3f}",
+        )
+        for row in curve
+    ]
+    x_ticks = [(share, f"{share:g}") for share in _TICKS]
+    y_ticks = [(share, f"{low + share * (1 - low):.2f}") for share in _TICKS]
+    return _Chart(f"Precision against {across}", across, "precision", x_ticks, y_ticks, points)
+
+
 def _worst_errors(predictions: Predictions) -> list[tuple[int, int, int]]:
     """Events, each with its gold and its predicted label, the most confident first.
 
@@ -192,22 +241,19 @@ def _multi_label_errors(predictions: Predictions, events: NDArray[np.int64]) -> 
 
 
 def _explained(
-    model: Model,
-    examples: Examples,
-    predictions: Predictions,
-    beam: int | None,
-    event: int,
-    gold: int,
-    predicted: int,
+    model: Model, evaluated: Evaluated, beam: int | None, event: int, gold: int, predicted: int
 ) -> _Error:
-    def names(answers: NDArray[Any]) -> str:
-        numbers = np.flatnonzero(answers[event]) if predictions.multi_label else [answers[event]]
-        return ", ".join(str(predictions.labels[number]) for number in numbers) or "no label"
-
-    row = int(np.searchsorted(predictions.bounds, event, side="right")) - 1
-    token = int(event - predictions.bounds[row]) if predictions.is_tagged else None
-    known = [model.labels[number] for number in (predicted, gold) if 0 <= number < len(model.labels)]
+    """`model` is the one that erred. In cross-validation it may lack a label that the others have."""
+    predictions = evaluated.predictions
+    row, token = predictions.position(event)
+    at_issue = [predictions.labels[number] for number in (predicted, gold) if number >= 0]
+    known = [model.labels[number] for number in label_numbers(model.labels, at_issue) if number >= 0]
     label, against, *_ = *known, None, None
-    explanation = explain(model, examples.take([row]), token=token, label=label, against=against, beam=beam)
-    place = f"Example {row + 1:,}" if token is None else f"Sentence {row + 1:,}, token {token}"
-    return _Error(place, gold, predicted, names(predictions.gold), names(predictions.predicted), explanation)
+    explanation = explain(
+        model, evaluated.examples.take([row]), token=token, label=label, against=against, beam=beam
+    )
+    names = (predictions.names(answers, event) for answers in (predictions.gold, predictions.predicted))
+    gold_names, predicted_names = map(answer_text, names)
+    return _Error(
+        evaluated.places.where(row, token), gold, predicted, gold_names, predicted_names, explanation
+    )

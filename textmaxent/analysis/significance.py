@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from textmaxent.analysis.predictions import Predictions, sentence_spans
 from textmaxent.base.keys import Floats, running_total
+from textmaxent.training.precision import wilson_interval
 
 LEVEL = 0.95
 _RESAMPLES = 5000
@@ -83,10 +84,8 @@ def _ratio(totals: NDArray[Any]) -> Floats:
 
 
 def _wilson(proportion: float, n: int) -> tuple[float, float]:
-    z = NormalDist().inv_cdf(_TAILS[1])
-    centre = (proportion + z**2 / (2 * n)) / (1 + z**2 / n)
-    margin = z * (proportion * (1 - proportion) / n + z**2 / (4 * n**2)) ** 0.5 / (1 + z**2 / n)
-    return min(max(centre - margin, 0.0), proportion), max(min(centre + margin, 1.0), proportion)
+    low, high = wilson_interval(proportion, n, NormalDist().inv_cdf(_TAILS[1]))
+    return min(max(low, 0.0), proportion), max(min(high, 1.0), proportion)
 
 
 def _resampled_totals(terms: NDArray[np.int64]) -> NDArray[np.int64]:

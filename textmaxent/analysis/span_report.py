@@ -3,11 +3,8 @@
 from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
-from textmaxent.analysis.metrics import span_calibration_pairs
-from textmaxent.analysis.predictions import Predictions
+from textmaxent.analysis.predictions import Evaluated, SentenceSpans, found_spans
 from textmaxent.analysis.span_errors import SPAN_ERRORS, SpanError, span_errors
-from textmaxent.base.examples import Examples
-from textmaxent.model.model import Model
 from textmaxent.sequence.spans import UNNAMED, Span
 
 _MOST_OF_A_KIND = 100
@@ -23,18 +20,17 @@ class Stretch(NamedTuple):
 
 
 class ShownError(NamedTuple):
-    sentence: int
+    place: str
     gold: list[Stretch]
     predicted: list[Stretch]
 
 
-def shown_span_errors(
-    model: Model, examples: Examples, predictions: Predictions, sentences: list[tuple[set[Span], set[Span]]]
-) -> dict[str, list[ShownError]]:
+def shown_span_errors(evaluated: Evaluated, sentences: SentenceSpans) -> dict[str, list[ShownError]]:
     """Of each kind, those of which the model was surest."""
+    model, examples, predictions = evaluated.model, evaluated.examples, evaluated.predictions
     bounds, confidence = predictions.bounds.tolist(), predictions.confidence
     placed = [(row, span) for row, (_, found) in enumerate(sentences) for span in sorted(found)]
-    shares = dict(zip(placed, span_calibration_pairs(predictions, sentences)[0].tolist(), strict=True))
+    shares = dict(zip(placed, found_spans(predictions, sentences)[1].tolist(), strict=True))
 
     def sureness(row: int, error: SpanError) -> float:
         if error.predicted:
@@ -48,7 +44,7 @@ def shown_span_errors(
         window = range(start, min(max(span.end for span in own) + _TOKENS_AROUND, len(tokens)))
         given = {span: shares[row, span] for span in predicted}
         return ShownError(
-            row + 1,
+            evaluated.places.where(row, min(span.start for span in own)),
             _stretches(tokens, window, dict.fromkeys(gold), set(error.gold)),
             _stretches(tokens, window, given, set(error.predicted)),
         )

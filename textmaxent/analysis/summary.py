@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from textmaxent.model.model import Model
@@ -29,6 +29,12 @@ _SCORES = {
     "top_k_accuracy": "top-{top_k} accuracy",
     "coverage": "coverage at {min_probability:g}",
     "covered_accuracy": "accuracy where covered",
+    "out_of_scope": "examples out of scope",
+    "out_of_scope_rejected": "share of those rejected",
+    "accuracy_with_rejection": "accuracy, crediting rejection",
+    "kept_precision": "precision at {min_probability:g}",
+    "kept_recall": "recall at {min_probability:g}",
+    "kept_f1": "F1 at {min_probability:g}",
     "kept_span_precision": "span precision at {min_probability:g}",
     "kept_span_recall": "span recall at {min_probability:g}",
     "kept_span_f1": "span F1 at {min_probability:g}",
@@ -46,6 +52,12 @@ _ENDINGS = {
     "early": "stopped early on the dev data",
     "interrupted": "interrupted, not converged",
 }
+_LONGEST_TEXT = 200
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
 
 
 def setup_summary(
@@ -92,6 +104,8 @@ def training_summary(model: "Model") -> dict[str, Any]:
         "converged": record.converged,
         "stop_reason": record.stop_reason,
         "temperature": model.decision.temperature,
+        "min_precision": record.settings.min_precision,
+        "min_probability": model.decision.min_probability,
         "held_out": record.held_out and record.held_out.model_dump(mode="json"),
     } | ({"recall_bias": model.decision.recall_bias} if model.decision.recall_bias else {})
 
@@ -134,12 +148,55 @@ def comparison_rows(comparison: Mapping[str, Any]) -> list[tuple[str, Any]]:
     is_clear = comparison["p_value"] < 1 - comparison["level"]
     better = f"{'this' if comparison['difference'] > 0 else 'the other'} model is better"
     return [
+        ("this model", comparison["name"]),
+        ("the other", comparison["other_name"]),
         ("template of the other", comparison["other_template"] or _UNNAMED),
         (f"{name} of this model", comparison["score"]),
         (f"{name} of the other", comparison["other_score"]),
         ("difference", f"{comparison['difference']:+.4f} ({bounds})"),
         ("p-value", f"{comparison['p_value']:.4f}: {better if is_clear else 'this could be chance'}"),
+        ("answers", f"{len(comparison['broken']):,} broken, {len(comparison['mended']):,} mended"),
     ]
+
+
+def label_change_table(comparison: Mapping[str, Any]) -> Table:
+    heading = "span type" if comparison["metric"] == "span_f1" else "label"
+    rows = [(label, *change.values()) for label, change in comparison["label_changes"].items()]
+    return Table((heading, "F1", "F1 of the other", "difference", "support"), rows)
+
+
+def changed_answer_table(comparison: Mapping[str, Any], kind: str, most: int) -> Table:
+    """`kind` is "broken" or "mended"."""
+    rows = [
+        (
+            row["place"],
+            *(answer_text(row[key]) for key in ("label", "predicted", "other_predicted")),
+            shortened(row["text"]),
+        )
+        for row in comparison[kind][:most]
+    ]
+    return Table(("place", "label", "this model", "the other", "text"), rows)
+
+
+def precision_table(curve: Sequence[Mapping[str, float]]) -> Table:
+    return Table(("threshold", "precision", "coverage", "recall"), [tuple(row.values()) for row in curve])
+
+
+def answer_text(answer: str | Sequence[str] | None) -> str:
+    """A label, a list of them, or None where there is no span."""
+    if answer is None:
+        return "no span"
+    return answer if isinstance(answer, str) else ", ".join(answer) or "no label"
+
+
+def shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"
+
+
+def unseen_fate(scores: Mapping[str, Any]) -> str:
+    if "out_of_scope" in scores:
+        return "their examples are out of scope, and right only where rejected"
+    return "they count as errors"
 
 
 def summary_rows(summary: Mapping[str, Any]) -> list[tuple[str, Any]]:
@@ -170,7 +227,25 @@ def summary_rows(summary: Mapping[str, Any]) -> list[tuple[str, Any]]:
                 f"{held['score']:.4f} on {held['examples']:,} examples",
             )
         )
-    return rows
+    return rows + _threshold_rows(summary)
+
+
+def _threshold_rows(summary: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    if (threshold := summary["min_probability"]) is None:
+        return []
+    wanted, found = (
+        f"a precision of {summary['min_precision']:g}",
+        (summary["held_out"] or {}).get("at_threshold"),
+    )
+    if not found:
+        return [("threshold", f"{threshold}, chosen for {wanted} before an update, and not checked since")]
+    return [
+        ("threshold", f"{threshold}, for {wanted}{'' if found['reached'] else ', which it does not assure'}"),
+        (
+            "held out at threshold",
+            f"precision {cell_text(found['precision'])}, coverage {found['coverage']:.4f}",
+        ),
+    ]
 
 
 def cell_text(cell: object) -> str:

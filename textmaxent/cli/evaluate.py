@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
-from textmaxent.cli.options import AsJson, Beam, Data, DataOptions, ModelPath
+from textmaxent.cli.options import AsJson, Beam, Data, DataOptions, ModelPath, Report
 from textmaxent.cli.outputs import check_output
 from textmaxent.cli.scoreboard import print_scores, warn_of_unseen_labels
 from textmaxent.cli.terminal import note, print_json
@@ -13,20 +13,21 @@ def evaluate(
     model_path: ModelPath,
     data: Data,
     reading: DataOptions,
-    report: Annotated[
-        Path | None,
-        Option(
-            metavar="FILE.html", help="Write a page with the scores, confusions and errors.", readable=False
-        ),
-    ] = None,
+    report: Report = None,
     compare: Annotated[
-        Path | None, Option(metavar="MODEL", help="Test whether this other model differs.", readable=False)
+        list[Path] | None,
+        Option(
+            metavar="MODEL",
+            help="Show what changed from this other model. Repeat it for several.",
+            readable=False,
+        ),
     ] = None,
     top_k: Annotated[
         int | None, Option(metavar="K", help="Also score whether the label is among the K likeliest.")
     ] = None,
     min_probability: Annotated[
-        float | None, Option(metavar="P", help="Also score what is left when abstaining below P.")
+        float | None,
+        Option(metavar="P", help="Also score abstaining below P. Default: the model's own, if any."),
     ] = None,
     strict: Annotated[
         bool, Option("--strict", help="Count only well-formed spans, unlike conlleval.")
@@ -37,37 +38,45 @@ def evaluate(
         Option(
             "--encoder",
             metavar="PATH",
-            help="Where the encoder is, if not on the hub. Repeat it for that of --compare.",
+            help="Where the encoder is, if not on the hub. Repeat it for those of --compare.",
         ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a model on labelled data."""
     from textmaxent.analysis import evaluation
+    from textmaxent.analysis.comparison import check_comparable
+    from textmaxent.analysis.places import read_with_places
+    from textmaxent.analysis.report import Page
     from textmaxent.data.reading import ExampleReader
     from textmaxent.model.coding import Coding
     from textmaxent.model.storage import load_models
     from textmaxent.training.preparing import open_for
 
-    check_output(report, model_path, data, compare)
-    model, *others = load_models([model_path] if compare is None else [model_path, compare], encoders or [])
+    paths = [model_path, *(compare or ())]
+    check_output(report, data, *paths)
+    model, *others = load_models(paths, encoders or [])
     check_output(report, *(file for one in (model, *others) for file in one.extractor.files))
-    rival = others[0] if others else None
-    if rival is not None:
-        evaluation.check_comparable(model, rival)
+    for other in others:
+        check_comparable(model, other)
+    are_alike = len({path.name for path in paths}) < len(set(paths))
+    name, *other_names = (str(path) if are_alike else path.name for path in paths)
     reader = open_for(model.extractor, data, reading.reading("test"), reading.choice())
-    other = None
-    if rival is not None:
+    rivals = []
+    for other_name, other in zip(other_names, others, strict=True):
         # Each model may read other columns.
-        theirs = ExampleReader(reader.source, rival.layout, reading.choice(), split=reader.split)
-        other = (rival, Coding.of(rival).applied_to(theirs).read_all())
+        theirs = ExampleReader(reader.source, other.layout, reading.choice(), split=reader.split)
+        rivals.append(evaluation.Rival(other_name, other, Coding.of(other).applied_to(theirs).read_all()))
     reader = Coding.of(model).applied_to(reader)
+    examples, places = read_with_places(reader)
     scores = evaluation.evaluate(
         model,
-        reader.read_all(),
+        examples,
         origin=reader.origin,
-        other=other,
-        page=None if report is None else evaluation.Page(report, f"{model_path.name} on {Path(data).name}"),
+        places=places,
+        name=name,
+        rivals=rivals,
+        page=None if report is None else Page(report, f"{model_path.name} on {Path(data).name}"),
         beam=beam,
         strict=strict,
         top_k=top_k,

@@ -47,6 +47,10 @@ Fields = Annotated[
     Option("--field", metavar="NAME=VALUE", help="Another column to go with --text, or in its place."),
 ]
 Output = Annotated[Path | None, Option("--output", "-o", help="Write to this file.", readable=False)]
+Report = Annotated[
+    Path | None,
+    Option(metavar="FILE.html", help="Write a page with the scores, confusions and errors.", readable=False),
+]
 Beam = Annotated[int | None, Option(help="Tagging: search with a beam this wide, in place of exact Viterbi.")]
 
 
@@ -160,6 +164,10 @@ class TrainingOptions:
     calibrate: Annotated[
         bool | None,
         Option(help="Fit probabilities to held-out data. Default: for a classifier with the informed prior."),
+    ] = None
+    min_precision: Annotated[
+        float | None,
+        Option(metavar="P", help="Save a threshold from which this share of answers is right, such as 0.95."),
     ] = None
     length_scaling: Annotated[
         bool | None,

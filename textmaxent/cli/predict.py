@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 from typer import Option
 
+from textmaxent.analysis.summary import shortened
 from textmaxent.base.examples import Examples
 from textmaxent.cli.cluster import ClusterOptions, ManyData
 from textmaxent.cli.inputs import open_model, row_texts, unlabelled_batches
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
     from textmaxent.model.model import Model
 
 _FORMATS = ("table", "jsonl", "csv")
-_LONGEST_TEXT_SHOWN = 200
 
 
 def predict(
@@ -28,7 +28,8 @@ def predict(
     output: Output = None,
     top_k: Annotated[int | None, Option(metavar="K", min=1, help="Also list the K likeliest labels.")] = None,
     min_probability: Annotated[
-        float | None, Option(metavar="P", help="Give no label that is less likely than P.")
+        float | None,
+        Option(metavar="P", help="Give no label less likely than P. Default: the model's own, if any."),
     ] = None,
     encoder: EncoderPlace = None,
 ) -> None:
@@ -40,6 +41,7 @@ def predict(
     check_output(output, model_path, *(data or () if form == "table" else ()))
     model = open_model(model_path, encoder, "classify")
     check_output(output, *model.extractor.files)
+    min_probability = model.decision.threshold(min_probability)
     batches = unlabelled_batches(model, data, texts, fields, reading, same_columns=form == "csv")
     jobs = (((examples, top_k, min_probability), (examples, rows)) for examples, rows in batches)
     total = answered = 0
@@ -95,10 +97,7 @@ class _TableWriter:
         self._widths: list[int] = []
 
     def write(self, results: dict[str, list[Any]], texts: Iterable[str]) -> None:
-        cut = (
-            text if len(text) <= _LONGEST_TEXT_SHOWN else text[:_LONGEST_TEXT_SHOWN] + "…" for text in texts
-        )
-        lines = [list(map(_shown, row)) for row in zip(*results.values(), cut, strict=True)]
+        lines = [list(map(_shown, row)) for row in zip(*results.values(), map(shortened, texts), strict=True)]
         if not self._widths:
             lines.insert(0, [*results, visible(self._heading)])
             self._widths = column_widths(lines)

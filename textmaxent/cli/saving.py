@@ -24,6 +24,7 @@ def train_and_save(
     cluster: AbstractContextManager[Any] | None = None,
 ) -> "Model":
     """`train` is given the cluster's client and an observer. The model is saved before the cluster closes."""
+    from textmaxent.training.precision import warn_of_precision
 
     def observe(stage: str, progress: "Progress | None") -> bool:
         # Once there are weights to save, Ctrl-C waits, and ends training after the iteration it came in.
@@ -37,6 +38,7 @@ def train_and_save(
             interrupt.waits = True  # A finished checkpoint gives a model with no iteration.
         if path is not None:
             _save(model, path)
+        warn_of_precision(model)
     return model
 
 

@@ -46,11 +46,12 @@ class ScaleOptions:
     ] = None
     resume: Annotated[bool, Option("--resume", help="Go on from --checkpoint.")] = False
 
-    def check(self, cluster: ClusterOptions, *, has_folds: bool) -> None:
-        if has_folds and (cluster.is_used or self != ScaleOptions()):
+    def check(self, cluster: ClusterOptions, refitting: str | None) -> None:
+        """`refitting` is the option, if any, that trains several models."""
+        if refitting and (cluster.is_used or self != ScaleOptions()):
             raise TextmaxentError(
-                "--folds trains in memory, so it does not go with --memory-limit, --workers, --scheduler, "
-                "--checkpoint or --dry-run."
+                f"{refitting} trains in memory, so it does not go with --memory-limit, --workers, "
+                "--scheduler, --checkpoint or --dry-run."
             )
         if self.dry_run and cluster.scheduler is not None:
             raise TextmaxentError("--dry-run joins no cluster. Give its size with --workers N instead.")

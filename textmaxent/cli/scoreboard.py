@@ -1,18 +1,32 @@
 """Scores and training summaries, as a person reads them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from textmaxent.analysis.summary import comparison_rows, score_name, score_rows, setup_rows, summary_rows
+from textmaxent.analysis.summary import (
+    changed_answer_table,
+    comparison_rows,
+    label_change_table,
+    precision_table,
+    score_name,
+    score_rows,
+    setup_rows,
+    summary_rows,
+    unseen_fate,
+)
 from textmaxent.base.errors import listing, warn
 from textmaxent.cli.terminal import print_table, say
+
+_MOST_ANSWERS = 10
+_VERDICTS = {
+    "rising": "More labels should help",
+    "flat": "More labels of this kind will help little, so work on the features or the labels' quality",
+    "unclear": "There are too few scored examples to tell whether more labels would help",
+}
 
 
 def print_scores(scores: Mapping[str, Any], *, in_full: bool = True) -> None:
     print_table((), setup_rows(scores) + score_rows(scores))
-    if "comparison" in scores:
-        say()
-        print_table((), comparison_rows(scores["comparison"]))
     if not in_full:
         return
     if "span_errors" in scores:
@@ -28,16 +42,58 @@ def print_scores(scores: Mapping[str, Any], *, in_full: bool = True) -> None:
         say()
         say("Commonest confusions")
         print_table(("label", "predicted", "count"), [tuple(row.values()) for row in scores["confusions"]])
+    if scores.get("precision_coverage"):
+        say()
+        say("Precision against coverage")
+        print_table(*precision_table(scores["precision_coverage"]))
+    for comparison in scores.get("comparisons", ()):
+        _print_comparison(comparison)
+    if len(scores.get("comparisons", ())) > 1:
+        _print_standings(scores["comparisons"])
+
+
+def _print_comparison(comparison: Mapping[str, Any]) -> None:
+    say()
+    say(f"Against {comparison['other_name']}")
+    print_table((), comparison_rows(comparison))
+    header, rows = label_change_table(comparison)
+    if changed := [row for row in rows if comparison["label_changes"][row[0]]["difference"]]:
+        say()
+        print_table(header, changed)
+    for kind, meaning in (("broken", "wrong here, right in"), ("mended", "right here, wrong in")):
+        if count := len(comparison[kind]):
+            say()
+            part = f"{_MOST_ANSWERS} of {count:,}; --json lists all" if count > _MOST_ANSWERS else f"{count}"
+            say(f"{kind.capitalize()}: {meaning} {comparison['other_name']} ({part})")
+            print_table(*changed_answer_table(comparison, kind, _MOST_ANSWERS))
+
+
+def _print_standings(comparisons: Sequence[Mapping[str, Any]]) -> None:
+    first = comparisons[0]
+    rows = [(first["name"], first["score"], None, None, None, None)] + [
+        (
+            one["other_name"],
+            one["other_score"],
+            one["difference"],
+            one["p_value"],
+            len(one["broken"]),
+            len(one["mended"]),
+        )
+        for one in comparisons
+    ]
+    say()
+    lead = f"lead of {first['name']}"
+    print_table(("model", score_name(first["metric"]), lead, "p-value", "broken", "mended"), rows)
 
 
 def warn_of_unseen_labels(scores: Mapping[str, Any]) -> None:
     if unseen := scores["unseen_labels"]:
         counts = listing(f"{label!r} ({count:,})" for label, count in unseen.items())
-        warn(f"Training never saw these labels, so they count as errors: {counts}.")
+        warn(f"Training never saw these labels, so {unseen_fate(scores)}: {counts}.")
 
 
 def print_training(summary: Mapping[str, Any], test_name: str | None) -> None:
-    """Whichever of these the summary holds: a trained model, cross-validation, a test."""
+    """Whichever of these the summary holds: a trained model, cross-validation, a learning curve, a test."""
     print_table((), setup_rows(summary) + (summary_rows(summary) if "objective" in summary else []))
     if folded := summary.get("cross_validation"):
         say()
@@ -46,7 +102,28 @@ def print_training(summary: Mapping[str, Any], test_name: str | None) -> None:
         print_table(
             (), [*score_rows(folded), (f"{score_name(folded['interval']['metric'])} by fold", by_fold)]
         )
+    if "learning_curve" in summary:
+        _print_curve(summary["learning_curve"])
     if "test" in summary:
         say()
         say(f"Test: {test_name}")
         print_scores(summary["test"], in_full=False)
+
+
+def _print_curve(curve: Mapping[str, Any]) -> None:
+    name, level, gain = score_name(curve["metric"]), f"{curve['level']:.0%} interval", curve["last_doubling"]
+    say()
+    say(f"Learning curve, scored on {curve['examples']:,} {'held-out' if curve['folds'] else 'dev'} examples")
+    print_table(
+        ("trained on", name, level),
+        [
+            (one["examples"], one["score"], f"{one['low']:.4f} to {one['high']:.4f}")
+            for one in curve["points"]
+        ],
+    )
+    say()
+    say(
+        f"The last doubling changed {name} by {gain['difference']:+.4f} "
+        f"({level} {gain['low']:+.4f} to {gain['high']:+.4f})."
+    )
+    say(f"{_VERDICTS[curve['verdict']]}.")

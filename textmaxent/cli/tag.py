@@ -28,7 +28,8 @@ def tag(
     marginals: Annotated[bool, Option("--marginals", help="Also give each tag's probability.")] = False,
     n_best: Annotated[int | None, Option(metavar="N", help="Also list the N likeliest sequences.")] = None,
     min_probability: Annotated[
-        float | None, Option(metavar="P", help="Leave out spans less likely than P; their tags become O.")
+        float | None,
+        Option(metavar="P", help="Leave out spans less likely than P. Default: the model's own, if any."),
     ] = None,
     fixed_column: Annotated[
         str | None, Option(metavar="NAME", help="A column of DATA with tags to keep; _ leaves a token free.")
@@ -54,7 +55,8 @@ def tag(
     model = open_model(model_path, encoder, "tag")
     check_output(output, *model.extractor.files)
     if min_probability is not None:
-        check_spans(model, "--min-probability", min_probability)
+        check_spans(model, "--min-probability")
+        model.decision.threshold(min_probability)  # A wrong one is refused before any data is read.
     batches = unlabelled_batches(
         model,
         data,

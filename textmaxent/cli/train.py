@@ -20,10 +20,10 @@ from textmaxent.cli.options import (
     WeightColumn,
 )
 from textmaxent.cli.outputs import check_output
-from textmaxent.cli.progress import watching_steps
 from textmaxent.cli.saving import train_and_save
 from textmaxent.cli.scale import ScaleOptions, print_forecast
-from textmaxent.cli.scoreboard import print_training, warn_of_unseen_labels
+from textmaxent.cli.scoreboard import print_training
+from textmaxent.cli.scoring import ScoringOptions
 from textmaxent.cli.terminal import print_json
 
 
@@ -31,6 +31,7 @@ def train(
     data: Data,
     training: TrainingOptions,
     reading: DataOptions,
+    scoring: ScoringOptions,
     scale: ScaleOptions,
     cluster: ClusterOptions,
     output: Annotated[
@@ -38,10 +39,6 @@ def train(
         Option("--output", "-o", metavar="MODEL", help="The model file to write.", readable=False),
     ] = None,
     template: TemplateName = None,
-    test: Annotated[str | None, Option(metavar="DATA", help="Evaluate on this data afterwards.")] = None,
-    folds: Annotated[
-        int | None, Option(metavar="K", help="Score by K-fold cross-validation; -o is then optional.")
-    ] = None,
     dev: Dev = None,
     encoder: EncoderName = None,
     language: Language = None,
@@ -50,8 +47,6 @@ def train(
 ) -> None:
     """Train a classifier or a tagger, and save it."""
     from textmaxent.analysis.data_checks import warn_of_data_faults
-    from textmaxent.analysis.evaluation import evaluate
-    from textmaxent.analysis.folds import cross_validate
     from textmaxent.analysis.summary import setup_summary, training_summary
     from textmaxent.data.reading import ExampleReader
     from textmaxent.data.source import ColumnChoice
@@ -63,18 +58,27 @@ def train(
     from textmaxent.training.train import train as train_model
     from textmaxent.training.training_set import TrainingData
 
-    if output is None and folds is None and not scale.dry_run:
-        raise TextmaxentError("Say where to save the model, with -o MODEL; or only score it, with --folds K.")
+    test, report = scoring.test, scoring.report
+    if output is None and not scoring.refitting and not scale.dry_run:
+        raise TextmaxentError(
+            "Say where to save the model, with -o MODEL; or only score it, with --folds K or "
+            "--learning-curve."
+        )
+    if output is not None and report is not None and output.resolve() == report.resolve():
+        raise TextmaxentError(f"The report would replace the model. Give it another name than {output}.")
+    scoring.check(dry_run=scale.dry_run)
     cluster.check(must_start=not scale.dry_run)
-    scale.check(cluster, has_folds=folds is not None)
+    scale.check(cluster, scoring.refitting)
     limit = scale.limit()
     streams = limit is not None or cluster.is_used
-    check_output(output, data, test, dev)
+    for path in (output, report):
+        check_output(path, data, test, dev)
     options = replace(reading.reading("train"), streaming=streams or scale.dry_run)
     columns = reading.choice(weight_column)
     prepared = prepare(data, options, columns, template, language, training.overrides(), encoder=encoder)
     extractor, coding = prepared.extractor, Coding.of_training(prepared.reader)
-    check_output(output, *extractor.files)
+    for path in (output, report):
+        check_output(path, *extractor.files)
 
     def open_beside(other: str | None, split: str) -> ExampleReader | None:
         if other is None:
@@ -95,11 +99,12 @@ def train(
 
         stream = Stream(extractor, settings, limit)
     checkpoints = scale.checkpoints(extractor, settings)
-    test_examples, dev_examples = None if test_reader is None else test_reader.read_all(), None
+    test_data, dev_examples = None if test_reader is None else scoring.read(test_reader), None
     if not streams:
-        examples = prepared.reader.read_all()
+        own = scoring.read(prepared.reader)
         dev_examples = None if dev_reader is None else dev_reader.read_all()
-        warn_of_data_faults(extractor, examples, {"dev": dev_examples, "test": test_examples})
+        held_out = {"dev": dev_examples, "test": None if test_data is None else test_data.examples}
+        warn_of_data_faults(extractor, own.examples, held_out)
 
     def extracted(client: Any, observe: Observer) -> TrainingData:
         observe("extracting features", None)
@@ -110,7 +115,7 @@ def train(
         return stream.extract_features(prepared.reader.examples(), reference, dev_batches, client)
 
     def fit(client: Any, observe: Observer) -> Model:
-        given = extracted(client, observe) if streams else examples
+        given = extracted(client, observe) if streams else own.examples
         model = train_model(
             extractor, given, settings, dev_examples, observe=observe, checkpoints=checkpoints
         )
@@ -120,23 +125,20 @@ def train(
     def train_and_test() -> None:
         model = train_and_save(fit, output, cluster.client())
         summary.update(training_summary(model))
-        if test_reader is not None and test_examples is not None:
-            summary["test"] = evaluate(model, test_examples, origin=test_reader.origin)
-            summary["test"]["unlabelled"] = test_reader.unlabelled
-            warn_of_unseen_labels(summary["test"])
+        if test_data is not None:
+            summary["test"] = scoring.evaluate(model, output.name if output else "The model", test_data)
 
     show = print_json if as_json else partial(print_training, test_name=test)
-    with nullcontext() if folds is None else extractor.remembering():
-        if folds is not None:
-            with watching_steps() as observe:
-                summary["cross_validation"] = cross_validate(
-                    extractor, prepared.settings, examples, folds, dev_examples, observe
-                )
+    with extractor.remembering() if scoring.refitting else nullcontext():
         try:
-            if output is not None or test_examples is not None:
+            if scoring.folds is not None:
+                summary["cross_validation"] = scoring.cross_validate(prepared, data, own, dev_examples)
+            if scoring.learning_curve:
+                summary["learning_curve"] = scoring.curve(prepared, own, dev_examples)
+            if output is not None or test_data is not None:
                 train_and_test()
         except KeyboardInterrupt:
-            if folds is not None:  # Their scores are finished work too.
+            if summary.keys() & {"cross_validation", "learning_curve"}:  # Their scores are finished work too.
                 show(summary)
             raise
     show(summary)

@@ -29,6 +29,7 @@ from textmaxent.model.model import Model
 from textmaxent.model.storage import save_model
 from textmaxent.templates.loading import TemplateSource
 from textmaxent.templates.schema import Training
+from textmaxent.training.precision import warn_of_precision
 from textmaxent.training.settings import complete
 from textmaxent.training.train import train
 
@@ -91,13 +92,17 @@ class TemplateEstimator(BaseEstimator):
         else:
             held = None if dev is None else dev.read_all()
             warn_of_data_faults(extractor, examples, {"dev": held})
-            if held is not None:
+            if held is not None and settings.min_precision is None:  # Else other labels are to be rejected.
                 check_scorable(habits.coding.labels, held)
         self._fitted = habits.recorded_in(train(extractor, examples, settings, held, checkpoints=checkpoints))
+        warn_of_precision(self._fitted)
         return self
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Accuracy: over examples for a classifier, over tokens for a tagger."""
+        """Accuracy: over examples for a classifier, over tokens for a tagger.
+
+        The best label is scored even where `predict` would abstain; `evaluate` scores abstaining.
+        """
         examples = self._labelled(X, y, sample_weight)
         check_scorable(self._model.labels, examples)
         predictions = predict_labelled(self._model, examples).scorable
@@ -119,6 +124,11 @@ class TemplateEstimator(BaseEstimator):
     @property
     def objective_history_(self) -> NDArray[np.float64]:
         return np.array(self._model.record.objective_history)
+
+    @property
+    def min_probability_(self) -> float | None:
+        """The threshold that `min_precision` chose, if it was set."""
+        return self._model.decision.min_probability
 
     @property
     def n_iter_(self) -> int:

@@ -58,6 +58,7 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
         class_weight: str | Mapping[Any, float] | None = None,
         encoder_emphasis: float | None = None,
         calibrate: bool | None = None,
+        min_precision: float | None = None,
         length_scaling: bool | None = None,
         text_column: str | Sequence[str] | None = None,
         label_column: str | Sequence[str] | None = None,
@@ -80,6 +81,7 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
         self.class_weight = class_weight
         self.encoder_emphasis = encoder_emphasis
         self.calibrate = calibrate
+        self.min_precision = min_precision
         self.length_scaling = length_scaling
         self.text_column = text_column
         self.label_column = label_column
@@ -88,11 +90,12 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
     def predict(self, X: Any, *, min_probability: float | None = None) -> Any:
         """An array of labels, with None wherever the best is less likely than `min_probability`.
 
+        By default that is what `min_precision` chose, if it was set; 0 gives every example a label.
         A multi-label model gives a list of labels for each example; `min_probability` then replaces its
         thresholds. A model that was trained on a matrix of 0s and 1s gives one, of examples × `classes_`.
         """
         model = self._model
-        if not _answers_by_column(self) and min_probability is None:
+        if not _answers_by_column(self) and model.decision.threshold(min_probability) is None:
             return self.classes_[class_scores(model, self._unlabelled(X)).argmax(axis=1)]
         chosen = chosen_labels(model, class_probabilities(model, self._unlabelled(X)), min_probability)
         if Coding.of(model).columns:

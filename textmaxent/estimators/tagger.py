@@ -13,8 +13,8 @@ from textmaxent.base.examples import Examples
 from textmaxent.estimators.answers import per_example
 from textmaxent.estimators.workbench import WorkbenchEstimator
 from textmaxent.model.raw_text import TextSpan, as_sentences, tag_inputs, text_spans
-from textmaxent.model.scored_spans import check_spans
-from textmaxent.model.tagging import Fixed, Search, best_tags, n_best_tags, tag_marginals
+from textmaxent.model.scored_spans import check_spans, given_tags
+from textmaxent.model.tagging import Fixed, Search, n_best_tags, tag_marginals
 from textmaxent.templates.loading import TemplateSource
 
 
@@ -56,6 +56,7 @@ class SequenceTagger(WorkbenchEstimator):
         class_weight: str | Mapping[Any, float] | None = None,
         encoder_emphasis: float | None = None,
         calibrate: bool | None = None,
+        min_precision: float | None = None,
         beam: int | None = None,
         tag_dictionary: int | None = None,
         recall_bias: float | str | None = None,
@@ -79,15 +80,24 @@ class SequenceTagger(WorkbenchEstimator):
         self.class_weight = class_weight
         self.encoder_emphasis = encoder_emphasis
         self.calibrate = calibrate
+        self.min_precision = min_precision
         self.beam = beam
         self.tag_dictionary = tag_dictionary
         self.recall_bias = recall_bias
         self.text_column = text_column
         self.label_column = label_column
 
-    def predict(self, X: Any, *, fixed: Sequence[Fixed] | None = None) -> list[list[Any]]:
-        """The best valid sequence of tags for each sentence."""
-        return per_example(best_tags(self._model, self._sentences(X), Search(fixed, self.beam)))
+    def predict(
+        self, X: Any, *, min_probability: float | None = None, fixed: Sequence[Fixed] | None = None
+    ) -> list[list[Any]]:
+        """The best valid sequence of tags for each sentence.
+
+        A span gets O if it is less likely than `min_probability`, by default what `min_precision` chose.
+        """
+        if min_probability is not None:
+            check_spans(self._model, "min_probability")
+        search = Search(fixed, self.beam)
+        return per_example(given_tags(self._model, self._sentences(X), search, min_probability))
 
     def predict_n_best(
         self, X: Any, n: int = 5, *, fixed: Sequence[Fixed] | None = None
@@ -109,7 +119,7 @@ class SequenceTagger(WorkbenchEstimator):
         if model.layout.fields:
             raise TextmaxentError("This model reads fields, which a string lacks. Pass rows to predict.")
         examples, (sentences,) = as_sentences(model, Examples({model.layout.texts[0]: [text]}))
-        tagged = zip(sentences, best_tags(model, examples, Search(beam=self.beam)), strict=True)
+        tagged = zip(sentences, given_tags(model, examples, Search(beam=self.beam)), strict=True)
         return [
             [
                 TaggedToken(token, tag, *span)
@@ -126,7 +136,7 @@ class SequenceTagger(WorkbenchEstimator):
         `start` and `end` count the characters of a string, and the tokens of a list or a Doc.
         """
         model = self._model
-        check_spans(model, "spans", min_probability)
+        check_spans(model, "spans")
         examples = self._unlabelled(X)
         search = Search(fixed, self.beam)
         tagged = tag_inputs(model, examples, search, spans=True, min_probability=min_probability)

@@ -1,17 +1,22 @@
 """What can be asked of a trained classifier or tagger, besides its answers."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 from textmaxent.analysis import evaluation, inspection
+from textmaxent.analysis.comparison import check_comparable
 from textmaxent.analysis.data_checks import warn_of_data_faults
+from textmaxent.analysis.report import Page
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.estimators.base import TemplateEstimator
 from textmaxent.estimators.inputs import Habits, later_input, table_or_pair
 from textmaxent.training import update as updating
+from textmaxent.training.precision import warn_of_precision
+
+_Compared: TypeAlias = "WorkbenchEstimator | Sequence[WorkbenchEstimator] | Mapping[str, WorkbenchEstimator]"
 
 
 class WorkbenchEstimator(TemplateEstimator):
@@ -20,7 +25,7 @@ class WorkbenchEstimator(TemplateEstimator):
         X: Any,
         y: Any = None,
         *,
-        compare: "WorkbenchEstimator | None" = None,
+        compare: "_Compared | None" = None,
         report: str | os.PathLike[str] | None = None,
         top_k: int | None = None,
         min_probability: float | None = None,
@@ -28,23 +33,23 @@ class WorkbenchEstimator(TemplateEstimator):
     ) -> dict[str, Any]:
         """The scores that `textmaxent evaluate --json` prints.
 
-        `compare` is another trained model to test this one against, and `report` an HTML file to write.
+        `compare` is another trained model, a list of them, or a mapping from their names to them. `report` is
+        an HTML file to write.
         """
+        others = _named_models(compare)
+        for other in others.values():
+            check_comparable(self._model, other._model)
         data = self._input(X, y)
-        examples, other = data.read_all(), None
-        if compare is not None:
-            if not isinstance(compare, WorkbenchEstimator):
-                raise TextmaxentError(
-                    f"compare should be a trained model, not {compare!r:.60}. Open a file with load."
-                )
-            evaluation.check_comparable(self._model, compare._model)
-            other = (compare._model, self._as_read_by(compare, examples, X, y))
+        examples = data.read_all()
         return evaluation.evaluate(
             self._model,
             examples,
             origin=data.origin,
-            other=other,
-            page=None if report is None else evaluation.Page(report, f"{type(self).__name__} evaluation"),
+            rivals=[
+                evaluation.Rival(name, other._model, self._as_read_by(other, examples, X, y))
+                for name, other in others.items()
+            ],
+            page=None if report is None else Page(report, f"{type(self).__name__} evaluation"),
             strict=strict,
             top_k=top_k,
             min_probability=min_probability,
@@ -88,6 +93,7 @@ class WorkbenchEstimator(TemplateEstimator):
         limits = {name: self._overrides()[name] for name in ("max_iter", "tol")}
         updated = updating.update(model, revision, stiffness, model.record.settings.overridden(limits))
         self._fitted = updated.recording(class_names=new.coding.class_names)
+        warn_of_precision(self._fitted)
         return self
 
     def _as_read_by(self, other: "WorkbenchEstimator", examples: Examples, X: Any, y: Any) -> Examples:
@@ -98,3 +104,18 @@ class WorkbenchEstimator(TemplateEstimator):
         if len(ours) == len(theirs) == len(self._model.layout.texts) == len(other._model.layout.texts) == 1:
             return replace(examples, inputs={theirs[0]: examples.inputs[ours[0]]})
         return other._labelled(X, examples.labels if isinstance(y, Iterator) else y)
+
+
+def _named_models(compare: Any) -> dict[str, WorkbenchEstimator]:
+    if isinstance(compare, Mapping):
+        named = {str(name): model for name, model in compare.items()}
+    elif isinstance(compare, list | tuple):
+        named = {f"compare[{at}]": model for at, model in enumerate(compare)}
+    else:
+        named = {} if compare is None else {"the other model": compare}
+    for model in named.values():
+        if not isinstance(model, WorkbenchEstimator):
+            raise TextmaxentError(
+                f"compare should be a trained model, not {model!r:.60}. Open a file with load."
+            )
+    return named

@@ -32,7 +32,14 @@ _ANNOTATIONS: list[int | str] = ["HEAD", "DEP", "NORM", "LEMMA", "POS", "TAG", "
 
 @Language.factory(
     "textmaxent",
-    default_config={"model": None, "target": None, "columns": {}, "encoder": None, "spans_key": None},
+    default_config={
+        "model": None,
+        "target": None,
+        "columns": {},
+        "encoder": None,
+        "spans_key": None,
+        "min_probability": None,
+    },
 )
 def make_component(
     nlp: Language,
@@ -42,8 +49,9 @@ def make_component(
     columns: dict[str, str],
     encoder: str | None,
     spans_key: str | None,
+    min_probability: float | None,
 ) -> "Component":
-    return Component(name, model, target, columns, encoder, spans_key)
+    return Component(name, model, target, columns, encoder, spans_key, min_probability)
 
 
 class Component:
@@ -52,6 +60,7 @@ class Component:
     `spans_key` names the group in `doc.spans`, and implies that target.
     `columns` names the token attribute, such as "tag_", that stands for each token column the model reads.
     `encoder` is the path of the model's encoder, if that is not on the hub.
+    `min_probability` replaces the model's own threshold, below which labels and spans are left out.
     """
 
     def __init__(
@@ -62,6 +71,7 @@ class Component:
         columns: dict[str, str],
         encoder: str | None,
         spans_key: str | None,
+        min_probability: float | None,
     ) -> None:
         if target is not None and target not in _TARGETS:
             raise TextmaxentError(f"Unknown target {target!r}. {suggest(target, _TARGETS)}")
@@ -71,6 +81,7 @@ class Component:
             target = "spans"
         self.name, self._spans_key = name, _SPANS_KEY if spans_key is None else spans_key
         self._asked, self._columns, self._encoder = target, columns, encoder
+        self._min_probability = min_probability
         self._loaded: Model | None = None
         self._fault = 'The textmaxent component has no model. Add it with config={"model": PATH}.'
         # `spacy.load` calls this with the path that was first configured, which may be gone or hold something
@@ -121,10 +132,14 @@ class Component:
         return self._loaded
 
     def _read(self, path: Path) -> None:
+        from textmaxent.model.scored_spans import check_spans
         from textmaxent.model.storage import load_model
 
         model = load_model(path, self._encoder)
         _check_inputs(model, self._columns)
+        if self._min_probability is not None and model.layout.task == "tag":
+            check_spans(model, "min_probability")
+        self._threshold = model.decision.threshold(self._min_probability)
         self._target, self._loaded = _choose_target(model, self._asked), model
 
     def _annotate(self, docs: list[Doc]) -> None:
@@ -145,9 +160,10 @@ class Component:
 
         texts = list(map(self._text, docs)) if self._may_read_text() else docs
         examples = self._examples(texts, list(map(_words, docs)) if self._columns else [])
-        labels = self.labels
-        for doc, row in zip(docs, class_probabilities(self._model, examples).tolist(), strict=True):
-            doc.cats.update(zip(labels, row, strict=True))
+        labels, probabilities = self.labels, class_probabilities(self._model, examples)
+        least = self._threshold or 0
+        for doc, row in zip(docs, probabilities.tolist(), strict=True):
+            doc.cats.update(pair for pair in zip(labels, row, strict=True) if pair[1] >= least)
 
     def _may_read_text(self) -> bool:
         """Whether the classifier needs nothing of a Doc that it could not make from the Doc's text."""
@@ -167,8 +183,7 @@ class Component:
 
     def _tag(self, docs: list[Doc]) -> None:
         from textmaxent.model.raw_text import segmenter_of
-        from textmaxent.model.scored_spans import tags_and_spans
-        from textmaxent.model.tagging import best_tags
+        from textmaxent.model.scored_spans import given_tags, tags_and_spans
         from textmaxent.text.documents import in_documents
 
         sentences = [words for doc in docs for words in self._sentences(doc)]
@@ -190,12 +205,14 @@ class Component:
         examples = self._examples(texts, owners)
         starts = [list(accumulate(map(len, split[:-1]), initial=0)) for split in pieces]
         if self._target == "spans":
-            found = (spans for _, spans in tags_and_spans(self._model, examples))
+            found = (spans for _, spans in tags_and_spans(self._model, examples, None, self._threshold))
             _set_spans(docs, self._spans_key, zip(sentences, starts, found, strict=True))
             return
         firsts = (
             [tags[at] for at in places]
-            for places, tags in zip(starts, best_tags(self._model, examples), strict=True)
+            for places, tags in zip(
+                starts, given_tags(self._model, examples, None, self._threshold), strict=True
+            )
         )
         tagged = zip(sentences, firsts, strict=True)
         if self._target == "ents":

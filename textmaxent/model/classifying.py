@@ -1,6 +1,6 @@
 """A classifier's probabilities and answers."""
 
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -31,11 +31,8 @@ def class_probabilities(model: Model, examples: Examples) -> Floats:
 def chosen_labels(
     model: Model, probabilities: Floats, min_probability: float | None = None
 ) -> NDArray[np.bool_]:
-    """Examples × labels. None is chosen below `min_probability`, which replaces multi-label thresholds."""
-    if min_probability is not None and not (
-        isinstance(min_probability, Real) and 0 <= float(min_probability) <= 1
-    ):
-        raise TextmaxentError(f"The minimum probability should be from 0 to 1, not {min_probability}.")
+    """Examples × labels. None is chosen below `min_probability`, which replaces the model's thresholds."""
+    min_probability = model.decision.threshold(min_probability)
     if model.multi_label:
         return probabilities >= (model.decision.thresholds if min_probability is None else min_probability)
     is_best = np.arange(probabilities.shape[1]) == probabilities.argmax(axis=1)[:, None]

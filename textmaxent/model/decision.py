@@ -16,12 +16,14 @@ Sums and scores are N × L. φ and f are the same for all of an event's labels, 
 """
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
+from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import Floats
 
@@ -86,6 +88,14 @@ class Decision(BaseModel):
     thresholds: tuple[_Share, ...] = ()
     """Multi-label: the probability from which each label is given."""
     recall_bias: Annotated[float, Field(ge=-100, le=100)] = 0.0
+    min_probability: _Share | None = None
+    """What `min_precision` chose: no label or span is given below it. Any `thresholds` equal it."""
+
+    def threshold(self, asked: float | None) -> float | None:
+        """The probability below which no answer is given: the one `asked` for, or else the model's own."""
+        if asked is not None and not (isinstance(asked, Real) and 0 <= float(asked) <= 1):
+            raise TextmaxentError(f"The minimum probability should be from 0 to 1, not {asked}.")
+        return self.min_probability if asked is None else asked
 
     def for_fit(self, fitted: "Decision") -> "Decision":
         """What was chosen on held-out data, with what another fit found in its own training events."""

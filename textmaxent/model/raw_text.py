@@ -1,6 +1,6 @@
 """Tagging whole inputs, which may be raw text that is not yet split into sentences and tokens."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -11,10 +11,9 @@ from textmaxent.base.examples import Examples, is_doc
 from textmaxent.base.keys import Floats
 from textmaxent.model.labels import Label, label_numbers
 from textmaxent.model.model import Model
-from textmaxent.model.scored_spans import ScoredSpan, tags_and_spans
+from textmaxent.model.scored_spans import ScoredSpan, given_tags, tags_and_spans
 from textmaxent.model.segmenting import Segmenter
-from textmaxent.model.tagging import Fixed, Search, best_tags, n_best_tags, tag_marginals
-from textmaxent.sequence.spans import OUTSIDE
+from textmaxent.model.tagging import Search, n_best_tags, tag_marginals
 from textmaxent.text.documents import InDocument, in_documents
 from textmaxent.text.scripts import UNSPACED
 from textmaxent.text.sentences import Sentence, split_sentences
@@ -76,19 +75,17 @@ def tag_inputs(
         raise TextmaxentError("Fixed tags need given tokens, and the input is raw text.")
     examples, by_input = as_sentences(model, examples)
     flat = (sentence for sentences in by_input for sentence in sentences)
-    if spans or min_probability:
+    if spans:
+        found = tags_and_spans(model, examples, search, min_probability)
         tagged = [
-            TaggedSentence(*sentence, tags, spans=found)
-            for sentence, (tags, found) in zip(flat, tags_and_spans(model, examples, search), strict=True)
+            TaggedSentence(*sentence, tags, spans=scored)
+            for sentence, (tags, scored) in zip(flat, found, strict=True)
         ]
     else:
         tagged = [
             TaggedSentence(*sentence, tags)
-            for sentence, tags in zip(flat, best_tags(model, examples, search), strict=True)
+            for sentence, tags in zip(flat, given_tags(model, examples, search, min_probability), strict=True)
         ]
-    if min_probability:
-        fixed = [None] * len(tagged) if search.fixed is None else search.fixed
-        tagged = [_filtered(one, min_probability, given) for one, given in zip(tagged, fixed, strict=True)]
     if marginals:
         tagged = [
             replace(one, probabilities=_shares_of(model, one.tags, shares))
@@ -120,19 +117,6 @@ def text_spans(text: Any, sentences: Sequence[TaggedSentence]) -> list[TextSpan]
 
 def _joined(tokens: Sequence[str]) -> str:
     return "".join(tokens) if all(map(UNSPACED.fullmatch, tokens)) else " ".join(tokens)
-
-
-def _filtered(sentence: TaggedSentence, least: float, fixed: Fixed) -> TaggedSentence:
-    """A span that holds a fixed tag stays, however unsure its other end is."""
-    pairs = fixed.items() if isinstance(fixed, Mapping) else enumerate(() if fixed is None else fixed)
-    held = {at for at, tag in pairs if tag is not None}
-    tags, kept = list(sentence.tags), []
-    for span in sentence.spans or ():
-        if span.probability >= least or not held.isdisjoint(range(span.start, span.end)):
-            kept.append(span)
-        else:
-            tags[span.start : span.end] = [OUTSIDE] * (span.end - span.start)
-    return replace(sentence, tags=tags, spans=kept)
 
 
 def _shares_of(model: Model, tags: Sequence[Label], marginals: Floats) -> list[float]:

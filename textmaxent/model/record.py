@@ -14,6 +14,16 @@ class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
+class PrecisionReached(_Strict):
+    """What the threshold for `min_precision` gave on held-out data."""
+
+    reached: bool
+    precision: float | None
+    assured_precision: float
+    """That less a margin for chance."""
+    coverage: float
+
+
 class HeldOutScore(_Strict):
     """What the data that was set aside, or given as dev data, showed."""
 
@@ -24,6 +34,7 @@ class HeldOutScore(_Strict):
     log_loss: float
     variance_path: tuple[tuple[float, float], ...] = ()
     """Each variance tried, with its log loss."""
+    at_threshold: PrecisionReached | None = None
 
 
 class TrainingRecord(_Strict):

@@ -1,7 +1,7 @@
 """A span tagger's spans, each with its probability."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,10 +13,10 @@ from textmaxent.base.examples import Examples
 from textmaxent.base.keys import Floats
 from textmaxent.model.labels import Label
 from textmaxent.model.model import Model
-from textmaxent.model.tagging import DEFAULT_BEAM, Search, each_batch
+from textmaxent.model.tagging import DEFAULT_BEAM, Fixed, Search, best_tags, each_batch
 from textmaxent.sequence.lattice import Lattice
 from textmaxent.sequence.span_marginals import span_marginals
-from textmaxent.sequence.spans import UNNAMED, find_spans, scheme_of, span_tables
+from textmaxent.sequence.spans import OUTSIDE, UNNAMED, find_spans, scheme_of, span_tables
 from textmaxent.sequence.viterbi import best_paths
 
 # On dev data, spans were too sure with all of the recall bias, and too unsure with none of it.
@@ -33,36 +33,52 @@ class ScoredSpan(NamedTuple):
     probability: float
 
 
+_Tagged = tuple[list[Label], list[ScoredSpan]]
+
+
 def finds_spans(model: Model) -> bool:
     """Not `model.scheme`, which is None where the rules are not enforced, as for IOB1."""
     return model.layout.task == "tag" and scheme_of(model.labels) is not None
 
 
-def check_spans(model: Model, asker: str, min_probability: float | None = None) -> None:
+def check_spans(model: Model, asker: str) -> None:
     if not finds_spans(model):
         raise TextmaxentError(
             f"{asker} applies only to a model of span tags, such as B-PER and I-PER. This one's tags are "
             f"{listing(model.labels, 5)}."
         )
-    if min_probability is not None and not 0 <= min_probability <= 1:
-        raise TextmaxentError(f"The minimum probability should be from 0 to 1, not {min_probability}.")
+
+
+def given_tags(
+    model: Model, examples: Examples, search: Search | None = None, min_probability: float | None = None
+) -> list[list[Label]]:
+    """Each sentence's best tags, with O for a span below `min_probability`, or else the model's own."""
+    if model.decision.threshold(min_probability):
+        return [tags for tags, _ in tags_and_spans(model, examples, search, min_probability)]
+    return best_tags(model, examples, search)
 
 
 def tags_and_spans(
-    model: Model, examples: Examples, search: Search | None = None
-) -> list[tuple[list[Label], list[ScoredSpan]]]:
-    """Each sentence's best tags, and the spans that they stand for."""
+    model: Model, examples: Examples, search: Search | None = None, min_probability: float | None = None
+) -> list[_Tagged]:
+    """The same tags, and the spans that they stand for."""
+    least = model.decision.threshold(min_probability)
+    found = each_batch(model, examples, search, partial(best_spans, model))
+    if not least:
+        return found
+    fixed = [None] * len(found) if search is None or search.fixed is None else search.fixed
+    return [_filtered(*sentence, least, given) for sentence, given in zip(found, fixed, strict=True)]
 
-    def work(lattice: Lattice, width: int) -> list[tuple[list[Label], list[ScoredSpan]]]:
-        path = best_paths(lattice, width)[0][0]
-        tags = np.array(model.labels, object)[path].tolist()
-        shares = span_probabilities(model, lattice, width, path).tolist()
-        return [
-            (tags[start:end], _scored(tags[start:end], shares[start:end]))
-            for start, end in pairwise(lattice.starts.tolist())
-        ]
 
-    return each_batch(model, examples, search, work)
+def best_spans(model: Model, lattice: Lattice, width: int) -> list[_Tagged]:
+    """Each sentence's best tags and all their spans, however unlikely."""
+    path = best_paths(lattice, width)[0][0]
+    tags = np.array(model.labels, object)[path].tolist()
+    shares = span_probabilities(model, lattice, width, path).tolist()
+    return [
+        (tags[start:end], _scored(tags[start:end], shares[start:end]))
+        for start, end in pairwise(lattice.starts.tolist())
+    ]
 
 
 def span_probabilities(model: Model, lattice: Lattice, width: int, path: NDArray[np.int32]) -> Floats:
@@ -74,3 +90,16 @@ def span_probabilities(model: Model, lattice: Lattice, width: int, path: NDArray
 
 def _scored(tags: Sequence[Label], shares: Sequence[float]) -> list[ScoredSpan]:
     return [ScoredSpan(kind or UNNAMED, start, end, shares[start]) for kind, start, end in find_spans(tags)]
+
+
+def _filtered(tags: list[Label], spans: list[ScoredSpan], least: float, fixed: Fixed) -> _Tagged:
+    """A span that holds a fixed tag stays, however unsure its other end is."""
+    pairs = fixed.items() if isinstance(fixed, Mapping) else enumerate(() if fixed is None else fixed)
+    held = {at for at, tag in pairs if tag is not None}
+    tags, kept = list(tags), []
+    for span in spans:
+        if span.probability >= least or not held.isdisjoint(range(span.start, span.end)):
+            kept.append(span)
+        else:
+            tags[span.start : span.end] = [OUTSIDE] * (span.end - span.start)
+    return tags, kept

@@ -123,6 +123,10 @@ class Training(_Closed):
         default=None, description="Multiply the variances of every entry that reads the encoder by this."
     )
     calibrate: bool | None = Field(default=None, description="Fit probabilities to held-out data.")
+    min_precision: Annotated[float, Field(gt=0, lt=1), _Numeric] | None = Field(
+        default=None,
+        description="Give no label or span below the threshold that has this precision on held-out data.",
+    )
     beam: Annotated[int, Field(ge=1, le=4096), _Numeric] | None = Field(
         default=None, description="Tagging: search with a beam this wide, in place of exact Viterbi."
     )

@@ -201,11 +201,12 @@ def _frozen(cell: Any) -> Hashable:
 def needs_held_out(extractor: FeatureExtractor, settings: Training, labels: Sequence[object]) -> bool:
     """Whether training with no dev data holds out a part of the examples that have these labels."""
     multi_label = extractor.plan.task == "classify" and any(map(is_label_list, labels))
-    if not (settings.calibrate or multi_label or "auto" in (settings.variance, settings.recall_bias)):
+    choice = _needed_choice(settings)
+    if not (settings.calibrate or multi_label or choice or settings.recall_bias == "auto"):
         return False
-    if len(labels) < FEWEST_TO_SPLIT and settings.variance == "auto":
+    if len(labels) < FEWEST_TO_SPLIT and choice:
         raise TextmaxentError(
-            f"Choosing the variance needs dev data or at least {FEWEST_TO_SPLIT} examples, and there are "
+            f"Choosing {choice} needs dev data or at least {FEWEST_TO_SPLIT} examples, and there are "
             f"{len(labels)}."
         )
     return len(labels) >= FEWEST_TO_SPLIT
@@ -227,11 +228,16 @@ def set_aside(
 
 
 def is_enough_held_out(count: int, settings: Training) -> bool:
-    if count < _FEWEST_HELD_OUT and settings.variance == "auto":
-        raise TextmaxentError(
-            "Choosing the variance needs dev data, or more different examples of each label."
-        )
+    if count < _FEWEST_HELD_OUT and (choice := _needed_choice(settings)):
+        raise TextmaxentError(f"Choosing {choice} needs dev data, or more different examples of each label.")
     return count >= _FEWEST_HELD_OUT
+
+
+def _needed_choice(settings: Training) -> str | None:
+    """What was asked for that has no default to fall back on, should there be too little to hold out."""
+    if settings.variance == "auto":
+        return "the variance"
+    return None if settings.min_precision is None else "the threshold for min_precision"
 
 
 def training_labels(found: Iterable[Label], multi_label: bool) -> tuple[Label, ...]:

@@ -26,6 +26,7 @@ from textmaxent.model.record import HeldOutScore
 from textmaxent.model.tagging import build_lattice, decode, label_biases, search_width
 from textmaxent.model.weights import log_softmax, sigmoid
 from textmaxent.sequence.spans import UNKNOWN, scheme_of, span_f1
+from textmaxent.training.precision import reach_precision
 from textmaxent.training.training_set import HeldOut
 
 # A pull toward T = 1 and b = 0, which matters only when the held-out events are few or all correct.
@@ -83,15 +84,20 @@ def calibrate(model: Model, held_out: HeldOut, variance_path: tuple[tuple[float,
         model, held = replace(model, decision=decision), replace(held, scores=decision.scores(evidence))
     if model.multi_label:
         model = model.deciding(thresholds=choose_thresholds(held))
+    elif model.layout.task == "tag":
+        biases = _RECALL_BIASES if settings.recall_bias == "auto" else (model.decision.recall_bias,)
+        scores = _tagging_scores(model, held_out, biases)
+        model = model.deciding(recall_bias=biases[int(np.argmax(scores))])
+    at_threshold = None
+    if settings.min_precision is not None:
+        model, at_threshold = reach_precision(model, held_out, settings.min_precision)
+    if model.multi_label:
         given = sigmoid(held.scores) >= model.decision.thresholds
         metric = "micro_f1"
         score = 2 * (given & held.targets).sum() / max(given.sum() + held.targets.sum(), 1)
     elif model.layout.task == "classify":
         metric, score = "accuracy", (held.scores.argmax(axis=1) == held.targets).sum() / n_examples
     else:
-        biases = _RECALL_BIASES if settings.recall_bias == "auto" else (model.decision.recall_bias,)
-        scores = _tagging_scores(model, held_out, biases)
-        model = model.deciding(recall_bias=biases[int(np.argmax(scores))])
         metric, score = "span_f1" if scheme_of(model.labels) else "accuracy", max(scores)
     source: Any = "dev" if held_out.is_dev else "split"
     found = HeldOutScore(
@@ -101,6 +107,7 @@ def calibrate(model: Model, held_out: HeldOut, variance_path: tuple[tuple[float,
         score=score,
         log_loss=held.log_loss(),
         variance_path=variance_path,
+        at_threshold=at_threshold,
     )
     return model.recording(held_out=found)
 

@@ -73,6 +73,11 @@ def check_against_labels(settings: Training, plan: Plan, labels: Sequence[Label]
             "recall_bias needs span tags, such as B-PER, I-PER and O. Set it to 0 for these or, if only the "
             "spans are tagged, tag the other tokens O."
         )
+    if settings.min_precision is not None and plan.task == "tag" and not scheme_of(labels):
+        raise TextmaxentError(
+            "min_precision needs a classifier, or span tags such as B-PER and I-PER: with these tags, every "
+            "token must get one. For each tag's probability, use tag --marginals."
+        )
     if multi_label and settings.patience is not None:
         raise TextmaxentError("patience does not apply to multi-label data, whose labels are trained apart.")
 
