@@ -37,6 +37,7 @@ def errors_in(path):
     return ERROR.findall(html.unescape(path.read_text(encoding="utf-8")))
 
 
+@pytest.mark.filterwarnings("ignore:Labels with fewer")
 def test_each_error_is_explained_by_the_fold_that_made_it(tmp_path):
     # The first example counts for nothing, and the second has a label that its fold's model lacks.
     examples = Examples(

@@ -234,7 +234,7 @@ def _threshold_rows(summary: Mapping[str, Any]) -> list[tuple[str, Any]]:
     if (threshold := summary["min_probability"]) is None:
         return []
     wanted, found = (
-        f"a precision of {summary['min_precision']:g}",
+        f"a precision of {summary['min_precision']}",
         (summary["held_out"] or {}).get("at_threshold"),
     )
     if not found:
