@@ -262,14 +262,20 @@ def _account(
 
 
 def _encoder_part(model: Model, fired: list[Predicate], own: Floats, other: Floats) -> Contribution:
-    """It is named by the neighbourhoods that did most for the side that it favours."""
+    """It is named by a pair's finest similarity, and the neighbourhoods that did most for its side."""
     plan, leads = model.plan, (own - other) * np.sign((own - other).sum())
     by_name: Counter[str] = Counter()
+    similarities = []
     for predicate, lead in zip(fired, leads.tolist(), strict=True):
-        if not plan.rules[predicate.rule].reads_dimensions:
+        rule = plan.rules[predicate.rule]
+        if buckets := [found.number for found in rule.encoded if found.kind.is_symmetric]:
+            similarities.append((-len(rule.atoms), buckets, f"similarity {predicate.value}"))
+        elif not rule.reads_dimensions:
             by_name[predicate.value] += lead
     names = [name for name, lead in by_name.most_common(_MOST_NEIGHBOURHOODS_NAMED) if lead > 0]
-    value = f"near {'; '.join(names)}" if names else "its vector"
+    told = [max(similarities)[-1]] if similarities else []
+    told += [f"near {'; '.join(names)}"] if names else []
+    value = ", ".join(told) or "its vector"
     read = (found.name for predicate in fired for found in plan.rules[predicate.rule].encoded)
     expression = ", ".join(dict.fromkeys(read))
     return Contribution(_ENCODER, value, float(own.sum()), float(other.sum()), expression)

@@ -61,6 +61,11 @@ def _extractor(name: str, encoder: str | None, language: str | None) -> "Feature
     needs = compile_plan(template, template.task or "tag")
     task = template.task or ("tag" if needs.order else "classify")
     texts = tuple(dict.fromkeys(("text",) * needs.needs_text + named_sources(template)))
+    if needs.comparing_entry and task == "classify":
+        named = named_sources(template)
+        texts = (*(name for name in ("text", "other") if name not in named),)[
+            : max(2 - len(named), 0)
+        ] + named
     texts = texts or (("text",) if task == "tag" else ())
     return FeatureExtractor(
         template, Layout(task, texts, "label", needs.subjects("field"), needs.subjects("column"))

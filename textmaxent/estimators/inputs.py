@@ -30,11 +30,13 @@ from textmaxent.model.model import Model
 from textmaxent.model.storage import with_taggers
 from textmaxent.templates.loading import TemplateSource, load_template
 from textmaxent.training.preparing import (
+    DEFAULT_TEMPLATES,
     SPANS_TEMPLATE,
     DatasetReference,
     default_template,
     for_raw_texts,
     open_for,
+    point_to_pair,
     prepare,
     splitter,
 )
@@ -133,6 +135,8 @@ def training_input(
     prepared = prepare(
         X, options, columns, loaded, language, labelled=labelled and is_column(y), encoder=encoder
     )
+    if labelled and isinstance(template, str) and template == DEFAULT_TEMPLATES[task]:
+        point_to_pair(prepared.extractor.layout, "template='pair'", "template={'extends': 'text'}")
     if labelled and not columns.texts and (unread := prepared.reader.unread_texts):
         both = [*prepared.extractor.layout.texts, *unread]
         warn(f"The text in {listing(unread)} is not read. To read it too, pass text_column={both!r}.")

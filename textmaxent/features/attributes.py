@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from itertools import repeat
-from typing import Any, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +17,10 @@ from numpy.typing import NDArray
 from textmaxent.base.errors import TextmaxentError, suggest
 from textmaxent.base.keys import NO_COUNTS, Counts
 from textmaxent.base.typography import fold
+from textmaxent.features import comparing, syntax
 from textmaxent.features.docs import check_extension, extension_values
 from textmaxent.features.lexicons import Classes, Lexicon
+from textmaxent.features.syntax import Syntax
 from textmaxent.features.table import (
     CHARS,
     PREFIX,
@@ -35,13 +37,9 @@ from textmaxent.features.vectors import Neighbourhoods, Scales
 from textmaxent.templates.schema import Template
 from textmaxent.text.documents import cases_elsewhere
 
-WIDEST_RANGE = 200
-FARTHEST = 1000
-_RANGE = re.compile(r"([-+]?[0-9]{1,18})(?:\s*\.\.\s*([-+]?[0-9]{1,18}))?")
-_DECIMAL = re.compile(r"[0-9]{1,3}(\.[0-9]{0,4})?|\.[0-9]{1,4}")
-_HIGHEST_THRESHOLD = 5
-_MOST_NEAREST = 200
-_IGNORE_CASE, _BIO = "ignore_case", "bio"
+if TYPE_CHECKING:
+    from textmaxent.features.rules import Atom
+
 _SLICED_FORMS = ("text", "lower", "norm")
 # spaCy's shape gives up at this length, and its tests for URLs and e-mail addresses slow down.
 _LONG_WORD = 100
@@ -55,16 +53,28 @@ class Attribute:
 
     name: str
     subject: str = ""
-    """The pattern, lexicon, column or extension it names, the form that it slices, or its threshold."""
+    """The pattern, lexicon, column or extension it names, the form it slices, its threshold or its operand."""
     number: int = 0
     is_test: bool = False
     """True if it holds or does not, and has no value."""
     options: tuple[str, ...] = ()
     """How it reads a lexicon."""
+    operand: tuple["Atom", ...] = ()
+    """The expression whose values it compares between two texts."""
 
     @property
     def kind(self) -> "Kind":
         return ATTRIBUTES[self.name]
+
+    @property
+    def parts(self) -> list["Attribute"]:
+        """Those that it is computed from, however deep, and then itself."""
+        return [*(part for atom in self.operand for part in atom.attribute.parts), self]
+
+    @property
+    def depth(self) -> int:
+        """How deep its operands are nested."""
+        return max((atom.attribute.depth + 1 for atom in self.operand), default=0)
 
     @property
     def state_name(self) -> str:
@@ -82,14 +92,6 @@ class Attribute:
     def __str__(self) -> str:
         given = ", ".join(filter(None, (*self.kind.syntax.spell(self), *self.options)))
         return f"{self.name}({given})" if given else self.name
-
-
-class Syntax(NamedTuple):
-    example: str
-    """Of its arguments; empty if it takes none."""
-    parse: Callable[[Attribute, str, Template], list[Attribute]]
-    """Fills in the arguments, once for each value of a range among them."""
-    spell: Callable[[Attribute], tuple[str, ...]] = lambda found: (found.subject, str(found.number or ""))
 
 
 class State(Protocol):
@@ -123,6 +125,10 @@ class Kind:
     """Computed as a batch is tokenised."""
     fitted_values: Callable[[list[Attribute], TokenTable, Any], list[Choices]] | None = None
     """In place of `values`: computed from the state once that is fitted, for all of this kind together."""
+    compared_values: Callable[[comparing.Sides, int], Choices] | None = None
+    """In place of `values`: computed from what its operand yields in two texts, and from its number."""
+    is_symmetric: bool = False
+    """It has one value for a pair of texts, whichever of them is read."""
     is_single: bool = False
     """It has exactly one value for each word, which lets its rules take a quicker path."""
     is_test: bool = False
@@ -137,77 +143,6 @@ class Kind:
     """Refuses a new table whose column does not fit the state."""
     width: Callable[[Attribute, Any], float] | None = None
     """For one that reads an encoder's vectors: how many values it usually has, given its state."""
-
-
-# Syntax
-
-
-def parse_range(text: str, farthest: int = FARTHEST) -> range:
-    match = _RANGE.fullmatch(text.strip())
-    if match is None:
-        raise TextmaxentError(f"{text.strip()!r} should be a whole number or a range such as 1..4.")
-    first, last = int(match[1]), int(match[2] or match[1])
-    if first > last:
-        raise TextmaxentError(f"the range {match[0]} runs backwards. Write {last}..{first}.")
-    if last - first >= WIDEST_RANGE:
-        raise TextmaxentError(f"the range {match[0]} is too wide: the limit is {WIDEST_RANGE} values.")
-    if max(-first, last) > farthest:
-        raise TextmaxentError(f"{match[0]} is too large: the limit is {farthest:,}.")
-    return range(first, last + 1)
-
-
-def _positive(text: str, farthest: int = FARTHEST) -> range:
-    numbers = parse_range(text, farthest)
-    if numbers.start < 1:
-        raise TextmaxentError(f"{text.strip()} should be 1 or more.")
-    return numbers
-
-
-def _look_up(name: str, defined: Mapping[str, Any], kind: str) -> Any:
-    if name not in defined:
-        hint = suggest(name, defined) if defined else f"Define it under '{kind}s:'."
-        raise TextmaxentError(f"unknown {kind} {name!r}. {hint}")
-    return defined[name]
-
-
-def _parse_name(attribute: Attribute, arguments: str, _: Template) -> list[Attribute]:
-    return [replace(attribute, subject=arguments.strip().strip("'\""))]
-
-
-def _parse_pattern(attribute: Attribute, arguments: str, template: Template) -> list[Attribute]:
-    (named,) = _parse_name(attribute, arguments, template)
-    _look_up(named.subject, template.patterns, "pattern")
-    return [named]
-
-
-def _parse_lexicon(attribute: Attribute, arguments: str, template: Template) -> list[Attribute]:
-    (named,) = _parse_name(attribute, arguments, template)
-    rest: list[str] = []
-    if named.subject not in template.lexicons:  # A name may hold a comma.
-        name, *rest = map(str.strip, arguments.split(","))
-        (named,) = _parse_name(attribute, name, template)
-    is_list = isinstance(_look_up(named.subject, template.lexicons, "lexicon"), list)
-    known = (_IGNORE_CASE,) if attribute.is_test else (_IGNORE_CASE, _BIO)
-    sizes = [part for part in rest if part and part not in known]
-    for part in sizes:
-        if attribute.is_test or part[0].isalpha():
-            raise TextmaxentError(f"{attribute.name} has no option {part!r}. {suggest(part, known)}")
-    if sizes and is_list:
-        raise TextmaxentError(f"{named.subject!r} is a word list, so it has no classes to take a prefix of.")
-    options = tuple(option for option in known if option in rest)
-    named = replace(named, options=options, is_test=named.is_test or (is_list and _BIO not in options))
-    return [replace(named, number=size) for size in _positive(", ".join(sizes))] if sizes else [named]
-
-
-def _parse_count(attribute: Attribute, arguments: str, _: Template) -> list[Attribute]:
-    return [replace(attribute, number=count) for count in _positive(arguments, 10**9)]
-
-
-_BARE = Syntax("", lambda attribute, *_: [attribute])
-_NAME = Syntax("NAME", _parse_name)
-
-
-# Values
 
 
 def _lower(tokens: Tokens) -> list[str]:
@@ -257,7 +192,7 @@ def _short_shape(outline: str) -> str:
 
 
 def _of_word(form: Callable[[Tokens], list[str]]) -> Kind:
-    return Kind(Level.WORD, _BARE, lambda _, tokens: Column.single(tokens.once(form)), is_single=True)
+    return Kind(Level.WORD, syntax.BARE, lambda _, tokens: Column.single(tokens.once(form)), is_single=True)
 
 
 def _slice(way: int, usual_form: str) -> Kind:
@@ -265,7 +200,7 @@ def _slice(way: int, usual_form: str) -> Kind:
         sizes, form = arguments.partition(",")[0], arguments.partition(",")[2].strip() or usual_form
         if form not in _SLICED_FORMS:
             raise TextmaxentError(f"{attribute.name} cannot slice {form!r}. {suggest(form, _SLICED_FORMS)}")
-        return [replace(attribute, subject=form, number=size) for size in _positive(sizes)]
+        return [replace(attribute, subject=form, number=size) for size in syntax.parse_positive(sizes)]
 
     def spell(attribute: Attribute) -> tuple[str, ...]:
         return str(attribute.number), "" if attribute.subject == usual_form else attribute.subject
@@ -286,7 +221,7 @@ def _matches(attribute: Attribute, tokens: Tokens) -> Column:
 
 
 def _lexicon(attribute: Attribute, tokens: Tokens) -> Lexicon:
-    return tokens.maker.lexicon(attribute.subject, _IGNORE_CASE in attribute.options)
+    return tokens.maker.lexicon(attribute.subject, syntax.IGNORE_CASE in attribute.options)
 
 
 def _in_lexicon(attribute: Attribute, tokens: Tokens) -> Column:
@@ -297,7 +232,7 @@ def _in_lexicon(attribute: Attribute, tokens: Tokens) -> Column:
         names = dict.fromkeys(name[: attribute.number or None] for name in classes)
         return tuple("-".join(filter(None, (mark, name))) for name in names)
 
-    if _BIO in attribute.options:
+    if syntax.BIO in attribute.options:
         marks = ["B"] * len(found)
         for at in inside:
             marks[at] = "I"
@@ -328,7 +263,7 @@ def _of_token(read: Callable[[Any], list[str]], annotation: str, *, may_test: bo
     def values(_: Attribute, tokens: Tokens) -> Column:
         return _folded(map(read, tokens.annotated), tokens)
 
-    return Kind(Level.TOKEN, _BARE, values, may_test=may_test, annotation=annotation)
+    return Kind(Level.TOKEN, syntax.BARE, values, may_test=may_test, annotation=annotation)
 
 
 def _extension(attribute: Attribute, tokens: Tokens) -> Column:
@@ -346,7 +281,9 @@ def _given(level: Level, cells: Callable[[Tokens, str], Column]) -> Kind:
     def check(attribute: Attribute, table: TokenTable, column: int, seen: ValueSet) -> None:
         seen.check(str(attribute), table, column)
 
-    return Kind(level, _NAME, lambda found, tokens: cells(tokens, found.subject), state=ValueSet, check=check)
+    return Kind(
+        level, syntax.NAME, lambda found, tokens: cells(tokens, found.subject), state=ValueSet, check=check
+    )
 
 
 class WordCounts(NamedTuple):
@@ -383,21 +320,6 @@ def _rare(attributes: list[Attribute], table: TokenTable, words: WordCounts | No
     return [Choices.test(seen < attribute.number) for attribute in attributes]
 
 
-def _parse_thresholds(attribute: Attribute, arguments: str, _: Template) -> list[Attribute]:
-    given = [part.strip() for part in arguments.split(",")]
-    if not all(_DECIMAL.fullmatch(part) and float(part) <= _HIGHEST_THRESHOLD for part in given):
-        raise TextmaxentError(
-            f"{attribute.name} takes standard deviations from 0 to {_HIGHEST_THRESHOLD}, as in "
-            f"{attribute.name}(0.5) or {attribute.name}(0.5, 1.5), not {arguments!r}."
-        )
-    return [replace(attribute, subject=f"{threshold:g}") for threshold in dict.fromkeys(map(float, given))]
-
-
-def _parse_nearest(attribute: Attribute, arguments: str, _: Template) -> list[Attribute]:
-    counts = (count for part in arguments.split(",") for count in _positive(part, _MOST_NEAREST))
-    return [replace(attribute, number=count) for count in dict.fromkeys(counts)]
-
-
 def _until_fitted(table: TokenTable, level: Level, description: str) -> Choices:
     """Stands for the values that training will give it."""
     return Choices.test(np.count_nonzero(table.vectors[level], axis=1) > 0, f"<{description}>")
@@ -414,8 +336,8 @@ def _tails(level: Level) -> Kind:
     def width(attribute: Attribute, scales: Scales) -> float:
         return len(scales.mean) * math.erfc(float(attribute.subject) / 2**0.5)
 
-    syntax, name = Syntax("0.5", _parse_thresholds), f"{level.name.lower()} scales"
-    return Kind(level, syntax, fitted_values=values, state=Scales, shared_state=name, width=width)
+    name = f"{level.name.lower()} scales"
+    return Kind(level, syntax.THRESHOLDS, fitted_values=values, state=Scales, shared_state=name, width=width)
 
 
 def _near(level: Level) -> Kind:
@@ -429,8 +351,16 @@ def _near(level: Level) -> Kind:
     def width(attribute: Attribute, _: Neighbourhoods) -> float:
         return attribute.number
 
-    syntax, name = Syntax("5", _parse_nearest), f"{level.name.lower()} neighbourhoods"
-    return Kind(level, syntax, fitted_values=values, state=Neighbourhoods, shared_state=name, width=width)
+    name = f"{level.name.lower()} neighbourhoods"
+    return Kind(
+        level, syntax.NUMBERS, fitted_values=values, state=Neighbourhoods, shared_state=name, width=width
+    )
+
+
+def _similarity(attributes: list[Attribute], table: TokenTable, scales: Scales | None) -> list[Choices]:
+    if scales is None:
+        return [_until_fitted(table, Level.TEXT, f"1 of {one.number} buckets") for one in attributes]
+    return comparing.similarity(scales, table, [one.number for one in attributes])
 
 
 WORDS = "words"
@@ -449,16 +379,16 @@ ATTRIBUTES: dict[str, Kind] = {
     "prefix": _slice(PREFIX, "text"),
     "suffix": _slice(SUFFIX, "text"),
     "chars": _slice(CHARS, "lower"),
-    "matches": Kind(Level.WORD, Syntax("NAME", _parse_pattern), _matches, is_test=True),
+    "matches": Kind(Level.WORD, syntax.PATTERN, _matches, is_test=True),
     # An entry of a lexicon may be a phrase, which can be recognised only in context.
-    "in": Kind(Level.TOKEN, Syntax("NAME", _parse_lexicon), _in_lexicon, may_test=True),
-    "after": Kind(Level.TOKEN, Syntax("NAME", _parse_lexicon), _after_lexicon, is_test=True),
+    "in": Kind(Level.TOKEN, syntax.LEXICON, _in_lexicon, may_test=True),
+    "after": Kind(Level.TOKEN, syntax.LEXICON, _after_lexicon, is_test=True),
     "column": _given(Level.TOKEN, Tokens.token_column),
     "field": _given(Level.ROW, Tokens.field),
-    "ext": Kind(Level.TOKEN, _NAME, _extension, may_test=True, annotation=""),
+    "ext": Kind(Level.TOKEN, syntax.NAME, _extension, may_test=True, annotation=""),
     "rare": Kind(
         Level.WORD,
-        Syntax("3", _parse_count),
+        syntax.COUNT,
         fitted_values=_rare,
         is_test=True,
         state=WordCounts,
@@ -468,11 +398,25 @@ ATTRIBUTES: dict[str, Kind] = {
     "near": _near(Level.TOKEN),
     "text_tails": _tails(Level.TEXT),
     "text_near": _near(Level.TEXT),
-    "elsewhere": Kind(Level.TOKEN, _BARE, _elsewhere),
-    "first": Kind(Level.TOKEN, _BARE, _edge, is_test=True),
-    "last": Kind(Level.TOKEN, _BARE, _edge, is_test=True),
+    "shared": Kind(Level.TOKEN, syntax.operand(), compared_values=comparing.shared, is_test=True),
+    "crossed": Kind(Level.TOKEN, syntax.operand(3), compared_values=comparing.crossed),
+    "overlap": Kind(Level.TEXT, syntax.operand(5), compared_values=comparing.overlap),
+    "differing": Kind(Level.TEXT, syntax.operand(), compared_values=comparing.differing),
+    "other": Kind(Level.TEXT, syntax.operand(10), compared_values=comparing.other),
+    "similarity": Kind(
+        Level.TEXT,
+        syntax.NUMBERS,
+        fitted_values=_similarity,
+        is_symmetric=True,
+        state=Scales,
+        shared_state="text scales",
+        width=lambda *_: 1,
+    ),
+    "elsewhere": Kind(Level.TOKEN, syntax.BARE, _elsewhere),
+    "first": Kind(Level.TOKEN, syntax.BARE, _edge, is_test=True),
+    "last": Kind(Level.TOKEN, syntax.BARE, _edge, is_test=True),
     # Its values are the gold tags in training, and the search's own in tagging.
-    "label": Kind(Level.TOKEN, _BARE),
+    "label": Kind(Level.TOKEN, syntax.BARE),
     "lemma": _of_token(lambda token: [token.lemma_], "LEMMA"),
     "pos": _of_token(lambda token: [token.pos_], "POS"),
     "tag": _of_token(lambda token: [token.tag_], "TAG"),
@@ -481,7 +425,7 @@ ATTRIBUTES: dict[str, Kind] = {
     "ent_type": _of_token(lambda token: [token.ent_type_] * bool(token.ent_type), "ENT_IOB", may_test=True),
     "ent_iob": _of_token(lambda token: [token.ent_iob_], "ENT_IOB"),
     "morph": _of_token(lambda token: list(token.morph), "MORPH"),
-    **dict.fromkeys(SPACY_TESTS, Kind(Level.WORD, _BARE, _spacy_test, is_test=True)),
+    **dict.fromkeys(SPACY_TESTS, Kind(Level.WORD, syntax.BARE, _spacy_test, is_test=True)),
 }
 
 

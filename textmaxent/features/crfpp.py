@@ -8,8 +8,8 @@ import json
 import re
 from dataclasses import dataclass
 
-from textmaxent.features.attributes import FARTHEST
 from textmaxent.features.rules import BIAS
+from textmaxent.features.syntax import FARTHEST
 
 _MACRO = re.compile(r"%x\[\s*([-+]?[0-9]{1,9})\s*,\s*([0-9]{1,9})\s*\]")
 _OTHER_MACRO = re.compile(r"%\w?\[?")

@@ -6,7 +6,8 @@ A tagger has an event for each token. A classifier has one for each example, mad
 token. An atom with several values, such as `chars(3)`, makes its rule fire once for each combination.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ from numpy.typing import NDArray
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import RULE_BITS, RULE_MASK, Keys, extend, padding, running_total
-from textmaxent.features.rules import Atom, Plan, Role
+from textmaxent.features.comparing import Sides
+from textmaxent.features.rules import Atom, Plan, Role, Rule
 from textmaxent.features.table import Level, TokenTable
 
 MOST_FIRINGS = 100_000_000
@@ -132,6 +134,52 @@ def extract_keys(
     if not repeats and (not program.per_token or table.is_multi_valued):
         _drop_repeats(indptr, keys, sites, counts)
     return FeatureKeys(indptr, keys[: indptr[-1]], sites[: indptr[-1]], counts[: indptr[-1]])
+
+
+def extract_operand(plan: Plan, atoms: tuple[Atom, ...], table: TokenTable) -> Sides:
+    """What an expression yields in each text of the pairs, taken for an example of its own."""
+    rule = Rule("", atoms)
+    alone = replace(plan, sources=plan.sources[:1], rules=(rule,))
+    table = replace(table, n_examples=len(table.starts) - 1)
+    found = extract_keys(assemble(alone, [0]), table, trace=True, repeats=True)
+    return Sides.of(table, found.keys, found.sites, lambda at: values_at(alone, rule, table, found.sites[at]))
+
+
+def values_at(
+    plan: Plan, rule: Rule, table: TokenTable, sites: NDArray[np.int32], tags: Sequence[str] = ()
+) -> list[str]:
+    """What a rule read at each of these sites, joined by spaces. A tagger gives its `tags`."""
+    examples, tokens, rest = sites.astype(np.int64).T
+    segments = examples * max(len(plan.sources), 1) + rule.source
+    starts, ends = table.starts[segments], table.starts[segments + 1]
+    parts = []
+    for atom in rule.atoms:
+        if atom.role != Role.VALUE:
+            continue
+        at = tokens + atom.offset
+        inside = ((starts <= at) & (at < ends)) | (not atom.attribute.kind.level.has_place)
+        part = np.empty(len(sites), object)
+        beyond = np.where(at < starts, at - starts, at - ends + 1)[~inside].tolist()
+        part[~inside] = [f"<start{distance}>" if distance < 0 else f"<end+{distance}>" for distance in beyond]
+        if atom.is_history:
+            part[inside] = [tags[token] for token in at[inside].tolist()]
+        else:
+            slots = _slots(plan, table, atom, at[inside], segments[inside])
+            rest[inside], choice = np.divmod(rest[inside], table.slots[slots + 1] - table.slots[slots])
+            part[inside] = table.values.pick(table.slots[slots] + choice)
+        parts.append(part.tolist())
+    if not parts:
+        return ["true" if rule.atoms else ""] * len(sites)
+    return list(map(" ".join, zip(*parts, strict=True)))
+
+
+def _slots(
+    plan: Plan, table: TokenTable, atom: Atom, tokens: NDArray[np.int64], segments: NDArray[np.int64]
+) -> NDArray[np.int64]:
+    base, level = table.base[plan.attributes.index(atom.attribute)], atom.attribute.kind.level
+    if level.has_place:
+        return base + (table.word_ids[tokens] if level == Level.WORD else tokens)
+    return base + (segments if level == Level.TEXT else segments // max(len(plan.sources), 1))
 
 
 @kernel()

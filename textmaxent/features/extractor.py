@@ -7,16 +7,17 @@
 Each `fit` returns a new extractor, so one that a model holds never changes.
 """
 
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from textmaxent.base.errors import listing
 from textmaxent.base.examples import Layout
 from textmaxent.base.keys import (
     NO_COUNTS,
@@ -31,8 +32,15 @@ from textmaxent.base.keys import (
 from textmaxent.base.machine import map_threads
 from textmaxent.encoders.source import EncoderSource
 from textmaxent.features.attributes import WORDS, Attribute, State, WordCounts
-from textmaxent.features.extraction import NO_LABELS, FeatureKeys, assemble, extract_keys, history_bits
-from textmaxent.features.rules import MOST_RULES, compile_plan
+from textmaxent.features.extraction import (
+    NO_LABELS,
+    FeatureKeys,
+    assemble,
+    extract_keys,
+    extract_operand,
+    history_bits,
+)
+from textmaxent.features.rules import MOST_RULES, Plan, compile_plan
 from textmaxent.features.table import Choices, TableMaker, TokenTable
 from textmaxent.solvers.problem import BinaryMatrix
 from textmaxent.templates.schema import Template
@@ -51,6 +59,7 @@ class FeatureExtractor:
                 "Read another with column(NAME), not source.",
             )
         self.plan = plan = compile_plan(template, layout.task, layout.texts)
+        _check_pair(plan)
         if source is None and template.encoder is not None:
             source = EncoderSource.find(template.encoder)
         reads_documents = layout.task == "tag" and any(one.name == "elsewhere" for one in plan.attributes)
@@ -69,6 +78,7 @@ class FeatureExtractor:
             for at, found in enumerate(plan.attributes)
             if found.kind.state and not plan.is_chained(found)
         ]
+        self._compared = [(at, found) for at, found in enumerate(plan.attributes) if found.operand]
         self._table_maker: list[TableMaker] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -144,8 +154,9 @@ class FeatureExtractor:
             if attribute.kind.check and self.states:
                 attribute.kind.check(attribute, table, at, self.states[attribute.state_name])
 
-    def completed(self, table: TokenTable, wanted: Container[Attribute] | None = None) -> TokenTable:
-        """With the columns that are computed from a state, or those of them that are `wanted`."""
+    def completed(self, table: TokenTable, wanted: Collection[Attribute] | None = None) -> TokenTable:
+        """With the columns that are computed from a state or from others, or those that are `wanted`."""
+        wanted = None if wanted is None else {part for attribute in wanted for part in attribute.parts}
         by_name: dict[str, dict[int, Attribute]] = {}
         for at, attribute in self._stateful:
             if attribute.kind.fitted_values and (wanted is None or attribute in wanted):
@@ -156,7 +167,18 @@ class FeatureExtractor:
             assert first.kind.fitted_values is not None
             found = first.kind.fitted_values(attributes, table, self.states.get(first.state_name))
             columns.update(zip(alike, found, strict=True))
-        return table.with_columns(columns) if columns else table
+        table = table.with_columns(columns) if columns else table
+        compared = {at: found for at, found in self._compared if wanted is None or found in wanted}
+        for depth in sorted({found.depth for found in compared.values()}):
+            sides = cache(partial(extract_operand, self.plan, table=table))
+            table = table.with_columns(
+                {
+                    at: found.kind.compared_values(sides(found.operand), found.number)
+                    for at, found in compared.items()
+                    if found.depth == depth and found.kind.compared_values
+                }
+            )
+        return table
 
     def extract(self, table: TokenTable, history: Keys = NO_LABELS, **options: bool) -> FeatureKeys:
         """A tagger gives the hash of each token's label as the `history`. Options are `extract_keys`'s."""
@@ -188,6 +210,20 @@ class FeatureExtractor:
         return _without_unknown(
             extracted.indptr, self.vocabulary.find(extracted.keys), len(self.vocabulary.keys)
         )
+
+
+def _check_pair(plan: Plan) -> None:
+    if (entry := plan.comparing_entry) is None or len(plan.sources) == 2:
+        return
+    if plan.task == "tag":
+        reason = "a tagger reads one. Remove the entry, or train a classifier"
+    else:
+        reason = (
+            f"there {'is' if len(plan.sources) == 1 else 'are'} {len(plan.sources)} here "
+            f"({listing(plan.sources)}). Name two with --text-column FIRST,SECOND or, in Python, give rows of "
+            "two texts"
+        )
+    raise plan.template.fault(("features", entry), f"{entry!r} compares two texts, but {reason}.")
 
 
 def renumbered(matrix: BinaryMatrix, columns: NDArray[np.int32], n_columns: int) -> BinaryMatrix:

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.base.keys import Keys, hash_strings
-from textmaxent.features.extraction import FeatureKeys
+from textmaxent.features.extraction import FeatureKeys, values_at
 from textmaxent.features.extractor import FeatureExtractor, Sites
-from textmaxent.features.rules import Atom, Plan, Role, Rule
-from textmaxent.features.table import Level, TokenTable
+from textmaxent.features.rules import Rule
+from textmaxent.features.table import TokenTable
 
 
 def name_sites(
@@ -39,44 +39,8 @@ def name_keys(
     table = extractor.completed(table, {atom.attribute for at in present for atom in plan.rules[at].atoms})
     for number in present:
         chosen = np.flatnonzero(numbers == number)
-        names[chosen] = _name_rule(plan, plan.rules[number], table, sites[chosen].astype(np.int64), tags)
+        names[chosen] = values_at(plan, plan.rules[number], table, sites[chosen], tags)
     return names.tolist()
-
-
-def _name_rule(
-    plan: Plan, rule: Rule, table: TokenTable, sites: NDArray[np.int64], tags: Sequence[str]
-) -> list[str]:
-    examples, tokens, rest = sites.T
-    segments = examples * max(len(plan.sources), 1) + rule.source
-    starts, ends = table.starts[segments], table.starts[segments + 1]
-    parts = []
-    for atom in rule.atoms:
-        if atom.role != Role.VALUE:
-            continue
-        at = tokens + atom.offset
-        inside = ((starts <= at) & (at < ends)) | (not atom.attribute.kind.level.has_place)
-        part = np.empty(len(sites), object)
-        beyond = np.where(at < starts, at - starts, at - ends + 1)[~inside].tolist()
-        part[~inside] = [f"<start{distance}>" if distance < 0 else f"<end+{distance}>" for distance in beyond]
-        if atom.is_history:
-            part[inside] = [tags[token] for token in at[inside].tolist()]
-        else:
-            slots = _slots(plan, table, atom, at[inside], segments[inside])
-            rest[inside], choice = np.divmod(rest[inside], table.slots[slots + 1] - table.slots[slots])
-            part[inside] = table.values.pick(table.slots[slots] + choice)
-        parts.append(part.tolist())
-    if not parts:
-        return ["true" if rule.atoms else ""] * len(sites)
-    return list(map(" ".join, zip(*parts, strict=True)))
-
-
-def _slots(
-    plan: Plan, table: TokenTable, atom: Atom, tokens: NDArray[np.int64], segments: NDArray[np.int64]
-) -> NDArray[np.int64]:
-    base, level = table.base[plan.attributes.index(atom.attribute)], atom.attribute.kind.level
-    if level.has_place:
-        return base + (table.word_ids[tokens] if level == Level.WORD else tokens)
-    return base + (segments if level == Level.TEXT else segments // max(len(plan.sources), 1))
 
 
 def tokens_read(rule: Rule, token: int, start: int, end: int) -> list[int]:

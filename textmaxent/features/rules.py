@@ -2,6 +2,7 @@
 
     expression = term { "&" term }
     term       = [ "not" ] name [ "(" argument { "," argument } ")" ] [ "@" range ]
+    argument   = a name, a number or a range; for an attribute that compares two texts, an expression
     range      = integer [ ".." integer ]
 
 A rule's keys grow from a seed, the hash of how it is written, so they do not depend on the other rules.
@@ -9,8 +10,8 @@ A rule's keys grow from a seed, the hash of how it is written, so they do not de
 
 import math
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property, partial
 from itertools import product
@@ -22,9 +23,9 @@ from numpy.typing import NDArray
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Task
 from textmaxent.base.keys import RULE_BITS, RULE_MASK, Keys, hash_strings
-from textmaxent.features.attributes import Attribute, parse_attribute, parse_range
+from textmaxent.features.attributes import ATTRIBUTES, Attribute, parse_attribute
+from textmaxent.features.syntax import parse_range
 from textmaxent.features.table import Level
-from textmaxent.features.vectors import Scales
 from textmaxent.templates.patterns import compile_pattern
 from textmaxent.templates.schema import ColumnTagger, Feature, Template
 
@@ -38,10 +39,13 @@ ENCODER_ENTRIES = {
         "neighbourhood": Feature(of="text_near(3, 10)"),
     },
     "tag": {"encoder": Feature(of="tails(1)"), "neighbourhood": Feature(of="near(3, 10)")},
+    "compare": {"similarity": Feature(of="similarity(5, 10, 20)")},
 }
 """What an encoder adds to a template that has no entry of its own for it."""
 _MOST_TERMS = 32
+_DEEPEST_OPERAND = 3
 _LONGEST_EXPRESSION = 2000
+_TOO_MANY_RULES = f"the ranges multiply to more than {MOST_RULES:,} templates."
 _TERM = re.compile(r"(?P<not>not\s+)?(?P<name>\w+)\s*(?:\((?P<arguments>.*)\))?\s*(?:@(?P<offsets>[^@]*))?")
 _AND_OUTSIDE_BRACKETS = re.compile(r"&(?![^()]*\))")
 
@@ -91,8 +95,20 @@ class Rule:
         return sorted({-atom.offset for atom in self.atoms if atom.is_history}, reverse=True)
 
     @property
+    def attributes(self) -> list[Attribute]:
+        """Those that need a column in the token table, each after any that it is computed from."""
+        atoms = (atom for atom in self.atoms + self.conditions if not atom.is_history)
+        return [part for atom in atoms for part in atom.attribute.parts]
+
+    @property
     def reads_tokens(self) -> bool:
         return any(atom.attribute.kind.level != Level.ROW for atom in self.atoms + self.conditions)
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether it would say the same of either text of a pair."""
+        kinds = (atom.attribute.kind for atom in self.atoms + self.conditions)
+        return self.reads_tokens and all(kind.is_symmetric or kind.level == Level.ROW for kind in kinds)
 
     @property
     def slides(self) -> bool:
@@ -107,7 +123,7 @@ class Rule:
     @property
     def reads_dimensions(self) -> bool:
         """Whether its predicates are known only by the numbers of an encoder's dimensions."""
-        return any(attribute.kind.state is Scales for attribute in self.encoded)
+        return any(attribute.name in ("tails", "text_tails") for attribute in self.encoded)
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,8 +142,15 @@ class Plan:
         return max((distance for rule in self.rules for distance in rule.history), default=0)
 
     @property
+    def comparing_entry(self) -> str | None:
+        """The first that compares two texts, if any does."""
+        return _comparing_entry(self.rules)
+
+    @property
     def needs_text(self) -> bool:
         """Whether some rule reads a text column that the template does not name."""
+        if self.comparing_entry:
+            return len(named_sources(self.template)) < 2
         features, names_some = self.template.features, bool(named_sources(self.template))
         # An encoder's entries read whichever columns the others do.
         rules = (rule for rule in self.rules if not (rule.encoded and names_some))
@@ -206,7 +229,7 @@ class Plan:
         return {str(found.kind.annotation): partial(self._unavailable, found) for found in needs}
 
     def _unavailable(self, attribute: Attribute) -> TextmaxentError:
-        entry = next(r.entry for r in self.rules for a in r.atoms + r.conditions if a.attribute == attribute)
+        entry = next(rule.entry for rule in self.rules if attribute in rule.attributes)
         if self.template.pipeline is None:
             fix = "Add 'pipeline: en_core_web_sm' or another trained spaCy pipeline to the template"
         else:
@@ -225,7 +248,7 @@ class Plan:
         written = " & ".join(map(str, rule.atoms)) or BIAS
         return (
             f"{self.sources[rule.source]}: {written}"
-            if len(self.sources) > 1 and rule.reads_tokens
+            if len(self.sources) > 1 and rule.reads_tokens and not rule.is_symmetric
             else written
         )
 
@@ -259,30 +282,40 @@ def compile_plan(template: Template, task: Task, sources: tuple[str, ...] | None
         except TextmaxentError as error:
             raise template.fault(("features", name, key), f"in {name!r}, {error}") from None
         rules += added
-    used = (atom for rule in rules for atom in rule.atoms + rule.conditions if not atom.is_history)
-    attributes = dict.fromkeys(atom.attribute for atom in used)
+    attributes = dict.fromkeys(attribute for rule in rules for attribute in rule.attributes)
     for name in template.columns:
         if Attribute("column", name) not in attributes:
             raise template.fault(
                 ("columns", name),
                 f"no feature reads column({name}), so its model has no effect. Add one, or remove this.",
             )
-    if template.encoder is not None and not any(rule.encoded for rule in rules):
-        return compile_plan(_with_encoder_entries(template, task), task, sources)
+    if template.encoder is not None and not any(attribute.is_encoded for attribute in attributes):
+        return compile_plan(_with_entries(template, _encoder_entries(rules, task)), task, sources)
     return Plan(template, task, sources, tuple(rules), tuple(attributes), _patterns(template))
 
 
-def _with_encoder_entries(template: Template, task: Task) -> Template:
-    for name in ENCODER_ENTRIES[task].keys() & template.features.keys():
+def _comparing_entry(rules: Sequence[Rule]) -> str | None:
+    found = (rule for rule in rules for one in rule.attributes if one.operand or one.kind.is_symmetric)
+    return next((rule.entry for rule in found), None)
+
+
+def _encoder_entries(rules: Sequence[Rule], task: Task) -> dict[str, Feature]:
+    return ENCODER_ENTRIES["compare" if _comparing_entry(rules) else task]
+
+
+def _with_entries(template: Template, added: dict[str, Feature]) -> Template:
+    for name in added.keys() & template.features.keys():
         raise template.fault(
             ("features", name), f"the encoder adds an entry named {name!r}. Rename this one."
         )
-    return template.model_copy(update={"features": template.features | ENCODER_ENTRIES[task]})
+    return template.model_copy(update={"features": template.features | added})
 
 
 def without_encoder(template: Template, task: Task) -> Template:
     """Also without the entries that the encoder would add again."""
-    added, features = ENCODER_ENTRIES[task], template.features
+    features = template.features
+    others = [rule for rule in compile_plan(template, task).rules if not rule.encoded]
+    added = _encoder_entries(others, task)
     if list(features.items())[-len(added) :] == list(added.items()):
         features = {name: feature for name, feature in features.items() if name not in added}
     return template.model_copy(update={"encoder": None, "features": features})
@@ -304,16 +337,16 @@ def _rules(
                 raise TextmaxentError("source has no effect on a feature that reads only fields.")
             yield Rule(name, atoms, conditions, 0, feature.min_count, labels)
             continue
-        for number, source in enumerate(sources):
-            if feature.source in (None, source):
-                yield Rule(name, atoms, conditions, number, feature.min_count, labels)
+        numbers = [number for number, source in enumerate(sources) if feature.source in (None, source)]
+        for number in numbers[:1] if Rule(name, atoms, conditions).is_symmetric else numbers:
+            yield Rule(name, atoms, conditions, number, feature.min_count, labels)
 
 
 def _parse_expression(expression: str) -> list[_Term]:
     if len(expression) > _LONGEST_EXPRESSION:
         raise TextmaxentError(f"an expression may have at most {_LONGEST_EXPRESSION:,} characters.")
     terms = []
-    for part in _AND_OUTSIDE_BRACKETS.split(" ".join(expression.split())):
+    for part in _split_terms(" ".join(expression.split())):
         match = _TERM.fullmatch(part.strip())
         if match is None:
             raise TextmaxentError(
@@ -325,6 +358,19 @@ def _parse_expression(expression: str) -> list[_Term]:
     return terms
 
 
+def _split_terms(expression: str) -> list[str]:
+    """Brackets must match only in an operand: a column's name may hold any."""
+    parts: list[str] = []
+    for part in _AND_OUTSIDE_BRACKETS.split(expression):
+        name = parts[-1].partition("(")[0].strip().removeprefix("not ") if parts else ""
+        takes_operand = name in ATTRIBUTES and ATTRIBUTES[name].compared_values
+        if takes_operand and parts[-1].count("(") > parts[-1].count(")"):
+            parts[-1] += f"&{part}"
+        else:
+            parts.append(part)
+    return parts
+
+
 def _conditions(expression: str | None, template: Template, task: Task) -> tuple[Atom, ...]:
     if expression is None:
         return ()
@@ -334,18 +380,41 @@ def _conditions(expression: str | None, template: Template, task: Task) -> tuple
     return alternatives[0]
 
 
-def _alternatives(expression: str, template: Template, task: Task, are_tests: bool) -> list[tuple[Atom, ...]]:
+def _alternatives(
+    expression: str, template: Template, task: Task, are_tests: bool, depth: int = 0
+) -> list[tuple[Atom, ...]]:
     terms = _parse_expression(expression)
     if len(terms) > _MOST_TERMS:
         raise TextmaxentError(f"an expression may join at most {_MOST_TERMS} terms.")
-    attributes = [parse_attribute(term.name, term.arguments, template) for term in terms]
+    attributes = [_attributes(term, template, task, depth) for term in terms]
     if math.prod(len(a) * len(term.offsets) for a, term in zip(attributes, terms, strict=True)) > MOST_RULES:
-        raise TextmaxentError(f"the ranges multiply to more than {MOST_RULES:,} templates.")
+        raise TextmaxentError(_TOO_MANY_RULES)
     choices = [
         [_atom(attribute, offset, term, task, are_tests) for attribute in options for offset in term.offsets]
         for options, term in zip(attributes, terms, strict=True)
     ]
     return list(product(*choices))
+
+
+def _attributes(term: _Term, template: Template, task: Task, depth: int) -> list[Attribute]:
+    """One for each value of the ranges among its arguments, an operand's included."""
+    attributes = parse_attribute(term.name, term.arguments, template)
+    if not attributes[0].kind.compared_values:
+        return attributes
+    if depth == _DEEPEST_OPERAND:
+        raise TextmaxentError(f"comparisons may be nested at most {_DEEPEST_OPERAND} deep.")
+    operands = _alternatives(attributes[0].subject, template, task, are_tests=False, depth=depth + 1)
+    for atom in operands[0]:
+        if atom.is_history or atom.attribute.kind.level == Level.ROW:
+            raise TextmaxentError(f"{term.name} compares two texts, and {atom} is no part of a text.")
+    if attributes[0].kind.level.has_place and not Rule("", operands[0]).slides:
+        raise TextmaxentError(f"{term.name} needs something of a token, as in {term.name}(lower).")
+    if len(attributes) * len(operands) > MOST_RULES:
+        raise TextmaxentError(_TOO_MANY_RULES)
+    return [
+        replace(attribute, subject=" & ".join(map(str, atoms)), operand=atoms)
+        for attribute, atoms in product(attributes, operands)
+    ]
 
 
 def _atom(attribute: Attribute, offset: int, term: _Term, task: Task, must_test: bool) -> Atom:

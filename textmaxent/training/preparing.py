@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
-from textmaxent.base.errors import TextmaxentError
-from textmaxent.base.examples import Task
+from textmaxent.base.errors import TextmaxentError, listing, warn
+from textmaxent.base.examples import Layout, Task
 from textmaxent.data.finding.opening import open_source
 from textmaxent.data.labels.tags import TagColumn
 from textmaxent.data.reading import ExampleReader
-from textmaxent.data.roles.columns import Needs, choose_layout, find_tags
+from textmaxent.data.roles.columns import Needs, choose_layout, find_tags, holds_pair
+from textmaxent.data.roles.pairs import may_be_pair
 from textmaxent.data.roles.readings import has_more_than_texts
 from textmaxent.data.roles.tag_kinds import (
     UNKNOWN_TAGS,
@@ -36,6 +37,7 @@ from textmaxent.text.sentences import Sentence, Splitter, split_sentences
 
 DEFAULT_TEMPLATES: dict[Task, str] = {"classify": "text", "tag": "pos"}
 SPANS_TEMPLATE = "ner"
+PAIR_TEMPLATE = "pair"
 
 _KINDS: dict[str, Kind] = {"pos": "pos", "ratnaparkhi": "pos", "chunk": "chunk", "ner": "ner"}
 _MOST_TAGS_STREAMED = 500_000
@@ -59,7 +61,7 @@ def prepare(
     labelled: bool | None = True,
     encoder: str | os.PathLike[str] | None = None,
 ) -> Prepared:
-    """With no template, the data's card or its tags choose one.
+    """With no template, the data's card, its tags or the names of a pair of texts choose one.
 
     `labelled` is None to read labels unless the data has nothing but texts and ids.
     """
@@ -81,6 +83,9 @@ def prepare(
         loaded = load_template(SPANS_TEMPLATE)
     elif loaded is None and task == "tag" and labelled:
         source, loaded = _template_for_tags(source, columns)
+    elif loaded is None and task == "classify" and holds_pair(source, columns):
+        loaded = load_template(PAIR_TEMPLATE)
+    is_default = loaded is None
     loaded = with_taggers(loaded or default_template(task)).with_encoder(encoder)
     loaded = loaded.in_language(language or (None if _names_language(loaded) else source.language))
     plan = compile_plan(loaded, task)
@@ -89,9 +94,11 @@ def prepare(
         source,
         task,
         columns,
-        Needs(*reads, loaded.label_column, kind, not _is_shipped(loaded)),
+        Needs(*reads, loaded.label_column, kind, not _is_shipped(loaded), bool(plan.comparing_entry)),
         labelled=labelled,
     )
+    if is_default and labelled:
+        point_to_pair(layout, "-t pair", "-t text")
     if layout.label in source.span_columns:
         loaded = for_raw_texts(loaded, source.cells(layout.texts[0]))
     extractor = FeatureExtractor(loaded, layout)
@@ -99,6 +106,15 @@ def prepare(
         source, extractor.layout, replace(columns, texts=()), labelled=labelled, split=splitter(extractor)
     )
     return Prepared(extractor, loaded.training.overridden(overrides or {}), reader)
+
+
+def point_to_pair(layout: Layout, asking: str, declining: str) -> None:
+    """For the default template, which learns nothing of how two texts relate."""
+    if may_be_pair(layout.texts):
+        warn(
+            f"The default template reads each of {listing(layout.texts)} by itself. If the label depends on "
+            f"how they compare, give {asking}; if not, {declining} ends this warning."
+        )
 
 
 def for_raw_texts(template: Template, texts: Iterable[Any]) -> Template:

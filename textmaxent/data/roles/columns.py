@@ -7,6 +7,7 @@ from textmaxent.base.errors import TextmaxentError, listing, suggest, warn
 from textmaxent.base.examples import Layout, Task
 from textmaxent.data import names
 from textmaxent.data.roles.doubt import doubt, either, flag
+from textmaxent.data.roles.pairs import PAIR_LABELS, find_pair, named_pair
 from textmaxent.data.roles.predictions import refuse_predictions
 from textmaxent.data.roles.readings import header_advice, quoted, unknown_role
 from textmaxent.data.roles.span_columns import SPANS
@@ -27,6 +28,8 @@ class Needs:
     kind: Kind | None = None
     inherits_kind: bool = False
     """It may then have been adapted to other tags, so it cannot overrule the usual column."""
+    pair: bool = False
+    """Whether it compares two texts."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,13 @@ def choose_layout(
     else:
         labels = _unchosen_labels(source, task, needs, taken)
     if not texts and (needs.text or task == "tag"):
-        texts = _texts(source, task, [*labels, weight])
+        is_pair = needs.pair and task == "classify" and not source.text_columns
+        fields = [_find(source, field) for field in needs.fields]
+        texts = (
+            find_pair(source, [*labels, weight, *fields])
+            if is_pair
+            else _texts(source, task, [*labels, weight])
+        )
     if task == "tag" and len(texts) > 1:
         raise TextmaxentError(f"A tagger reads one column of tokens, not {len(texts)} ({listing(texts)}).")
     if chosen.texts and task == "classify" and not needs.text and not set(texts) <= set(named):
@@ -103,6 +112,14 @@ def bind(source: Source, layout: Layout, chosen: ColumnChoice, *, labelled: bool
     if weight in labels:
         raise TextmaxentError(f"Column {weight!r} of {source.name} cannot hold both labels and weights.")
     return Binding(inputs, labels, weight)
+
+
+def holds_pair(source: Source, chosen: ColumnChoice) -> bool:
+    """Whether the texts are named as a pair. Unless they were chosen, no other may have a usual name."""
+    if chosen.texts or source.text_columns:
+        texts = _given(source, chosen.texts or source.text_columns, "--text-column")
+        return len(texts) == 2 and bool(named_pair(texts))
+    return bool(named_pair(source.columns)) and not names.usual(names.TEXTS + names.TOKENS, source.columns)
 
 
 def find_tags(source: Source, name: str) -> str | None:
@@ -176,6 +193,8 @@ def _usual_label(source: Source, task: Task, remembered: str, taken: Sequence[st
     found = names.usual(names.TAGS if task == "tag" else names.LABELS + names.EXPORTED_LABELS, free)
     if not found and len(classes) == 1:
         return classes[0]
+    if not found and task == "classify" and named_pair(source.columns):
+        found = names.usual(PAIR_LABELS, free)
     if remembered and source.format == "conll":
         raise doubt(
             source,
@@ -218,6 +237,10 @@ def _bind_texts(source: Source, layout: Layout, given: Sequence[str]) -> dict[st
         guess = _texts(source, layout.task, others, remembered=layout.texts[0])
         if len(guess) == 1:
             return {layout.texts[0]: guess[0]}
+    if len(found) == 2 and not any(found.values()) and named_pair(layout.texts) == list(found):
+        # A pair goes by many names, which all put its texts in order.
+        if pair := named_pair(source.columns):
+            return dict(zip(found, pair, strict=True))
     return {text: _named(source, text, "the model") for text in found}
 
 
