@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import peers
-from benchmarks.corpora import CLASSIFYING, GOEMOTIONS, TAGGING, Corpus
+from benchmarks.corpora import CLASSIFYING, GOEMOTIONS, SICK, TAGGING, Corpus
 from benchmarks.measuring import corpora_folder, print_table
 from textmaxent import SequenceTagger, TextClassifier
 from textmaxent.sequence.spans import span_f1
@@ -67,6 +67,16 @@ def classifiers(names: list[str], folder: Path) -> None:
     )
 
 
+def pairs(names: list[str], folder: Path) -> None:
+    rows = []
+    if "sick" in names:
+        result, peer = ours(SICK, folder), 100 * peers.pair_accuracy(SICK.read("train"), SICK.read("test"))
+        rows.append(["sick", f"{result['score']:.2f}", f"{peer:.2f}", *details(result)])
+    print_table(
+        ["Corpus", "textmaxent", "Comparing features + LR", "Our ECE", "Model, MB", "Training, s"], rows
+    )
+
+
 def taggers(names: list[str], folder: Path) -> None:
     rows = []
     for name in (name for name in TAGGING if name in names):
@@ -95,12 +105,12 @@ def unpruned(names: list[str], folder: Path) -> None:
 
 
 def run(names: list[str] | None = None) -> None:
-    known = [*CLASSIFYING, "goemotions", "ppattach", *TAGGING]
+    known = [*CLASSIFYING, "goemotions", "ppattach", "sick", *TAGGING]
     if unknown := set(names or ()) - set(known):
         raise SystemExit(f"Unknown corpus {', '.join(unknown)}. Choose from {', '.join(known)}.")
     TextClassifier().fit("demo")  # Compiles the kernels.
     with tempfile.TemporaryDirectory() as folder:
-        for table in (classifiers, taggers, unpruned):
+        for table in (classifiers, pairs, taggers, unpruned):
             table(names or known, Path(folder))
 
 

@@ -41,6 +41,7 @@ CLASSIFYING = {
     "20newsgroups": Corpus("hub/20newsgroups", "hub/20newsgroups", "topic"),
 }
 GOEMOTIONS = Corpus("hub/goemotions", "hub/goemotions", dev="hub/goemotions")
+SICK = Corpus("sick/train.tsv", "sick/test.tsv", "pair")
 TAGGING = {
     "ewt": Corpus("ud_english_ewt/en_ewt-ud-train.conllu", "ud_english_ewt/en_ewt-ud-test.conllu", "pos"),
     "conll2000": Corpus("conll2000/train.txt", "conll2000/test.txt", "chunk"),

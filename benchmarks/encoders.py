@@ -9,6 +9,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -18,8 +19,9 @@ from sklearn.metrics import f1_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import MultiLabelBinarizer, StandardScaler
 
-from benchmarks.corpora import CLASSIFYING, GOEMOTIONS, TAGGING
+from benchmarks.corpora import CLASSIFYING, GOEMOTIONS, SICK, TAGGING
 from benchmarks.measuring import print_table
+from benchmarks.peers import pair_accuracy
 from textmaxent import SequenceTagger, TextClassifier
 from textmaxent.base.examples import Examples
 from textmaxent.base.typography import fold
@@ -29,8 +31,8 @@ from textmaxent.sequence.spans import scheme_of, span_f1
 from textmaxent.training.batches import assign_folds
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
-CORPORA = CLASSIFYING | {"goemotions": GOEMOTIONS} | TAGGING
-ROWS = [(name, MINILM) for name in ("banking77", "trec", "sst2", "ewt", "conll2000", "wnut17")]
+CORPORA = CLASSIFYING | {"goemotions": GOEMOTIONS, "sick": SICK} | TAGGING
+ROWS = [(name, MINILM) for name in ("banking77", "trec", "sst2", "sick", "ewt", "conll2000", "wnut17")]
 
 TEXT_STRENGTHS = (1, 3, 10, 30, 100)
 # Token vectors are standardised, which the peer needs for RoBERTa's.
@@ -86,6 +88,9 @@ def tagging_score(test: Examples, tags: np.ndarray) -> float:
 
 def peer(name: str, encoder: Encoder, train: Examples, test: Examples) -> tuple[float, float]:
     """Its settings are chosen on a fifth of the training data. Only the last fit is timed."""
+    if CORPORA[name] is SICK:  # It cross-validates, and all of that is timed.
+        began = time.perf_counter()
+        return 100 * pair_accuracy(train, test, partial(vectors, encoder)), time.perf_counter() - began
     strengths = _TOKEN_STRENGTHS if name in TAGGING else TEXT_STRENGTHS
     kept, aside = train.parted(assign_folds(train, 5) != 0)
     tried = np.array([np.atleast_1d(probe(encoder, kept, strength)(aside)) for strength in strengths])
@@ -101,7 +106,8 @@ def row(name: str, encoder_name: str) -> list[Any]:
     train, test = corpus.read("train"), corpus.read("test")
     kind = SequenceTagger if name in TAGGING else TextClassifier
     with encoder.remembering():
-        vectors(encoder, [*train.inputs["text"], *test.inputs["text"]])
+        columns = train.inputs if corpus is SICK else ["text"]
+        vectors(encoder, [text for part in (train, test) for name in columns for text in part.inputs[name]])
         began = time.perf_counter()
         model = kind(corpus.template, encoder=encoder_name, language=corpus.language).fit(
             corpus.path("train")

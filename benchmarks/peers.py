@@ -1,8 +1,8 @@
 """The systems that users would otherwise choose, set up as they usually are."""
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby, pairwise, product
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +57,57 @@ def multi_label_svm_f1(train: Examples, dev: Examples, test: Examples) -> float:
     threshold = max(np.linspace(-1, 0.5, 31), key=lambda at: f1_score(wanted, scores > at, average="micro"))
     given = model.decision_function(test.inputs["text"]) > threshold
     return f1_score(binariser.transform(test.labels), given, average="micro")
+
+
+def pair_features(first: str, second: str) -> dict[str, float]:
+    """The kinds of comparison that `pair` makes, with its overlaps as real numbers too."""
+    words = [re.findall(_TOKEN, text.lower()) for text in (first, second)]
+    units = {
+        "word": [set(own) for own in words],
+        "bigram": [set(map(" ".join, pairwise(["<s>", *own]))) for own in words],
+        "piece": [{f"<{word}>"[at : at + 3] for word in own for at in range(len(word))} for own in words],
+    }
+    features: dict[str, float] = {}
+    for (unit, sets), side in product(units.items(), (0, 1)):
+        own = sets[side] - sets[1 - side]
+        overlap = 1 - len(own) / max(len(sets[side]), 1)
+        features[f"{unit} overlap {side}"] = overlap
+        features[f"{unit} overlap {side} = {int(5 * overlap)}"] = 1
+        features[f"{unit} differing {side} = {min(len(own), 6)}"] = 1
+        if unit != "piece":
+            features |= {f"{unit} own {side} = {value}": 1 if unit == "word" else 0.5 for value in own}
+        if unit == "word":
+            features |= {f"own {side} = {value} of {min(len(own), 6)}": 1 for value in own}
+    left, right = units["word"]
+    features |= {f"shared = {word}": 0.3 for word in left & right}
+    features[f"differing = {min(len(left - right), 6)} {min(len(right - left), 6)}"] = 1
+    if max(len(left - right), len(right - left)) <= 5:
+        features |= {f"crossed = {one} {two}": 1 for one, two in product(left - right, right - left)}
+    return features
+
+
+def pair_accuracy(
+    train: Examples, test: Examples, encode: Callable[[Any], np.ndarray] | None = None
+) -> float:
+    """Logistic regression, with C by cross-validation. An encoder adds the cosine, |u − v| and u ∘ v."""
+    from scipy.sparse import csr_matrix, hstack
+    from sklearn.feature_extraction import DictVectorizer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import GridSearchCV, StratifiedKFold
+
+    vectorizer = DictVectorizer().fit(map(pair_features, *train.inputs.values()))
+
+    def matrix(examples: Examples) -> Any:
+        parts = [vectorizer.transform(map(pair_features, *examples.inputs.values()))]
+        if encode:
+            u, v = map(encode, examples.inputs.values())
+            # The cosine is scaled to about unit variance, or the penalty would hold it back.
+            parts.append(csr_matrix(np.column_stack([4 * (u * v).sum(axis=1), abs(u - v), u * v])))
+        return hstack(parts, format="csr")
+
+    folds = StratifiedKFold(4, shuffle=True, random_state=0)
+    search = GridSearchCV(LogisticRegression(solver="newton-cg"), {"C": [0.1, 0.3, 1, 3]}, cv=folds)
+    return search.fit(matrix(train), train.labels).score(matrix(test), test.labels)
 
 
 def fasttext_labels(corpus: str, train: Examples, test: Examples, folder: Path) -> list[str]:

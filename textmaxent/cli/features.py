@@ -1,3 +1,4 @@
+from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -23,6 +24,7 @@ def features(
     """Show what each template yields for a text.
 
     Nothing has been trained, so every word counts as rare, and <label N> stands for token N's label.
+    For a template that compares two texts, give the second with --field other=TEXT.
     """
     from textmaxent.features.names import list_predicates
 
@@ -44,8 +46,9 @@ def features(
     if as_json:
         print_json({"tokens": tokens, "events": events})
         return
+    by_text = [" ".join(tokens[start:end]) for start, end in pairwise(table.starts.tolist())]
     for at, rows in enumerate(events):
-        say(f"Token {at}: {tokens[at]}" if plan.task == "tag" else f"Tokens: {' '.join(tokens)}")
+        say(f"Token {at}: {tokens[at]}" if plan.task == "tag" else f"Tokens: {' | '.join(by_text)}")
         cells = [(row["template"], row["expression"], " | ".join(row["values"]) or None) for row in rows]
         print_table(("template", "expression", "values"), cells)
         say()
@@ -60,12 +63,10 @@ def _extractor(name: str, encoder: str | None, language: str | None) -> "Feature
     template = with_taggers(load_template(name)).in_language(language).with_encoder(encoder)
     needs = compile_plan(template, template.task or "tag")
     task = template.task or ("tag" if needs.order else "classify")
-    texts = tuple(dict.fromkeys(("text",) * needs.needs_text + named_sources(template)))
-    if needs.comparing_entry and task == "classify":
-        named = named_sources(template)
-        texts = (*(name for name in ("text", "other") if name not in named),)[
-            : max(2 - len(named), 0)
-        ] + named
+    named = named_sources(template)
+    texts = tuple(dict.fromkeys(("text",) * needs.needs_text + named))
+    if needs.comparing_entry and task == "classify" and len(texts) == 1:
+        texts += ("other",)
     texts = texts or (("text",) if task == "tag" else ())
     return FeatureExtractor(
         template, Layout(task, texts, "label", needs.subjects("field"), needs.subjects("column"))

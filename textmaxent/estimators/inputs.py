@@ -24,11 +24,13 @@ from textmaxent.estimators.targets import (
     training_targets,
 )
 from textmaxent.features.extractor import FeatureExtractor
+from textmaxent.features.rules import compile_plan
 from textmaxent.model.coding import Coding
 from textmaxent.model.labels import is_label_list, sorted_labels
 from textmaxent.model.model import Model
 from textmaxent.model.storage import with_taggers
 from textmaxent.templates.loading import TemplateSource, load_template
+from textmaxent.templates.schema import Template
 from textmaxent.training.preparing import (
     DEFAULT_TEMPLATES,
     SPANS_TEMPLATE,
@@ -109,15 +111,15 @@ def training_input(
     targets = training_targets(y, weights, takes_matrix=task == "classify")
     if task == "tag":
         targets = targets.with_spans_seen(first)
+    loaded = None if template is None else with_taggers(load_template(template))
     if first is not None and task == "tag":
         check_sentences(first)
-    elif first is not None and (width := text_width(first, len(columns.texts))):
+    elif first is not None and (width := text_width(first, len(columns.texts) or _n_texts(loaded, encoder))):
         _check_unnamed(replace(columns, texts=()), y, labelled)
         names = columns.texts or (("text",) if width == 1 else tuple(f"text_{n + 1}" for n in range(width)))
         if len(names) != width:
             raise TextmaxentError(f"Each example has {width} texts, but text_column names {listing(names)}.")
         X, first, columns = as_records(X, names), None, replace(columns, texts=names)
-    loaded = None if template is None else with_taggers(load_template(template))
     if targets.are_spans:
         loaded = for_raw_texts((loaded or load_template(SPANS_TEMPLATE)).in_language(language), first or ())
     if loaded is None and task == "tag" and targets.labels is not None:
@@ -206,6 +208,11 @@ def column_choice(
     if not isinstance(texts, str | list | tuple):
         raise TextmaxentError(f"text_column should be a name or a list of names, not {texts!r:.60}.")
     return ColumnChoice((texts,) if isinstance(texts, str) else tuple(texts), label, None, label_separator)
+
+
+def _n_texts(template: Template | None, encoder: str | os.PathLike[str] | None) -> int:
+    """To a template that compares two texts, rows of two words are pairs, and no lists of tokens."""
+    return 2 if template and compile_plan(template.with_encoder(encoder), "classify").comparing_entry else 1
 
 
 def _with_entities(X: Any, y: Any, first: list[Any] | None) -> tuple[Any, Any]:

@@ -53,7 +53,7 @@ class Attribute:
 
     name: str
     subject: str = ""
-    """The pattern, lexicon, column or extension it names, the form it slices, its threshold or its operand."""
+    """The pattern, lexicon, column or extension it names; its sliced form, threshold or operand."""
     number: int = 0
     is_test: bool = False
     """True if it holds or does not, and has no value."""

@@ -220,8 +220,8 @@ def _check_pair(plan: Plan) -> None:
     else:
         reason = (
             f"there {'is' if len(plan.sources) == 1 else 'are'} {len(plan.sources)} here "
-            f"({listing(plan.sources)}). Name two with --text-column FIRST,SECOND or, in Python, give rows of "
-            "two texts"
+            f"({listing(plan.sources)}). Name two with --text-column FIRST,SECOND or, in Python, "
+            "give rows of two texts"
         )
     raise plan.template.fault(("features", entry), f"{entry!r} compares two texts, but {reason}.")
 

@@ -115,11 +115,12 @@ def bind(source: Source, layout: Layout, chosen: ColumnChoice, *, labelled: bool
 
 
 def holds_pair(source: Source, chosen: ColumnChoice) -> bool:
-    """Whether the texts are named as a pair. Unless they were chosen, no other may have a usual name."""
+    """Whether the texts are named as a pair. One column with the usual name of a text is read alone."""
     if chosen.texts or source.text_columns:
         texts = _given(source, chosen.texts or source.text_columns, "--text-column")
         return len(texts) == 2 and bool(named_pair(texts))
-    return bool(named_pair(source.columns)) and not names.usual(names.TEXTS + names.TOKENS, source.columns)
+    pair, usual = named_pair(source.columns), names.usual(names.TEXTS + names.TOKENS, source.columns)
+    return bool(pair) and set(usual) in (set(), set(pair))
 
 
 def find_tags(source: Source, name: str) -> str | None:
@@ -237,10 +238,10 @@ def _bind_texts(source: Source, layout: Layout, given: Sequence[str]) -> dict[st
         guess = _texts(source, layout.task, others, remembered=layout.texts[0])
         if len(guess) == 1:
             return {layout.texts[0]: guess[0]}
-    if len(found) == 2 and not any(found.values()) and named_pair(layout.texts) == list(found):
-        # A pair goes by many names, which all put its texts in order.
-        if pair := named_pair(source.columns):
-            return dict(zip(found, pair, strict=True))
+    # A pair goes by many names, which all put its texts in order.
+    is_renamed = not any(found.values()) and named_pair(layout.texts) == list(found)
+    if found and is_renamed and (pair := named_pair(source.columns)):
+        return dict(zip(found, pair, strict=True))
     return {text: _named(source, text, "the model") for text in found}
 
 
