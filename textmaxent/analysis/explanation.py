@@ -269,6 +269,7 @@ def _encoder_part(model: Model, fired: list[Predicate], own: Floats, other: Floa
     for predicate, lead in zip(fired, leads.tolist(), strict=True):
         rule = plan.rules[predicate.rule]
         if buckets := [found.number for found in rule.encoded if found.kind.is_symmetric]:
+            # The best name is that of the rule with the fewest terms, and then the most buckets.
             similarities.append((-len(rule.atoms), buckets, f"similarity {predicate.value}"))
         elif not rule.reads_dimensions:
             by_name[predicate.value] += lead
