@@ -1,10 +1,12 @@
 """Examples, the first of the frozen types: examples → token table → events → weights."""
 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 Task = Literal["classify", "tag"]
+Place = tuple[str, int]
+"""A row's file, and where in it the row starts, counted from 1."""
 
 MOST_CHARACTERS = 10_000_000
 """In one text."""
@@ -51,6 +53,8 @@ class Examples:
     weights: Sequence[float] | None = None
     texts: Sequence[Hashable] | None = None
     """If the sentences were cut from whole texts, which one each is from."""
+    places: Sequence[Place] | None = field(default=None, compare=False)
+    """The row that each was read from."""
 
     def __len__(self) -> int:
         return len(next(iter(self.inputs.values()), self.labels or ()))
@@ -62,6 +66,7 @@ class Examples:
             None if self.labels is None else [self.labels[row] for row in chosen],
             None if self.weights is None else [self.weights[row] for row in chosen],
             None if self.texts is None else [self.texts[row] for row in chosen],
+            None if self.places is None else [self.places[row] for row in chosen],
         )
 
     def parted(self, chosen: Collection[Any]) -> tuple["Examples", "Examples"]:
@@ -81,14 +86,17 @@ class Examples:
         labels: list[Any] = []
         weights: list[float] = []
         texts: list[Hashable] = []
+        places: list[Place] = []
         for part in parts:
             for name, column in part.inputs.items():
                 inputs.setdefault(name, []).extend(column)
             labels.extend(part.labels or ())
             weights.extend(part.weights or ())
             texts.extend(part.texts or ())
+            places.extend(part.places or ())
         if labels and isinstance(labels[-1], list):  # Data may show late that it is multi-label.
             labels = [label if isinstance(label, list) else [label] for label in labels]
-        return Examples(
+        whole = Examples(
             inputs, labels or None, weights or None, texts if len(texts) == len(labels) > 0 else None
         )
+        return replace(whole, places=places) if len(places) == len(whole) else whole

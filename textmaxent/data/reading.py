@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from textmaxent.base.errors import TextmaxentError, warn
-from textmaxent.base.examples import Examples, Layout
+from textmaxent.base.examples import Examples, Layout, Place
 from textmaxent.data import names, values
 from textmaxent.data.labels.classes import LabelColumn
 from textmaxent.data.labels.column import Expected
@@ -37,8 +37,9 @@ class ExampleReader:
         labelled: bool = True,
         split: Splitter | None = None,
     ) -> None:
-        if labelled and source.once and not source.streamed:
-            source = source.held()  # What some labels mean depends on the whole column.
+        if (labelled or source.in_memory) and source.once and not source.streamed:
+            # What some labels mean depends on the whole column, and a Python caller may ask for rows back.
+            source = source.held()
         self.source, self.layout, self.split = source, layout, split
         self.binding = bind(source, layout, chosen, labelled=labelled)
         self._separator = chosen.label_separator or layout.label_separator
@@ -132,6 +133,16 @@ class ExampleReader:
         whole = Examples.join(self.examples())
         return replace(whole, inputs=whole.inputs or {name: [] for name in self.layout.inputs})
 
+    def labelled_places(self) -> set[Place]:
+        """The rows whose labels are complete. Here it is no fault that others, or all, have none."""
+        reader = copy(self)
+        reader._is_whole, reader._warned = False, True
+        whole, partial = set[Place](), set[Place]()
+        for examples, rows in reader:
+            for place, label in zip(rows.places, examples.labels or (), strict=True):
+                (partial if isinstance(label, list) and None in label else whole).add(place)
+        return whole - partial
+
     @property
     def _columns_read(self) -> list[str | None]:
         binding = self.binding
@@ -172,8 +183,8 @@ class ExampleReader:
             inputs[layout.texts[0]] = in_documents(inputs[layout.texts[0]], rows.documents)
         weight = self.binding.weight
         weights = None if weight is None else _converted(rows, weight, values.weight)
-        texts = [(rows.origin, number) for number in rows.numbers] if self._has_spans else None
-        return Examples({name: inputs[name] for name in layout.inputs}, labels, weights, texts)
+        texts = rows.places if self._has_spans else None
+        return Examples({name: inputs[name] for name in layout.inputs}, labels, weights, texts, rows.places)
 
     def _text_reader(self, name: str) -> Callable[[Any], Any]:
         """Given tokens are never tokenised again."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from textmaxent.base.errors import TextmaxentError
-from textmaxent.base.examples import Layout, Task
+from textmaxent.base.examples import Layout, Place, Task
 
 BATCH_ROWS = 2048
 BATCH_CHARACTERS = 2_000_000
@@ -115,11 +115,18 @@ class Rows:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def where(self, row: int, token: int = 0) -> str:
+    @property
+    def places(self) -> list[Place]:
+        return [(self.origin, number) for number in self.numbers]
+
+    def number(self, row: int, token: int = 0) -> int:
+        """The token's own, if it has a line to itself."""
         lines = self.raw[row].tokens if self.raw else []
-        number = self.numbers[row] + (lines[token] - lines[0] if token < len(lines) else 0)
+        return self.numbers[row] + (lines[token] - lines[0] if token < len(lines) else 0)
+
+    def where(self, row: int, token: int = 0) -> str:
         alias = "" if self.index is None else f" ({'index ' * (self.unit == 'row')}{self.index[row]})"
-        return f"{self.origin}, {self.unit} {number}{alias}"
+        return f"{self.origin}, {self.unit} {self.number(row, token)}{alias}"
 
     def take(self, rows: Sequence[int]) -> "Rows":
         def taken(items: Sequence[Any] | None) -> Any:

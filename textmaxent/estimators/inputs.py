@@ -14,7 +14,7 @@ from textmaxent.base.examples import Examples, Layout, Task, is_doc
 from textmaxent.data import values
 from textmaxent.data.formats.docbin import entities_of
 from textmaxent.data.reading import ExampleReader
-from textmaxent.data.source import ColumnChoice, ReadOptions, grouped
+from textmaxent.data.source import ColumnChoice, ReadOptions, Source, grouped
 from textmaxent.estimators.targets import (
     Targets,
     index_of,
@@ -73,6 +73,8 @@ class Input:
     """For a table, the split and the columns that are read."""
     reference: DatasetReference | None = None
     """The data's name, if workers can read it all by that."""
+    source: Source | None = None
+    """For a table, its rows."""
 
     def read_all(self) -> Examples:
         whole = Examples.join(self.batches)
@@ -148,6 +150,7 @@ def training_input(
         targets.coding.meeting(prepared.reader.class_names),
         prepared.reader.origin,
         DatasetReference.of(X, options, columns) if is_column(y) and is_column(weights) else None,
+        prepared.reader.source,
     )
 
 
@@ -192,7 +195,7 @@ def later_input(
     reader = open_for(extractor, X, options, columns, labelled=from_table)
     coding = targets.coding.meeting(reader.class_names)
     batches = _joined(_lined_up(coding.applied_to(reader), targets), targets, extractor, streaming, layout)
-    return Input(extractor, batches, coding, reader.origin if first is None else None)
+    return Input(extractor, batches, coding, reader.origin if first is None else None, source=reader.source)
 
 
 def table_or_pair(data: Any) -> tuple[Any, Any]:

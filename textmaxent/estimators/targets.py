@@ -79,6 +79,7 @@ class Targets:
                 read.labels or rows.columns.get(self.column),
                 read.weights or rows.columns.get("sample_weight"),
                 read.texts,
+                rows.columns.get("place") or read.places,
             )
 
     def _rows(
@@ -102,7 +103,11 @@ class Targets:
                 kinds |= _kinds(taken["labels"])
                 if len(kinds) > 1:
                     raise TextmaxentError("The labels mix text and numbers. Make them all one or the other.")
-            answers = {self.column: taken["labels"], "sample_weight": taken["weights"]}
+            answers = {
+                self.column: taken["labels"],
+                "sample_weight": taken["weights"],
+                "place": examples.places,
+            }
             columns |= {name: cells for name, cells in answers.items() if cells is not None}
             index = None if self.index is None else self.index[seen : seen + len(examples)]
             yield Rows(columns, "the data", range(seen + 1, seen + len(examples) + 1), "row", index)
