@@ -12,6 +12,7 @@ from textmaxent.base.errors import TextmaxentError, TextmaxentWarning
 if TYPE_CHECKING:
     from textmaxent.estimators.classifier import TextClassifier
     from textmaxent.estimators.experiments import ablate, tune
+    from textmaxent.estimators.labelling import audit, suggest
     from textmaxent.estimators.loading import load
     from textmaxent.estimators.maxent import MaxEnt
     from textmaxent.estimators.tagger import SequenceTagger
@@ -26,7 +27,9 @@ __all__ = [
     "TextmaxentWarning",
     "__version__",
     "ablate",
+    "audit",
     "load",
+    "suggest",
     "tune",
 ]
 
@@ -39,6 +42,8 @@ _MODULES = {
     "ablate": "estimators.experiments",
     "load": "estimators.loading",
     "tune": "estimators.experiments",
+    "suggest": "estimators.labelling",
+    "audit": "estimators.labelling",
 }
 
 

@@ -8,9 +8,10 @@ import pytest
 
 from tests.data.helpers import CONLLU, TAGGER, model_reader, pairs, save
 from textmaxent.base.errors import TextmaxentWarning
+from textmaxent.data.formulas import spreadsheet_safe
 from textmaxent.data.source import Rows
 from textmaxent.data.writing.conll import ConlluWriter, ConllWriter
-from textmaxent.data.writing.records import CsvWriter, JsonLinesWriter, spreadsheet_safe
+from textmaxent.data.writing.records import CsvWriter, JsonLinesWriter
 
 
 def rows(**columns):

@@ -10,6 +10,7 @@ import typer
 from textmaxent._version import __version__
 from textmaxent.cli import (
     ablate,
+    audit,
     corpora,
     data,
     evaluate,
@@ -17,6 +18,7 @@ from textmaxent.cli import (
     features,
     inspect,
     predict,
+    suggest,
     tag,
     templates,
     train,
@@ -44,6 +46,8 @@ for function in (
     inspect.inspect,
     ablate.ablate,
     tune.tune,
+    suggest.suggest,
+    audit.audit,
     update.update,
     corpora.corpora,
 ):

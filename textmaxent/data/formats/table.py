@@ -5,7 +5,8 @@ from itertools import zip_longest
 
 from textmaxent.base.errors import TextmaxentError, listing, warn
 from textmaxent.data.formats.header import Header, used_width
-from textmaxent.data.names import distinct
+from textmaxent.data.formulas import as_written
+from textmaxent.data.names import PLACE, distinct
 from textmaxent.data.source import Rows, grouped
 
 Record = tuple[int, list[str]]
@@ -25,6 +26,8 @@ def table_batches(
     for batch in grouped(fitted, lambda record: sum(map(len, record[1])), pause):
         numbers, rows = zip(*batch, strict=True)
         columns = list(map(list, zip_longest(*rows, fillvalue="")))
+        if set(PLACE) <= set(header.names):  # Our own list, so a label "+" was written as "'+".
+            columns = [list(map(as_written, cells)) for cells in columns]
         names = distinct([*header.names, *[""] * (len(columns) - len(header.names))])
         yield Rows(dict(zip(names, columns, strict=True)), name, numbers, unit)
 

@@ -16,6 +16,7 @@ _FEATURES = (
     "NounClass NumForm NumType Number Person Polarity Polite Poss PronType Reflex Tense Typo VerbForm Voice"
 )
 _BREAKS = re.compile(r"[\t\n\v\f\r\x1c-\x1e\x85\u2028\u2029]+")
+_NOT_A_WORD_LINE = re.compile(r"\d+[-.]\d+\s")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 Offsets = Sequence[tuple[int, int]]
@@ -155,6 +156,15 @@ class ConlluWriter(_SentenceWriter):
             "|".join(sorted(items, key=str.lower) if home == "feats" else items) or "_"
         )
         return "\t".join(cells)
+
+
+def with_comments(raw: RawSentence, key: str, comments: Sequence[str]) -> list[str]:
+    """A sentence's lines, with these as its only comments of the form `# key = ...`."""
+    start, opening = raw.tokens[0], f"# {key} = "
+    while start and _NOT_A_WORD_LINE.match(raw.lines[start - 1]):
+        start -= 1
+    before = [line for line in raw.lines[:start] if not line.startswith(opening)]
+    return [*before, *(opening + _cell(comment) for comment in comments), *raw.lines[start:]]
 
 
 def _spacing(position: int, text: str | None, offsets: Offsets) -> str:

@@ -8,42 +8,37 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
 from textmaxent.base.errors import warn
+from textmaxent.data.formulas import spreadsheet_safe
 from textmaxent.data.names import fold
 from textmaxent.data.source import Rows
 
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # JSON leaves these as they are, but a terminal obeys some, and other readers end a line at the rest.
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
-def spreadsheet_safe(cell: str) -> str:
-    """Put an apostrophe before a cell that a spreadsheet would run as a formula. Numbers stay numbers."""
-    return "'" + cell if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+def with_results(inputs: Mapping[str, Any], results: Mapping[str, Any]) -> dict[str, Any]:
+    """An input column with the name of a result is kept as `input_NAME`."""
+    result_names = set(map(fold, results))
+    merged: dict[str, Any] = {}
+    for name, cells in inputs.items():
+        if fold(name) in result_names:
+            while name in inputs or name in merged or fold(name) in result_names:
+                name = f"input_{name}"
+        merged[name] = cells
+    return merged | dict(results)
 
 
 class _RecordWriter:
-    """An input column with the name of a result is kept as `input_NAME`, unless it is in `replaced`."""
+    """The input columns that are `replaced` are left out."""
 
     def __init__(self, stream: TextIO, *, replaced: Sequence[str] = ()) -> None:
         self._stream = stream
         self._replaced = replaced
 
     def _merged(self, results: Mapping[str, Sequence[Any]], rows: Rows | None) -> dict[str, Sequence[Any]]:
-        inputs = {
-            name: cells
-            for name, cells in (rows.columns if rows else {}).items()
-            if name not in self._replaced
-        }
-        result_names = set(map(fold, results))
-        merged: dict[str, Sequence[Any]] = {}
-        for name, cells in inputs.items():
-            if fold(name) in result_names:
-                while name in inputs or name in merged or fold(name) in result_names:
-                    name = f"input_{name}"
-            merged[name] = cells
-        return merged | dict(results)
+        columns = rows.columns if rows else {}
+        return with_results({name: columns[name] for name in columns if name not in self._replaced}, results)
 
 
 class JsonLinesWriter(_RecordWriter):
@@ -94,7 +89,7 @@ class _Newlines:
 def _cell(value: Any) -> str:
     if isinstance(value, str):
         return spreadsheet_safe(value if value.isascii() else _SURROGATE.sub("\ufffd", value))
-    value = _simple(value)
+    value = as_json(value)
     if value is None:
         return ""
     return _cell(value) if isinstance(value, str) else _json(value)
@@ -104,18 +99,18 @@ def _json(value: Any) -> str:
     try:
         text = json.dumps(value, ensure_ascii=False, allow_nan=False)
     except (TypeError, ValueError):
-        text = json.dumps(_simple(value), ensure_ascii=False)
+        text = json.dumps(as_json(value), ensure_ascii=False)
     return _UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
-def _simple(value: Any) -> Any:
+def as_json(value: Any) -> Any:
     """The value in the types that JSON has."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, list | tuple):
-        return [_simple(item) for item in value]
+        return [as_json(item) for item in value]
     if isinstance(value, Mapping):
-        return {str(key): _simple(item) for key, item in value.items()}
+        return {str(key): as_json(item) for key, item in value.items()}
     return value if value is None or isinstance(value, str | int) else str(value)

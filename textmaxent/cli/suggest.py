@@ -1,0 +1,72 @@
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, TextIO
+
+from typer import Argument, Option
+
+from textmaxent.base.errors import TextmaxentError
+from textmaxent.base.examples import Examples
+from textmaxent.cli.options import AsJson, DataOptions, EncoderPlace, ModelPath, Output
+from textmaxent.cli.outputs import check_output, text_output
+from textmaxent.cli.worklists import SENTENCE_FORMATS, Format, list_format, write_entries
+
+if TYPE_CHECKING:
+    from textmaxent.analysis.suggestion import Pick
+    from textmaxent.analysis.worklists import Entry
+    from textmaxent.model.model import Model
+
+
+def suggest(
+    model_path: ModelPath,
+    pool: Annotated[
+        list[str], Argument(metavar="POOL...", help="Texts to choose from: any DATA of predict or tag.")
+    ],
+    reading: DataOptions,
+    n: Annotated[int, Option("--top", "-n", metavar="K", min=1, help="How many to pick.")] = 20,
+    form: Format = None,
+    output: Output = None,
+    encoder: EncoderPlace = None,
+    as_json: AsJson = False,
+) -> None:
+    """Pick the texts most worth labelling: unsure, and unlike each other."""
+    from textmaxent.analysis import suggestion
+    from textmaxent.analysis.worklists import labelled_places, pick_entries
+    from textmaxent.data.finding.opening import open_source
+    from textmaxent.data.reading import ExampleReader
+    from textmaxent.model.storage import load_model
+
+    form = list_format(form, as_json, output)
+    check_output(output, model_path, *pool)
+    model, columns = load_model(model_path, encoder), reading.choice()
+    check_output(output, *model.extractor.files)
+    if form in SENTENCE_FORMATS and model.layout.task != "tag":
+        raise TextmaxentError(
+            f"The {form} format is for a tagger, and this is a classifier. Use csv or jsonl."
+        )
+    options = replace(reading.reading("test"), layout=model.layout, chosen=columns)
+    sources = [open_source(name, options) for name in pool]
+    sources = [source.held() if source.once else source for source in sources]
+    readers = [ExampleReader(source, model.layout, columns, labelled=False) for source in sources]
+    examples = Examples.join(reader.read_all() for reader in readers)
+    check_output(output, *{origin for origin, _ in examples.places or ()})
+    labelled = {place for source in sources for place in labelled_places(model, source, columns)}
+    picks = suggestion.suggest(model, examples, n, labelled)
+    entries = pick_entries(picks, model.layout, examples, sources, columns.label)
+    with text_output(output) as stream:
+        if form in SENTENCE_FORMATS:
+            _write_sentences(stream, form, model, picks, entries)
+        else:
+            write_entries(stream, form, entries, {"pool": len(examples), "labelled": len(labelled)})
+
+
+def _write_sentences(
+    stream: TextIO, form: str, model: "Model", picks: Sequence["Pick"], entries: Sequence["Entry"]
+) -> None:
+    """With the model's tags, as `tag` writes them, to be corrected."""
+    from textmaxent.data.writing.conll import ConlluWriter, ConllWriter
+
+    tagset = list(map(str, model.labels))
+    writer = ConllWriter(stream) if form == "conll" else ConlluWriter(stream, model.layout.label, tagset)
+    for pick, entry in zip(picks, entries, strict=True):
+        assert pick.sentence is not None
+        writer.write([pick.sentence.tokens], [list(map(str, pick.suggested))], entry.row)
