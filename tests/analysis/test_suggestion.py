@@ -106,6 +106,7 @@ def test_the_file_keeps_the_pools_columns_and_can_be_trained_on(classifier_path,
     read = run_json("data", out)
     assert (read["examples"], read["label_column"], read["text_columns"]) == (12, "label", ["text"])
     assert "would be lost" in refusal("suggest", classifier_path, *pools, "-o", pools[1])
+    assert "no effect" in refusal("suggest", classifier_path, *pools, "--label-separator", "#")
     assert "for a tagger" in refusal("suggest", classifier_path, *pools, "--format", "conll")
 
 
@@ -141,3 +142,12 @@ def test_a_tagger_passes_over_only_sentences_that_are_fully_tagged(tagger):
     sentences, tags = (column[:10] for column in demo_pos("test"))
     tags[2], tags[5] = None, [None, *tags[5][1:]]
     assert sorted(indexes(tagger, {"tokens": sentences, "tags": tags}, 10)) == [2, 5]
+
+
+@pytest.mark.parametrize("separator", [" ", "\t"])
+def test_a_column_file_gets_the_models_tags_only_where_it_has_none(tagger_path, separator):
+    pool = "The X\ndog _\nsleeps _\n\nA DET\ncat NOUN\n".replace(" ", separator)
+    lines = run(
+        "suggest", tagger_path, "-", "--input-format", "conll", "--format", "conll", stdin=pool
+    ).stdout
+    assert lines.split() == ["The", "X", "dog", "NOUN", "sleeps", "VERB"]

@@ -72,9 +72,11 @@ def marked_rows(
         yield Entry(row, _cells(row), _place(row, source) | marks)
 
 
-def _label_column(layout: Layout, source: Source, chosen: str | None) -> str | None:
+def label_column(layout: Layout, source: Source, chosen: str | None) -> str | None:
     """Where a pool has labels. A guess, such as `category`, could pass every row off as labelled."""
-    if chosen or find_tags(source, layout.label) or set(layout.label.split(",")) <= set(source.columns):
+    if found := find_tags(source, chosen or layout.label):
+        return found
+    if chosen or set(layout.label.split(",")) <= set(source.columns):
         return chosen or layout.label
     free = [column for column in source.columns if column not in layout.inputs]
     usual = names.usual(names.TAGS[:1] if layout.task == "tag" else names.LABELS[:2], free)
@@ -82,7 +84,7 @@ def _label_column(layout: Layout, source: Source, chosen: str | None) -> str | N
 
 
 def labelled_places(model: Model, source: Source, chosen: ColumnChoice) -> set[Place]:
-    label = _label_column(model.layout, source, chosen.label)
+    label = label_column(model.layout, source, chosen.label)
     if label is None:
         return set()
     reader = ExampleReader(
@@ -97,7 +99,7 @@ def pick_entries(
     """One for each pick, with an empty column for its label unless the pool has one."""
     assert pool.places is not None
     rows = dict(_rows(sources, {pool.places[pick.example] for pick in picks}))
-    has_labels = any(_label_column(layout, source, label) for source in sources)
+    has_labels = any(label_column(layout, source, label) for source in sources)
     is_tagged, entries = layout.task == "tag", []
     for pick in picks:
         row = rows[pool.places[pick.example]]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import TextIO
 
 from textmaxent.base.errors import TextmaxentError
@@ -165,6 +166,19 @@ def with_comments(raw: RawSentence, key: str, comments: Sequence[str]) -> list[s
         start -= 1
     before = [line for line in raw.lines[:start] if not line.startswith(opening)]
     return [*before, *(opening + _cell(comment) for comment in comments), *raw.lines[start:]]
+
+
+def without_last_column(rows: Rows) -> Rows:
+    """Rows of a column file, so that `ConllWriter` puts its tags in that column's place."""
+
+    def cut(raw: RawSentence) -> RawSentence:
+        lines = list(raw.lines)
+        for at in raw.tokens:
+            is_tabbed = lines[at].count("\t") == len(rows.columns) - 1
+            lines[at] = lines[at].rpartition("\t")[0] if is_tabbed else lines[at].rsplit(maxsplit=1)[0]
+        return raw._replace(lines=lines)
+
+    return replace(rows, columns=dict(list(rows.columns.items())[:-1]), raw=list(map(cut, rows.raw or ())))
 
 
 def _spacing(position: int, text: str | None, offsets: Offsets) -> str:
