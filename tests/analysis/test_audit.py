@@ -154,6 +154,7 @@ def test_what_cannot_work_is_refused(tmp_path):
     assert "would be lost" in refusal("audit", path, "-o", path)
     assert "would be lost" in refusal("audit", tmp_path, "-o", path)
     assert "--format" in refusal("audit", path, "--all")
+    assert "no effect" in refusal("audit", "demo-pos", "--recall-bias", 1)
     assert "Use jsonl" in refusal("audit", path, "--format", "conllu")
     assert "one or the other" in refusal("audit", path, "--json", "--format", "csv")
     with pytest.raises(TextmaxentError, match="1 or more"):

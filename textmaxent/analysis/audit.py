@@ -93,7 +93,8 @@ class _Verdicts:
     """On each event of one fold. An event has Q questions, each with A answers: 1 × L, or L × 2."""
 
     def __init__(self, fold: Fold) -> None:
-        self._fold, self._found = fold, (found := predict_labelled(fold.model, fold.aside))
+        found = predict_labelled(fold.model, fold.aside)
+        self._fold, self._found = fold, found
         self.has_label, n_learnt = found.has_gold, len(fold.model.labels)
         shares = np.pad(found.probabilities, ((0, 0), (0, len(found.labels) - n_learnt)))
         if found.multi_label:
@@ -110,19 +111,16 @@ class _Verdicts:
             shares[events, question] = weighed / weighed.sum(axis=1, keepdims=True)
             is_disputed[events, question] = True
         is_given = np.arange(shares.shape[2]) == given[:, :, None]
-        own, rival = (
-            shares.max(axis=2, where=is_given, initial=_TINY),
-            shares.max(axis=2, where=~is_given, initial=0),
-        )
+        own = shares.max(axis=2, where=is_given, initial=_TINY)
+        rival = shares.max(axis=2, where=~is_given, initial=0)
         # A label that the model never met has no probability. It gets all that its best rival leaves, so
         # it is not blamed for being rare, while a misspelt one on a clear example is. Where an example may
         # have several labels, the others are no rivals.
         own[is_new] = 1 if found.multi_label else np.maximum(1 - rival[is_new], _TINY)
         odds = rival / own
         self.odds: Floats = odds.max(axis=1)
-        self.is_doubtful = self.has_label & ((odds >= _DOUBTFUL_ODDS) | (is_disputed & (odds > 1))).any(
-            axis=1
-        )
+        is_doubted = (odds >= _DOUBTFUL_ODDS) | (is_disputed & (odds > 1))
+        self.is_doubtful = self.has_label & is_doubted.any(axis=1)
         self._shares, self._given, self._is_new, self._odds = shares, given, is_new, odds
 
     def doubt(self, event: int) -> Doubt:

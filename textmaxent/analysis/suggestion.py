@@ -95,7 +95,7 @@ def suggest(model: Model, pool: Examples, n: int, labelled: Collection[Place] = 
 def _distinct(
     model: Model, pool: Examples, is_done: list[bool]
 ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-    """The first of each text that is not empty and has no labelled copy; and whether its words are its alone.
+    """The first of each text that is not empty and has no labelled copy; and if no other has most of its words.
 
     Copies may differ in case, spaces and punctuation.
     """
@@ -158,9 +158,8 @@ def _known_shares(model: Model, extracted: FeatureKeys) -> Floats:
     """An encoder's predicates are known for any text, so they do not count."""
     counts = ~model.plan.is_encoded(extracted.keys)
     is_known = counts & (model.extractor.vocabulary.find(extracted.keys) >= 0)
-    return np.diff(running_total(is_known)[extracted.indptr]) / np.diff(
-        running_total(counts)[extracted.indptr]
-    )
+    known, fired = (np.diff(running_total(one)[extracted.indptr]) for one in (is_known, counts))
+    return known / fired
 
 
 def _picked(

@@ -39,7 +39,7 @@ def audit(
     form: Format = None,
     output: Output = None,
     template: TemplateName = None,
-    folds: Annotated[int, Option(metavar="K", min=2, help="How many folds to train.")] = 5,
+    folds: Annotated[int, Option(metavar="K", help="How many folds to train.")] = 5,
     encoder: EncoderName = None,
     language: Language = None,
     weight_column: WeightColumn = None,
@@ -56,6 +56,8 @@ def audit(
         raise TextmaxentError(
             "--all writes data to train on, which a table is not. Give --format, or -o FILE.csv."
         )
+    if training.recall_bias is not None:
+        raise TextmaxentError("--recall-bias has no effect on an audit, which judges unbiased. Leave it out.")
     check_output(output, data)
     columns = reading.choice(weight_column)
     prepared = prepare(
