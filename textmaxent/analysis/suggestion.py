@@ -95,7 +95,7 @@ def suggest(model: Model, pool: Examples, n: int, labelled: Collection[Place] = 
 def _distinct(
     model: Model, pool: Examples, is_done: list[bool]
 ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-    """The first of each text that is not empty and has no labelled copy; and if no other has most of its words.
+    """The first of each text that is not empty and has no labelled copy, and whether its words are rare.
 
     Copies may differ in case, spaces and punctuation.
     """
