@@ -47,7 +47,7 @@ def test_each_error_is_explained_by_the_fold_that_made_it(tmp_path):
     for fold in train_folds(extractor_for(WORDS["features"]), Training(), examples, 2):
         for row, shares in zip(fold.rows, class_probabilities(fold.model, fold.aside), strict=True):
             if (given := fold.model.labels[shares.argmax()]) != examples.labels[row]:
-                expected.add((f"Example {row + 1}", examples.labels[row], given, f"{shares.max():.3f}"))
+                expected.add((f"the data, row {row + 1}", examples.labels[row], given, f"{shares.max():.3f}"))
     data = (examples.inputs["text"], examples.labels, examples.weights)
     cross_validate(TextClassifier(WORDS), *data, folds=2, report=tmp_path / "r.html")
     assert set(errors_in(tmp_path / "r.html")) == expected

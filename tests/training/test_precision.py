@@ -22,7 +22,7 @@ from tests.analysis.small_models import (
     noun_chunks,
 )
 from tests.support import refusal, run, run_json, run_jsonl
-from textmaxent import SequenceTagger, TextClassifier, TextmaxentError, TextmaxentWarning, load
+from textmaxent import SequenceTagger, TextClassifier, TextmaxentError, TextmaxentWarning, load, suggest
 from textmaxent.training.precision import Answers, choose_threshold
 
 DEV = (TEST_TEXTS, TEST_LABELS)
@@ -189,3 +189,15 @@ def test_a_span_tagger_leaves_out_the_spans_below_it(tmp_path):
     assert line["tags"] == [token.tag for sentence in model.tag(text) for token in sentence]
     assert [span.text for span in nlp(text).ents] == [span["text"] for span in line["spans"]]
     assert len(line["spans"]) < len(model.spans([text], min_probability=0)[0])
+
+
+def test_an_explanation_says_that_the_label_is_withheld(careful, path):
+    assert careful.explain("hello").threshold == careful.min_probability_
+    assert "so it is not given" in run("explain", path, "--text", "hello").stdout
+
+
+def test_suggestions_come_with_a_label_even_below_the_threshold(careful):
+    texts = ["hello there", "hello my card", "there it is"]
+    picks = suggest(careful, texts, 2)["rows"]
+    assert None in careful.predict(texts)
+    assert [pick["suggested_label"] in careful.classes_ for pick in picks] == [True, True]

@@ -73,7 +73,7 @@ def compare_answers(evaluated: Evaluated, theirs: Predictions, strict: bool) -> 
         else:
             shown = _in_context(tokens(row), token, token + change.length)
         answers = {"label": change.label, "predicted": predicted, "other_predicted": other_predicted}
-        return {"row": row, "place": evaluated.places.where(row, token), **shown, **answers}
+        return {"row": row, "place": evaluated.where(row, token), **shown, **answers}
 
     def ranked(found: Iterator[tuple[float, dict[str, Any]]]) -> list[dict[str, Any]]:
         return [row for _, row in sorted(found, key=lambda pair: -pair[0])]

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from textmaxent.analysis.comparison import compare_answers, compare_scores
 from textmaxent.analysis.data_checks import check_scorable
 from textmaxent.analysis.metrics import compute_metrics
-from textmaxent.analysis.places import Places
 from textmaxent.analysis.predictions import Evaluated, predict_labelled
 from textmaxent.analysis.report import Page, write_report
 from textmaxent.analysis.summary import setup_summary
@@ -30,7 +29,6 @@ def evaluate(
     examples: Examples,
     *,
     origin: Mapping[str, Any] | None = None,
-    places: Places | None = None,
     name: str = "this model",
     rivals: Sequence[Rival] = (),
     page: Page | None = None,
@@ -39,14 +37,14 @@ def evaluate(
     top_k: int | None = None,
     min_probability: float | None = None,
 ) -> dict[str, Any]:
-    """`origin` and `places` are those of the examples' reader, if they had one."""
+    """`origin` is that of the examples' reader, if they had one."""
     if page is not None:
         check_writable(page.path)
     min_probability = model.decision.threshold(min_probability)
     if not min_probability or model.layout.task == "tag":  # Else other labels are there to be rejected.
         check_scorable(model.labels, examples)
     predictions = predict_labelled(model, examples, beam, spans=True)
-    evaluated = Evaluated(model, examples, predictions, places or Places())
+    evaluated = Evaluated(model, examples.placed(), predictions)
     scores = setup_summary(model.record.template, origin)
     scores |= compute_metrics(predictions, top_k=top_k, min_probability=min_probability, strict=strict)
     with counting("comparing models", len(rivals)) as report:

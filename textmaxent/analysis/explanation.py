@@ -257,7 +257,7 @@ def _account(
         tuple(sorted(parts, key=lambda part: -abs(part.lead))),
         tuple(replace(token, lead=lead) for token, lead in zip(tokens, leads, strict=True)),
         int((~has_weight).sum()),
-        model.decision.thresholds[wanted] if model.multi_label else None,
+        _threshold(model, wanted, ranked[0]),
     )
 
 
@@ -299,3 +299,10 @@ def _main_causes(shares: Floats) -> list[int]:
     """Largest first."""
     ranked = np.argsort(-shares, kind="stable")
     return ranked[shares[ranked] > _SHARE_OF_MAIN_CAUSE * shares.max(initial=0)].tolist()
+
+
+def _threshold(model: Model, label: int, best: int) -> float | None:
+    """A classifier's decides only whether its best label is given. A tagger's is for whole spans."""
+    if model.multi_label:
+        return model.decision.thresholds[label]
+    return model.decision.min_probability if model.layout.task == "classify" and label == best else None

@@ -1,7 +1,6 @@
 """Cross-validation: every example is scored by a model that was trained without it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -9,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.analysis.metrics import compute_metrics
-from textmaxent.analysis.places import Places
 from textmaxent.analysis.predictions import Evaluated, pooled, predict_labelled
 from textmaxent.analysis.report import Page, write_report
 from textmaxent.analysis.significance import primary_metric
@@ -93,7 +91,6 @@ def cross_validate(
     observe: Observer | None = None,
     *,
     page: Page | None = None,
-    places: Places | None = None,
 ) -> dict[str, Any]:
     """The scores of all folds' answers together. Each fold abstains by its own threshold."""
     if page is not None:
@@ -113,8 +110,7 @@ def cross_validate(
     }
     if page is not None:
         rows = np.concatenate([fold.rows for fold in kept]).tolist()
-        placed = replace(places or Places(), order=rows)
-        evaluated = Evaluated(kept[0].model, examples.take(rows), predictions, placed)
+        evaluated = Evaluated(kept[0].model, examples.placed().take(rows), predictions)
         makers = [fold.model for fold in kept for _ in fold.rows]
         write_report(page, setup_summary(extractor.template.name, None) | scores, evaluated, makers=makers)
     return scores

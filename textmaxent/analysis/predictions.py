@@ -1,15 +1,15 @@
 """A model's predictions beside the gold labels, event by event: what every metric is computed from."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from textmaxent.analysis.places import Places
 from textmaxent.base.errors import TextmaxentError, listing, warn
 from textmaxent.base.examples import Examples
 from textmaxent.base.keys import Floats, running_total
@@ -110,7 +110,13 @@ class Evaluated:
     model: Model
     examples: Examples
     predictions: Predictions
-    places: Places
+
+    def where(self, row: int, token: int | None = None) -> str:
+        """A file goes by its name alone, since a report may be shared."""
+        assert self.examples.places is not None
+        place = self.examples.places[row]
+        found = replace(place, origin=PurePath(place.origin).name).where(token or 0)
+        return found if token is None else f"{found}, token {token}"
 
 
 def predict_labelled(

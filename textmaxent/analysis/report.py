@@ -254,6 +254,4 @@ def _explained(
     )
     names = (predictions.names(answers, event) for answers in (predictions.gold, predictions.predicted))
     gold_names, predicted_names = map(answer_text, names)
-    return _Error(
-        evaluated.places.where(row, token), gold, predicted, gold_names, predicted_names, explanation
-    )
+    return _Error(evaluated.where(row, token), gold, predicted, gold_names, predicted_names, explanation)

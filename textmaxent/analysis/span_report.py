@@ -44,7 +44,7 @@ def shown_span_errors(evaluated: Evaluated, sentences: SentenceSpans) -> dict[st
         window = range(start, min(max(span.end for span in own) + _TOKENS_AROUND, len(tokens)))
         given = {span: shares[row, span] for span in predicted}
         return ShownError(
-            evaluated.places.where(row, min(span.start for span in own)),
+            evaluated.where(row, min(span.start for span in own)),
             _stretches(tokens, window, dict.fromkeys(gold), set(error.gold)),
             _stretches(tokens, window, given, set(error.predicted)),
         )

@@ -239,6 +239,6 @@ def _covering(cosines: Cosines, weights: Floats, merits: Floats, covered: Cosine
 def _answers(model: Model, examples: Examples) -> list[Any]:
     if model.layout.task == "tag":
         return best_tags(model, examples)
-    chosen = chosen_labels(model, class_probabilities(model, examples))
+    chosen = chosen_labels(model, class_probabilities(model, examples), None if model.multi_label else 0.0)
     answers = [[model.labels[at] for at in np.flatnonzero(row)] for row in chosen]
     return answers if model.multi_label else [label for (label,) in answers]

@@ -128,9 +128,12 @@ def _cells(row: Rows) -> dict[str, Any]:
 
 
 def _place(row: Rows, source: Source, token: int = 0) -> dict[str, Any]:
-    if source.in_memory:
-        return {"index": row.number(0, token) - 1}
-    return dict(zip(names.PLACE, (row.origin, row.number(0, token)), strict=True))
+    number = row.place(0).number_of(token)
+    return (
+        {"index": number - 1}
+        if source.in_memory
+        else dict(zip(names.PLACE, (row.origin, number), strict=True))
+    )
 
 
 def _results(doubt: Doubt, layout: Layout, examples: Examples) -> dict[str, Any]:

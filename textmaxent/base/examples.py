@@ -5,8 +5,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 Task = Literal["classify", "tag"]
-Place = tuple[str, int]
-"""A row's file, and where in it the row starts, counted from 1."""
 
 MOST_CHARACTERS = 10_000_000
 """In one text."""
@@ -41,6 +39,28 @@ class Layout:
         return tuple(dict.fromkeys(self.texts + self.fields + self.token_columns))
 
 
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a row starts, so that a user can find it again."""
+
+    origin: str
+    number: int
+    """Counted from 1, in `unit`s."""
+    unit: str = "row"
+    alias: Any = field(default=None, compare=False)
+    """What else it goes by: pandas' index, or a document's path."""
+    token_lines: Sequence[int] = field(default=(), compare=False)
+    """If each token has a line to itself, which of the sentence's lines that is."""
+
+    def number_of(self, token: int) -> int:
+        lines = self.token_lines
+        return self.number + (lines[token] - lines[0] if token < len(lines) else 0)
+
+    def where(self, token: int = 0) -> str:
+        alias = "" if self.alias is None else f" ({'index ' * (self.unit == 'row')}{self.alias})"
+        return f"{self.origin}, {self.unit} {self.number_of(token)}{alias}"
+
+
 @dataclass(frozen=True)
 class Examples:
     """Documents or sentences, column by column. All sequences have one item an example."""
@@ -58,6 +78,10 @@ class Examples:
 
     def __len__(self) -> int:
         return len(next(iter(self.inputs.values()), self.labels or ()))
+
+    def placed(self) -> "Examples":
+        """Those that were read from no table go by their numbers."""
+        return replace(self, places=self.places or [Place("the data", row + 1) for row in range(len(self))])
 
     def take(self, rows: Iterable[int]) -> "Examples":
         chosen = list(rows)

@@ -70,7 +70,7 @@ def audit(
             f"The {form} format copies the lines of DATA, which is {source.format}. Use jsonl."
         )
     examples = prepared.reader.read_all()
-    check_output(output, *{origin for origin, _ in examples.places or ()})
+    check_output(output, *{place.origin for place in examples.places or ()})
     warn_of_data_faults(extractor, examples)
     with watching_steps() as observe:
         found = auditing.audit(extractor, prepared.settings, examples, n, folds, observe)

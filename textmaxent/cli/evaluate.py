@@ -46,7 +46,6 @@ def evaluate(
     """Score a model on labelled data."""
     from textmaxent.analysis import evaluation
     from textmaxent.analysis.comparison import check_comparable
-    from textmaxent.analysis.places import read_with_places
     from textmaxent.analysis.report import Page
     from textmaxent.data.reading import ExampleReader
     from textmaxent.model.coding import Coding
@@ -68,12 +67,10 @@ def evaluate(
         theirs = ExampleReader(reader.source, other.layout, reading.choice(), split=reader.split)
         rivals.append(evaluation.Rival(other_name, other, Coding.of(other).applied_to(theirs).read_all()))
     reader = Coding.of(model).applied_to(reader)
-    examples, places = read_with_places(reader)
     scores = evaluation.evaluate(
         model,
-        examples,
+        reader.read_all(),
         origin=reader.origin,
-        places=places,
         name=name,
         rivals=rivals,
         page=None if report is None else Page(report, f"{model_path.name} on {Path(data).name}"),

@@ -14,18 +14,10 @@ from textmaxent.cli.scoreboard import warn_of_unseen_labels
 from textmaxent.cli.terminal import note
 
 if TYPE_CHECKING:
-    from textmaxent.analysis.places import Places
     from textmaxent.analysis.report import Page
     from textmaxent.data.reading import ExampleReader
     from textmaxent.model.model import Model
     from textmaxent.training.preparing import Prepared
-
-
-@dataclass(frozen=True)
-class Labelled:
-    reader: "ExampleReader"
-    examples: Examples
-    places: "Places | None"
 
 
 @dataclass(frozen=True)
@@ -50,16 +42,8 @@ class ScoringOptions:
         if self.report is not None and self.folds is None and self.test is None:
             raise TextmaxentError("--report needs answers to report on. Add --folds K or --test DATA.")
 
-    def read(self, reader: "ExampleReader") -> Labelled:
-        """Only a report needs to know where each example stood."""
-        from textmaxent.analysis.places import read_with_places
-
-        return Labelled(
-            reader, *((reader.read_all(), None) if self.report is None else read_with_places(reader))
-        )
-
     def cross_validate(
-        self, prepared: "Prepared", name: str, data: Labelled, dev: Examples | None
+        self, prepared: "Prepared", name: str, examples: Examples, dev: Examples | None
     ) -> dict[str, Any]:
         from textmaxent.analysis.folds import cross_validate
 
@@ -67,35 +51,30 @@ class ScoringOptions:
         page = self._page(f"{Path(name).name} in {self.folds} folds")
         with watching_steps() as observe:
             scores = cross_validate(
-                prepared.extractor,
-                prepared.settings,
-                data.examples,
-                self.folds,
-                dev,
-                observe,
-                page=page,
-                places=data.places,
+                prepared.extractor, prepared.settings, examples, self.folds, dev, observe, page=page
             )
         if page is not None:
             note(f"Wrote {self.report}, from the folds' answers.")
         return scores
 
-    def curve(self, prepared: "Prepared", data: Labelled, dev: Examples | None) -> dict[str, Any]:
+    def curve(self, prepared: "Prepared", examples: Examples, dev: Examples | None) -> dict[str, Any]:
         from textmaxent.analysis.learning_curve import learning_curve
 
         folds = self.folds if dev is None else None
         with watching_steps() as observe:
-            return learning_curve(prepared.extractor, prepared.settings, data.examples, dev, folds, observe)
+            return learning_curve(prepared.extractor, prepared.settings, examples, dev, folds, observe)
 
-    def evaluate(self, model: "Model", name: str, test: Labelled) -> dict[str, Any]:
+    def evaluate(
+        self, model: "Model", name: str, reader: "ExampleReader", examples: Examples
+    ) -> dict[str, Any]:
         from textmaxent.analysis.evaluation import evaluate
 
         page = self._page(f"{name} on {Path(self.test or '').name}") if self.folds is None else None
-        scores = evaluate(model, test.examples, origin=test.reader.origin, places=test.places, page=page)
+        scores = evaluate(model, examples, origin=reader.origin, page=page)
         if page is not None:
             note(f"Wrote {self.report}.")
         warn_of_unseen_labels(scores)
-        return scores | {"unlabelled": test.reader.unlabelled}
+        return scores | {"unlabelled": reader.unlabelled}
 
     def _page(self, title: str) -> "Page | None":
         from textmaxent.analysis.report import Page

@@ -53,7 +53,7 @@ def suggest(
         raise TextmaxentError("--label-separator has no effect, since the pool has no labels. Leave it out.")
     readers = [ExampleReader(source, model.layout, columns, labelled=False) for source in sources]
     examples = Examples.join(reader.read_all() for reader in readers)
-    check_output(output, *{origin for origin, _ in examples.places or ()})
+    check_output(output, *{place.origin for place in examples.places or ()})
     labelled = {place for source in sources for place in labelled_places(model, source, columns)}
     picks = suggestion.suggest(model, examples, n, labelled)
     entries = pick_entries(picks, model.layout, examples, sources, columns.label)

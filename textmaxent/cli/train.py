@@ -99,12 +99,11 @@ def train(
 
         stream = Stream(extractor, settings, limit)
     checkpoints = scale.checkpoints(extractor, settings)
-    test_data, dev_examples = None if test_reader is None else scoring.read(test_reader), None
+    test_examples, dev_examples = None if test_reader is None else test_reader.read_all(), None
     if not streams:
-        own = scoring.read(prepared.reader)
+        examples = prepared.reader.read_all()
         dev_examples = None if dev_reader is None else dev_reader.read_all()
-        held_out = {"dev": dev_examples, "test": None if test_data is None else test_data.examples}
-        warn_of_data_faults(extractor, own.examples, held_out)
+        warn_of_data_faults(extractor, examples, {"dev": dev_examples, "test": test_examples})
 
     def extracted(client: Any, observe: Observer) -> TrainingData:
         observe("extracting features", None)
@@ -115,7 +114,7 @@ def train(
         return stream.extract_features(prepared.reader.examples(), reference, dev_batches, client)
 
     def fit(client: Any, observe: Observer) -> Model:
-        given = extracted(client, observe) if streams else own.examples
+        given = extracted(client, observe) if streams else examples
         model = train_model(
             extractor, given, settings, dev_examples, observe=observe, checkpoints=checkpoints
         )
@@ -125,17 +124,18 @@ def train(
     def train_and_test() -> None:
         model = train_and_save(fit, output, cluster.client())
         summary.update(training_summary(model))
-        if test_data is not None:
-            summary["test"] = scoring.evaluate(model, output.name if output else "The model", test_data)
+        if test_reader is not None and test_examples is not None:
+            name = output.name if output else "The model"
+            summary["test"] = scoring.evaluate(model, name, test_reader, test_examples)
 
     show = print_json if as_json else partial(print_training, test_name=test)
     with extractor.remembering() if scoring.refitting else nullcontext():
         try:
             if scoring.folds is not None:
-                summary["cross_validation"] = scoring.cross_validate(prepared, data, own, dev_examples)
+                summary["cross_validation"] = scoring.cross_validate(prepared, data, examples, dev_examples)
             if scoring.learning_curve:
-                summary["learning_curve"] = scoring.curve(prepared, own, dev_examples)
-            if output is not None or test_data is not None:
+                summary["learning_curve"] = scoring.curve(prepared, examples, dev_examples)
+            if output is not None or test_examples is not None:
                 train_and_test()
         except KeyboardInterrupt:
             if summary.keys() & {"cross_validation", "learning_curve"}:  # Their scores are finished work too.

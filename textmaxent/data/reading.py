@@ -183,8 +183,9 @@ class ExampleReader:
             inputs[layout.texts[0]] = in_documents(inputs[layout.texts[0]], rows.documents)
         weight = self.binding.weight
         weights = None if weight is None else _converted(rows, weight, values.weight)
-        texts = rows.places if self._has_spans else None
-        return Examples({name: inputs[name] for name in layout.inputs}, labels, weights, texts, rows.places)
+        places = rows.places
+        texts = places if self._has_spans else None
+        return Examples({name: inputs[name] for name in layout.inputs}, labels, weights, texts, places)
 
     def _text_reader(self, name: str) -> Callable[[Any], Any]:
         """Given tokens are never tokenised again."""

@@ -115,18 +115,18 @@ class Rows:
     def __len__(self) -> int:
         return len(self.numbers)
 
+    def place(self, row: int) -> Place:
+        alias = None if self.index is None else self.index[row]
+        return Place(
+            self.origin, self.numbers[row], self.unit, alias, self.raw[row].tokens if self.raw else ()
+        )
+
     @property
     def places(self) -> list[Place]:
-        return [(self.origin, number) for number in self.numbers]
-
-    def number(self, row: int, token: int = 0) -> int:
-        """The token's own, if it has a line to itself."""
-        lines = self.raw[row].tokens if self.raw else []
-        return self.numbers[row] + (lines[token] - lines[0] if token < len(lines) else 0)
+        return list(map(self.place, range(len(self))))
 
     def where(self, row: int, token: int = 0) -> str:
-        alias = "" if self.index is None else f" ({'index ' * (self.unit == 'row')}{self.index[row]})"
-        return f"{self.origin}, {self.unit} {self.number(row, token)}{alias}"
+        return self.place(row).where(token)
 
     def take(self, rows: Sequence[int]) -> "Rows":
         def taken(items: Sequence[Any] | None) -> Any:

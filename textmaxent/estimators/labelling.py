@@ -1,6 +1,5 @@
 """`audit` and `suggest`: which labels to check, and which texts to label next."""
 
-from dataclasses import replace
 from typing import Any
 
 from textmaxent.analysis import audit as auditing
@@ -45,9 +44,7 @@ def suggest(model: TemplateEstimator, pool: Any, n: int = 20) -> dict[str, Any]:
     """
     _check_estimator(model)
     data, columns = model._input(pool, labelled=False), model._columns()
-    examples = data.read_all()
-    if examples.places is None:
-        examples = replace(examples, places=[("the data", row + 1) for row in range(len(examples))])
+    examples = data.read_all().placed()
     source = data.source or _as_source(examples)
     labelled = labelled_places(model._model, source, columns) if data.origin else set()
     picks = suggestion.suggest(model._model, examples, n, labelled)
@@ -67,5 +64,5 @@ def _as_source(examples: Examples) -> Source:
     places, columns = examples.places or (), {name: list(cells) for name, cells in examples.inputs.items()}
     if examples.texts:
         columns = {}  # Texts with spans have become sentences, which would each pass for the whole.
-    rows = Rows(columns, "the data", [number for _, number in places], "row")
+    rows = Rows(columns, "the data", [place.number for place in places], "row")
     return Source(rows.origin, tuple(columns), lambda: iter([rows]), "python", in_memory=True)
