@@ -23,7 +23,7 @@ def update(
     ] = None,
     stiffness: Annotated[
         float | None,
-        Option(metavar="K", help="How firmly to hold old weights. Default: 3, or less for few examples."),
+        Option(metavar="K", help="How firmly to hold old weights. Default: from 1 to 3, by the data."),
     ] = None,
     dev: Annotated[
         str | None, Option(metavar="DATA", help="Calibrate again on this data, which has old and new labels.")

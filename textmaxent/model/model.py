@@ -19,11 +19,10 @@ from textmaxent.model.decision import Decision, Evidence
 from textmaxent.model.excerpts import excerpt_chances
 from textmaxent.model.labels import Label, label_numbers
 from textmaxent.model.record import TrainingRecord
-from textmaxent.model.weights import DenseRows, SparseWeights, score_events
+from textmaxent.model.weights import NO_ROWS, DenseRows, SparseWeights, score_events
 from textmaxent.sequence.spans import Scheme
 from textmaxent.text.tokeniser import describe_spacy
 
-NO_BITS = np.empty((0, 0), np.uint8)
 _NO_FLOATS = np.empty(0, np.float32)
 
 
@@ -44,10 +43,13 @@ class Model:
     record: TrainingRecord = field(default_factory=TrainingRecord)
     packed_names: NDArray[np.uint8] = field(default_factory=lambda: np.empty(0, np.uint8))
     """Each predicate's values as UTF-8, with a NUL after each."""
-    word_tags: NDArray[np.uint8] = field(default_factory=NO_BITS.copy)
+    word_tags: NDArray[np.uint8] = field(default_factory=lambda: np.empty((0, 0), np.uint8))
     """With a tag dictionary, for each training word, one bit for each label it was seen with."""
-    seen_pairs: NDArray[np.uint8] = field(default_factory=NO_BITS.copy)
-    """If the decision measures familiarity, the same for each predicate."""
+    pair_counts: SparseWeights = NO_ROWS
+    """For a classifier of single labels, how many training events had each predicate and label.
+
+    A count is NaN if the model's file said only that the pair was seen.
+    """
 
     @property
     def layout(self) -> Layout:
@@ -59,7 +61,12 @@ class Model:
 
     @property
     def measures_familiarity(self) -> bool:
-        return len(self.seen_pairs) > 0
+        is_scaled = self.decision.reference_mass is not None
+        return bool(self.record.settings.calibrate and is_scaled and len(self.pair_counts.values))
+
+    @property
+    def has_counts(self) -> bool:
+        return len(self.pair_counts.values) > 0 and not np.isnan(self.pair_counts.values).any()
 
     @cached_property
     def table_maker(self) -> TableMaker:
@@ -115,7 +122,7 @@ class Model:
             self.weights,
             self._dense_rows,
             variances,
-            self.seen_pairs,
+            self.pair_counts if self.measures_familiarity else NO_ROWS,
         )
         return Evidence(sums, masses, masses - self._bias_mass if len(variances) else masses, *counts)
 

@@ -23,7 +23,7 @@ from textmaxent.model.decision import Decision
 from textmaxent.model.labels import sorted_labels
 from textmaxent.model.model import Model
 from textmaxent.model.record import TrainingRecord
-from textmaxent.model.weights import SparseWeights
+from textmaxent.model.weights import NO_ROWS, SparseWeights
 from textmaxent.sequence.spans import Scheme, scheme_of
 from textmaxent.templates.schema import Template
 
@@ -36,13 +36,17 @@ _ARRAYS = {
     "weight_labels": np.uint16,
     "weight_values": np.float32,
     "word_tags": np.uint8,
-    "seen_pairs": np.uint8,
+    "count_rows": np.uint8,
+    "count_values": np.uint8,
+    "large_counts": np.float32,
 }
 CHAINED = "tagger "
 """With a number and a slash, this opens the name of each array of a model that fills a column."""
 _FORMAT_1_NAMES = {"words": "words/keys", "word_counts": "words/counts"}
 # A look-up reads through one bucket. Real keys are spread evenly, a few to a bucket.
 _FULLEST_BUCKET = 64
+_LARGEST_BYTE = 255
+_MOST_EVENTS = 1e15
 
 
 class _Description(BaseModel):
@@ -153,7 +157,7 @@ def to_arrays(model: Model) -> dict[str, NDArray[Any]]:
         "weight_labels": model.weights.labels,
         "weight_values": model.weights.values,
         "word_tags": model.word_tags.ravel(),
-        "seen_pairs": model.seen_pairs.ravel(),
+        **_count_arrays(model.pair_counts, len(model.labels)),
     }
     states = {
         f"{name}/{part}": array
@@ -166,6 +170,21 @@ def to_arrays(model: Model) -> dict[str, NDArray[Any]]:
         for part, array in to_arrays(tagger.model).items()
     }
     return {name: array.astype(_ARRAYS[name], copy=False) for name, array in arrays.items()} | states | inner
+
+
+def _count_arrays(counts: SparseWeights, n_labels: int) -> dict[str, NDArray[Any]]:
+    """Most counts fit a byte. A 0 stands for the next of the others."""
+    is_small = counts.values <= _LARGEST_BYTE
+    rows = np.concatenate([np.diff(counts.indptr), counts.labels]).astype(_label_type(n_labels))
+    return {
+        "count_rows": rows.view(np.uint8),
+        "count_values": np.where(is_small, counts.values, 0),
+        "large_counts": counts.values[~is_small],
+    }
+
+
+def _label_type(n_labels: int) -> np.dtype[Any]:
+    return np.dtype("u1" if n_labels <= _LARGEST_BYTE else "<u2")
 
 
 def _prefixes(template: Template) -> dict[str, str]:
@@ -190,7 +209,9 @@ def _inner_taggers(
 def from_arrays(arrays: Mapping[str, NDArray[Any]], depth: int = 1) -> Model:
     """`depth` is the model's place in a chain, from the outermost."""
     arrays = {_FORMAT_1_NAMES.get(name, name): array for name, array in arrays.items()}
-    arrays.setdefault("seen_pairs", np.empty(0, np.uint8))
+    seen_pairs = arrays.pop("seen_pairs", np.empty(0, np.uint8))
+    if "count_rows" not in arrays:
+        arrays |= {name: np.empty(0, _ARRAYS[name]) for name in _count_arrays(NO_ROWS, 0)}
     _require({name for name in arrays if "/" not in name} == set(_ARRAYS), "it has the wrong set of arrays")
     for name, array in arrays.items():
         _require(
@@ -220,8 +241,35 @@ def from_arrays(arrays: Mapping[str, NDArray[Any]], depth: int = 1) -> Model:
         described.record,
         arrays["names"],
         arrays["word_tags"].reshape(-1, _bytes_a_row(described)),
-        arrays["seen_pairs"].reshape(-1, _bytes_a_row(described)),
+        _uncounted(seen_pairs, arrays, described) if seen_pairs.size else _pair_counts(arrays, described),
     )
+
+
+def _pair_counts(arrays: Mapping[str, NDArray[Any]], described: _Description) -> SparseWeights:
+    n_keys, small, large = len(arrays["keys"]), arrays["count_values"], arrays["large_counts"]
+    if not (len(small) or described.decision.usual_familiarity):
+        return NO_ROWS
+    _require(described.layout.task == "classify" and not described.multi_label, "it should have no counts")
+    kind, fault = _label_type(len(described.labels)), "its counts are incomplete"
+    _require(len(arrays["count_rows"]) == (n_keys + len(small)) * kind.itemsize, fault)
+    sizes, labels = np.split(arrays["count_rows"].view(kind), [n_keys])
+    indptr, values, places = running_total(sizes), small.astype(np.float32), np.flatnonzero(small == 0)
+    _require(0 < indptr[-1] == len(small) and len(places) == len(large), fault)
+    _require(labels.max() < len(described.labels), "a count belongs to no label")
+    _require(not ((large <= _LARGEST_BYTE) | (large > _MOST_EVENTS)).any(), "a count is out of range")
+    values[places] = large
+    return SparseWeights(indptr, labels.astype(np.uint16), values)
+
+
+def _uncounted(
+    seen_pairs: NDArray[Any], arrays: Mapping[str, NDArray[Any]], described: _Description
+) -> SparseWeights:
+    """Some files have a bit for each predicate and label, in place of counts."""
+    shape = (len(arrays["keys"]), _bytes_a_row(described))
+    is_whole = seen_pairs.dtype == np.uint8 and seen_pairs.size == shape[0] * shape[1]
+    _require(is_whole, "its seen pairs are incomplete")
+    seen = SparseWeights.of(np.unpackbits(seen_pairs.reshape(shape), axis=1, count=len(described.labels)))
+    return seen._replace(values=np.full_like(seen.values, np.nan))
 
 
 def _states(extractor: FeatureExtractor, arrays: Mapping[str, NDArray[Any]]) -> dict[str, Any]:
@@ -294,8 +342,6 @@ def _check_arrays(
     _require(
         (np.isfinite(arrays["variances"]) & (arrays["variances"] > 0)).all(), "a variance is not above 0"
     )
-    sizes = {len(keys) * _bytes_a_row(described)} | (set() if described.decision.usual_familiarity else {0})
-    _require(len(arrays["seen_pairs"]) in sizes, "its seen pairs are incomplete")
     listed = len(extractor.word_counts.keys) if described.record.settings.tag_dictionary else 0
     _require(len(arrays["word_tags"]) == listed * _bytes_a_row(described), "its tag dictionary is incomplete")
 

@@ -6,13 +6,16 @@ score is N × L. An unknown predicate has the id −1 and adds nothing. One is f
 the label of the highest score.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import Floats, running_total
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 MOST_LABELS = 65_535
 _FEWEST_DENSE = 8
@@ -33,6 +36,19 @@ class SparseWeights(NamedTuple):
         labels = np.broadcast_to(np.arange(dense.shape[1], dtype=np.uint16), dense.shape)[kept]
         return SparseWeights(running_total(kept.sum(axis=1)), labels, dense[kept].astype(np.float32))
 
+    @staticmethod
+    def of_matrix(matrix: "csr_array") -> "SparseWeights":
+        matrix = matrix.sorted_indices()
+        return SparseWeights(
+            matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint16), matrix.data.astype(np.float32)
+        )
+
+    def only(self, kept: NDArray[np.bool_]) -> "SparseWeights":
+        """The rows of the `kept` predicates."""
+        sizes = np.diff(self.indptr)
+        stays = np.repeat(kept, sizes)
+        return SparseWeights(running_total(sizes[kept]), self.labels[stays], self.values[stays])
+
     def rows(self) -> NDArray[np.int32]:
         """The predicate of each weight."""
         return np.repeat(np.arange(len(self.indptr) - 1, dtype=np.int32), np.diff(self.indptr))
@@ -42,6 +58,9 @@ class SparseWeights(NamedTuple):
         dense = np.zeros((len(predicates), n_labels), np.float32)
         _spread(predicates.astype(np.int32), *self, dense)
         return dense
+
+
+NO_ROWS = SparseWeights.of(np.empty((0, 0)))
 
 
 @kernel()
@@ -82,7 +101,7 @@ def score_events(
     weights: SparseWeights,
     dense: DenseRows,
     variances: NDArray[np.float32],
-    seen_pairs: NDArray[np.uint8],
+    seen: SparseWeights,
 ) -> tuple[Floats, Floats]:
     """The scores, and 4 × N: the masses, and how many predicates fired, are known and are familiar.
 
@@ -92,7 +111,7 @@ def score_events(
     tallies = np.zeros((4, len(scores)))
     _add_rows(indptr, predicates, chances, *weights, *dense, scores)
     if len(variances):
-        _tally(indptr, predicates, chances, variances, seen_pairs, scores, tallies)
+        _tally(indptr, predicates, chances, variances, seen.indptr, seen.labels, scores, tallies)
     return scores, tallies
 
 
@@ -129,7 +148,8 @@ def _tally(
     predicates: NDArray[np.int32],
     chances: NDArray[np.float32],
     variances: NDArray[np.float32],
-    seen_pairs: NDArray[np.uint8],
+    seen_indptr: NDArray[np.int64],
+    seen_labels: NDArray[np.uint16],
     scores: Floats,
     tallies: Floats,
 ) -> None:
@@ -144,8 +164,12 @@ def _tally(
             if predicate >= 0:
                 mass += chance * variances[predicate]
                 known += chance
-                if len(seen_pairs):
-                    familiar += chance * (seen_pairs[predicate, best >> 3] >> (7 - (best & 7)) & 1)
+                if len(seen_labels):
+                    found = False
+                    # Most rows are short, and a loop that never leaves early compares many labels at a time.
+                    for at in range(np.uint64(seen_indptr[predicate]), np.uint64(seen_indptr[predicate + 1])):
+                        found |= seen_labels[at] == np.uint16(best)
+                    familiar += chance * found
         tallies[0, event], tallies[1, event], tallies[2, event], tallies[3, event] = (
             mass,
             fired,

@@ -16,24 +16,27 @@ neither the encoder's width nor a threshold changes how much it counts.
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.base.errors import TextmaxentError
-from textmaxent.base.jit import kernel
-from textmaxent.base.keys import Floats, is_bias
+from textmaxent.base.keys import Floats, Keys, is_bias
 from textmaxent.base.machine import stream_threads
+from textmaxent.features.rules import Plan
 from textmaxent.model.decision import EXTREME_SHARE, Decision
 from textmaxent.model.labels import Label, label_numbers
-from textmaxent.model.model import NO_BITS, Model
+from textmaxent.model.model import Model
 from textmaxent.model.record import TrainingRecord
-from textmaxent.model.weights import SparseWeights
+from textmaxent.model.weights import NO_ROWS, SparseWeights
 from textmaxent.sequence.spans import OUTSIDE
 from textmaxent.solvers.problem import Prior
 from textmaxent.templates.schema import Training
 from textmaxent.training.training_set import TrainingData, event_masses
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _SMOOTHING = 1.0
 _EVENING = 0.6
@@ -78,8 +81,14 @@ def untrained_model(data: TrainingData, settings: Training) -> Model:
     Its variances are for events of weight 1. With no prior all are 1, and only measure an event's length.
     """
     plan, keys, (totals, whole) = data.extractor.plan, data.extractor.vocabulary.keys, data.totals()
-    counts, unit = _multi_label_counts(data) if data.multi_label else _single_label_counts(data, settings)
-    firings = counts.sum(axis=1)
+    if data.multi_label:
+        counts, unit = _multi_label_counts(data)
+    else:
+        counts, unit = _single_label_counts(data, settings, sizes := data.label_sizes())
+    firings, pair_counts = counts.sum(axis=1), NO_ROWS
+    if plan.task == "classify" and not data.multi_label:
+        counts = sparse_counts(counts)
+        pair_counts = SparseWeights.of_matrix(in_whole_events(counts, keys, sizes))
     n_events, encoded = firings[is_bias(keys)].sum(), plan.is_encoded(keys)
     of_words: Any = ~encoded if encoded.any() else slice(None)
     words_part = _shares(data).words if encoded.any() else 1.0
@@ -93,11 +102,7 @@ def untrained_model(data: TrainingData, settings: Training) -> Model:
         settings = settings.model_copy(update={"variance": variance / unit})
     variances = np.full(len(keys), variance)
     if settings.prior == "informed":
-        features = [plan.template.features[entry] for entry in plan.entries[1:]]
-        emphases = np.array([1.0, *(feature.emphasis for feature in features)])
-        use_idf = np.array([False, *(feature.idf for feature in features)])
-        groups = plan.entry_numbers(keys)
-        variances[of_words] *= informed_variances(counts[of_words], groups[of_words], emphases, use_idf)
+        variances[of_words] *= word_variances(plan, keys[of_words], counts[of_words])
     if settings.prior != "none" and encoded.any():
         shares = encoder_shares(data, firings, n_events)
         variances[encoded] *= (settings.encoder_emphasis or 1) * active / words_part * shares[encoded]
@@ -118,7 +123,6 @@ def untrained_model(data: TrainingData, settings: Training) -> Model:
         label_counts=tuple((totals / weight_unit(whole, data.n_events)).tolist()),
         predicates=plan.entry_sizes(keys),
     )
-    measures_familiarity = settings.calibrate and settings.length_scaling and not data.multi_label
     return Model(
         data.extractor,
         data.labels,
@@ -128,7 +132,7 @@ def untrained_model(data: TrainingData, settings: Training) -> Model:
         variances.astype(np.float32),
         decision,
         record,
-        seen_pairs=np.packbits(counts > 0, axis=1) if measures_familiarity else NO_BITS,
+        pair_counts=pair_counts,
     )
 
 
@@ -159,14 +163,32 @@ def training_range(data: TrainingData, variances: NDArray[np.floating]) -> dict[
     }
 
 
-def _single_label_counts(data: TrainingData, settings: Training) -> tuple[Floats, float]:
+def sparse_counts(counts: Floats) -> "csr_array":
+    from scipy.sparse import csr_array
+
+    places = np.flatnonzero(counts > 0)  # Several times faster than SciPy's own search of the floats.
+    indptr = np.searchsorted(places, np.arange(len(counts) + 1) * counts.shape[1])
+    return csr_array((counts.ravel()[places], places % counts.shape[1], indptr), counts.shape)
+
+
+def in_whole_events(counts: "csr_array", keys: Keys, sizes: NDArray[np.int64]) -> "csr_array":
+    """Each label's weighted counts, scaled to its number of events. Whole numbers keep the file small."""
+    whole, labels = counts.copy(), counts.indices
+    totals = counts[is_bias(keys)].sum(axis=0)
+    whole.data = np.maximum(np.rint(counts.data / totals[labels] * sizes[labels]), 1)
+    return whole
+
+
+def _single_label_counts(
+    data: TrainingData, settings: Training, sizes: NDArray[np.int64]
+) -> tuple[Floats, float]:
     """n, and the weight unit.
 
     Class weights say what an error costs, not what was seen, so n leaves them out. With them, a rare label
     would look common and its own words uninformative: more weight would cost it recall. Example weights are
     class weights too, where they lift one label above another by more than chance would.
     """
-    (totals, _), sizes = data.totals(), data.label_sizes()
+    totals, _ = data.totals()
     means = totals / np.maximum(sizes, 1)
     ratios = means / means[sizes > 0].min()
     even = 1 / np.where(ratios > _MOST_CHANCE_RATIO, ratios, 1)
@@ -200,17 +222,24 @@ def _default_variance(data: TrainingData, settings: Training, n_events: float, a
     return float(f"{mass / active:.3g}")
 
 
+def word_variances(plan: Plan, keys: Keys, counts: "Floats | csr_array") -> Floats:
+    """The informed prior's relative variances, for predicates that are not an encoder's."""
+    features = [plan.template.features[entry] for entry in plan.entries[1:]]
+    emphases = np.array([1.0, *(feature.emphasis for feature in features)])
+    use_idf = np.array([False, *(feature.idf for feature in features)])
+    return informed_variances(counts, plan.entry_numbers(keys), emphases, use_idf)
+
+
 def informed_variances(
-    counts: Floats, groups: NDArray[np.int64], emphases: Floats, use_idf: NDArray[np.bool_]
+    counts: "Floats | csr_array", groups: NDArray[np.int64], emphases: Floats, use_idf: NDArray[np.bool_]
 ) -> Floats:
     """Relative variances, whose mean over all firings is 1. Group 0 is the bias, which every event has.
 
     `emphases` and `use_idf` have one item a group.
     """
-    of_bias = groups == 0
-    overall = counts[of_bias].sum(axis=0)
-    firings = counts.sum(axis=1)
-    variances = np.maximum(_divergences(counts, overall / overall.sum()), _LEAST_DIVERGENCE)
+    of_bias, seen = groups == 0, sparse_counts(counts) if isinstance(counts, np.ndarray) else counts
+    overall, firings = seen[of_bias].sum(axis=0), seen.sum(axis=1)
+    variances = np.maximum(_divergences(seen, firings, overall / overall.sum()), _LEAST_DIVERGENCE)
     variances *= 1 + use_idf[groups] * np.log((1 + overall.sum()) / (1 + firings))
     # A group that seldom fires is evened out by what it weighs where it does fire.
     share_of_events = np.minimum(np.bincount(groups, firings) / overall.sum(), 1)
@@ -253,21 +282,12 @@ def encoder_shares(data: TrainingData, firings: Floats, n_events: float) -> Floa
     return shares[rules]
 
 
-@kernel()
-def _divergences(counts: Floats, overall: Floats) -> Floats:
-    divergences = np.zeros(len(counts))
-    for predicate in range(len(counts)):
-        total, unseen = _SMOOTHING, 0.0
-        for label in range(len(overall)):
-            total += counts[predicate, label]
-        for label in range(len(overall)):
-            if counts[predicate, label] > 0:
-                share = (counts[predicate, label] + _SMOOTHING * overall[label]) / total
-                divergences[predicate] += share * np.log(share / overall[label])
-            else:
-                unseen += overall[label]
-        divergences[predicate] += unseen * _SMOOTHING / total * np.log(_SMOOTHING / total)
-    return divergences
+def _divergences(counts: "csr_array", firings: Floats, overall: Floats) -> Floats:
+    """d. For all the labels that a predicate was not seen with, q / π is the same."""
+    rows, usual = np.repeat(np.arange(len(firings)), np.diff(counts.indptr)), overall[counts.indices]
+    shares = (counts.data + _SMOOTHING * usual) / (firings[rows] + _SMOOTHING)
+    ratio, unseen = _SMOOTHING / (firings + _SMOOTHING), 1 - np.bincount(rows, usual, len(firings))
+    return np.bincount(rows, shares * np.log(shares / usual), len(firings)) + unseen * ratio * np.log(ratio)
 
 
 def weight_unit(total: float, n_events: int) -> float:

@@ -60,11 +60,12 @@ def without_idle_predicates(model: Model) -> Model:
     """Predicates with no weight left go, unless they still count toward an event's length."""
     if model.decision.reference_mass is not None:
         return model
-    sizes, keys = np.diff(model.weights.indptr), model.extractor.vocabulary.keys
-    kept = (sizes > 0) | is_bias(keys)
+    keys, counts = model.extractor.vocabulary.keys, model.pair_counts
+    kept = (np.diff(model.weights.indptr) > 0) | is_bias(keys)
     return replace(
         model,
         extractor=model.extractor.having(vocabulary=Index.of(keys[kept])),
-        weights=model.weights._replace(indptr=running_total(sizes[kept])),
+        weights=model.weights.only(kept),
+        pair_counts=counts.only(kept) if len(counts.values) else counts,
         variances=model.variances[kept],
     )

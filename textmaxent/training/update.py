@@ -3,30 +3,30 @@
     J(w) = Σ_{new n} c_n · (−ln P(y_n|x_n)) + Σ_py k_p (w_py − μ_py)² / (2σ_p²)
 
 k_p is the stiffness for a predicate that the model had, and 1 for a new one. A predicate that fires in no new
-event stays at μ, so only the others are trained. Old predicates keep their variances and the model keeps its
-reference length, so a text that the update does not touch keeps its scores.
+event stays at μ, so only the others are trained. The model keeps its reference length, and the variances that
+measure an event's, so a text that the update does not touch keeps its scores.
 
-An update seldom shows the labels in their true proportions, and training would explain that by tying every
-common word to the labels it does show. So while training, and only then, each label's bias is raised by
+A model that has counts also trains on stand-ins for its old events, which `rehearsal.py` draws, and the
+informed prior's σ² then follows from the old and new counts together.
+
+Without them, an update seldom shows the labels in their true proportions, and training would explain that by
+tying every common word to the labels it does show. So while training, and only then, each bias is raised by
 
     ln( (its count in the update + ε) / (its count in a fair sample of all data, of the same size, + ε) )
 """
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from textmaxent.base.errors import TextmaxentError, listing, warn
 from textmaxent.base.examples import Examples
-from textmaxent.base.keys import Counts, Floats, Index, is_bias, running_total
+from textmaxent.base.keys import Counts, Floats, Keys, is_bias
 from textmaxent.features.attributes import WORDS, WordCounts
 from textmaxent.features.extractor import FeatureExtractor
-from textmaxent.model.decision import Decision
-from textmaxent.model.labels import Label, is_label_list, label_numbers, sorted_labels
+from textmaxent.model.labels import is_label_list, label_numbers, sorted_labels
 from textmaxent.model.model import Model
 from textmaxent.model.weights import SparseWeights
 from textmaxent.sequence.spans import scheme_of
@@ -34,17 +34,17 @@ from textmaxent.templates.schema import Training
 from textmaxent.training.batches import Batch, make_batches
 from textmaxent.training.calibration import calibrate
 from textmaxent.training.fit import Observer
+from textmaxent.training.merging import merged_counts, merged_decision, merged_model, placed, with_record
 from textmaxent.training.prior import (
-    base_scores,
     class_weights,
     prior_of,
-    training_range,
     untrained_model,
     weight_unit,
+    word_variances,
 )
-from textmaxent.training.pruning import without_idle_predicates
+from textmaxent.training.rehearsal import rehearsed
 from textmaxent.training.settings import complete
-from textmaxent.training.train import finished, train
+from textmaxent.training.train import train
 from textmaxent.training.training_set import HeldOut, TrainingSet, labelled, traced_keys
 
 # ε, by which a handful of examples is taken at face value.
@@ -52,6 +52,7 @@ _SMOOTHING = 3.0
 # A handful of examples could not move stiff weights, so the default rises from 1 with their number.
 _EXAMPLES_A_UNIT_OF_STIFFNESS = 10
 _STIFFEST_BY_DEFAULT = 3.0
+_STIFFEST_WITH_COUNTS = 2.0
 # An encoder's predicates fire in nearly every old example too, so they are held so many times as firmly.
 _ENCODER_STIFFNESS = 5.0
 
@@ -74,7 +75,8 @@ def update(
     observe: Observer | None = None,
 ) -> Model:
     if stiffness is None:
-        stiffness = min(max(len(revision.examples) / _EXAMPLES_A_UNIT_OF_STIFFNESS, 1), _STIFFEST_BY_DEFAULT)
+        stiffest = _STIFFEST_WITH_COUNTS if model.has_counts else _STIFFEST_BY_DEFAULT
+        stiffness = min(max(len(revision.examples) / _EXAMPLES_A_UNIT_OF_STIFFNESS, 1), stiffest)
     if isinstance(stiffness, bool) or not isinstance(stiffness, Real) or not 1e-3 <= stiffness <= 1e6:
         raise TextmaxentError(f"The stiffness should be a number from 0.001 to 1,000,000, not {stiffness!r}.")
     observe = observe or (lambda stage, progress: None)
@@ -85,10 +87,17 @@ def update(
     replayed = [] if revision.replay is None else _batches(model, revision.replay, "replayed")
     held = [] if revision.dev is None else _batches(model, revision.dev, "dev")
     data = _extracted(model, fresh, replayed, settings.min_count)
-    learnt = _all_totals(model, data, fresh)
-    _warn_of_absent_labels(model, data)
+    n_fresh = sum(len(batch.weights) for batch in fresh)
+    learnt, (keys, counts) = _all_totals(model, data, n_fresh), merged_counts(model, data, n_fresh)
+    events, allowance = replace(data, sites=None), np.zeros(len(data.labels))
+    if model.has_counts:
+        observe("rehearsing", None)
+        events = rehearsed(model, events, n_fresh, learnt)
+    else:
+        _warn_of_absent_labels(model, data)
+        allowance = _allowance(data, learnt, settings)
 
-    vocabulary, allowance = data.extractor.vocabulary, _allowance(data, learnt, settings)
+    vocabulary = data.extractor.vocabulary
     old, bias = model.extractor.vocabulary.find(vocabulary.keys), is_bias(vocabulary.keys)
     mean = model.weights_over(vocabulary, data.labels)
     mean[bias] += allowance
@@ -97,14 +106,18 @@ def update(
         is_new = label_numbers(model.labels, data.labels) < 0
         mean[bias] += is_new * np.log((learnt[0] + 0.5) / (learnt[1] - learnt[0] + 0.5))
     untrained = untrained_model(data, settings).deciding(reference_mass=model.decision.reference_mass)
-    untrained = replace(untrained, variances=np.where(old >= 0, model.variances[old], untrained.variances))
-    variances = untrained.variances.astype(np.float64) / np.where(old >= 0, stiffness, 1)
+    variances = np.where(old >= 0, model.variances[old], untrained.variances).astype(np.float64)
+    if model.has_counts and settings.prior == "informed":
+        _inform(variances, data, keys, counts, settings)
+    untrained = replace(untrained, variances=np.where(old >= 0, model.variances[old], np.float32(variances)))
+    variances /= np.where(old >= 0, stiffness, 1)
     variances[model.plan.is_encoded(vocabulary.keys) & (old >= 0)] /= _ENCODER_STIFFNESS
     prior = replace(prior_of(untrained), variances=variances, mean=mean)
     trained = train(
         data.extractor,
-        replace(data, sites=None),
+        events,
         settings,
+        start=model if model.has_counts else None,  # Rehearsal moves the prior's mean far from the optimum.
         given_prior=(untrained, prior),
         observe=lambda _, progress: observe("updating", progress),
     )
@@ -114,8 +127,9 @@ def update(
         untrained, weights=SparseWeights.of(weights, model.record.pruned_below), record=trained.record
     )
 
-    updated = replace(_merged(model, result, data), decision=_merged_decision(model, result, data, learnt))
-    updated = _with_record(updated, model, result, fresh).recording(label_counts=tuple(learnt[0].tolist()))
+    updated = merged_model(model, result, data, keys, counts)
+    updated = replace(updated, decision=merged_decision(model, result, data, learnt))
+    updated = with_record(updated, model, result, fresh).recording(label_counts=tuple(learnt[0].tolist()))
     if held:
         updated = calibrate(updated, HeldOut.of(updated.extractor, held, is_dev=True))
     if (most := model.record.settings.max_features) and len(updated.weights.values) > most:
@@ -176,12 +190,25 @@ def _with_new_states(old: FeatureExtractor, fresh: list[Batch], replayed: list[B
     return extractor.having(states={**extractor.states, WORDS: WordCounts(words)})
 
 
-def _all_totals(model: Model, data: TrainingSet, fresh: Sequence[Batch]) -> tuple[Floats, float]:
+def _all_totals(model: Model, data: TrainingSet, n_fresh: int) -> tuple[Floats, float]:
     """As `TrainingSet.totals`, over old and new data. Replayed events come last, and count only once."""
-    n_fresh = sum(len(batch.weights) for batch in fresh)
     counts, total = replace(data, targets=data.targets[:n_fresh], weights=data.weights[:n_fresh]).totals()
     counts[label_numbers(data.labels, model.labels)] += model.record.label_counts
     return counts, total + max(model.record.events, *model.record.label_counts)
+
+
+def _inform(
+    variances: Floats, data: TrainingSet, keys: Keys, counts: SparseWeights, settings: Training
+) -> None:
+    """A word that said nothing of the old labels may tell them from a new one, so it is weighed again."""
+    assert isinstance(settings.variance, float)
+    plan, active = data.extractor.plan, data.extractor.vocabulary.keys
+    of_words, own, n_labels = ~plan.is_encoded(keys), ~plan.is_encoded(active), len(data.labels)
+    words = keys[of_words]
+    matrix = placed(counts.only(of_words), np.arange(len(words)), np.arange(n_labels), (len(words), n_labels))
+    variances[own] = (
+        settings.variance * word_variances(plan, words, matrix)[np.searchsorted(words, active[own])]
+    )
 
 
 def _allowance(data: TrainingSet, learnt: tuple[Floats, float], settings: Training) -> Floats:
@@ -208,102 +235,3 @@ def _warn_of_absent_labels(model: Model, data: TrainingSet) -> None:
             f"({listing(absent, 5)}), so the model will give them less often. Replay the old examples if you "
             "have them (--replay), and score the result on old test data."
         )
-
-
-def _merged(model: Model, result: Model, data: TrainingSet) -> Model:
-    """The trained rows, with the old model's rows for all other predicates."""
-    old, active, labels = model.extractor.vocabulary, result.extractor.vocabulary, result.labels
-    keys = np.union1d(old.keys, active.keys)
-    old_rows, new_rows = np.searchsorted(keys, old.keys), np.searchsorted(keys, active.keys)
-    columns, trained = label_numbers(labels, model.labels), result.weights
-    stays = (active.find(old.keys) < 0)[model.weights.rows()]
-    rows = np.concatenate([old_rows[model.weights.rows()[stays]], new_rows[trained.rows()]])
-    order = np.argsort(rows, kind="stable")
-    weights = SparseWeights(
-        running_total(np.bincount(rows, minlength=len(keys))),
-        np.concatenate([columns[model.weights.labels[stays]].astype(np.uint16), trained.labels])[order],
-        np.concatenate([model.weights.values[stays], trained.values])[order],
-    )
-    variances = np.empty(len(keys), np.float32)
-    variances[new_rows], variances[old_rows] = result.variances, model.variances
-    extractor = result.extractor.having(vocabulary=Index.of(keys))
-    merged = Model(extractor, labels, model.multi_label, result.scheme, weights, variances, model.decision)
-    merged = without_idle_predicates(merged).recording(predicates=model.plan.entry_sizes(keys))
-    if len(model.seen_pairs):
-        seen = _spread_bits(model.seen_pairs, old_rows, columns, (len(keys), len(labels)))
-        seen[new_rows] |= result.seen_pairs
-        merged = replace(merged, seen_pairs=seen)
-    if model.record.settings.tag_dictionary:
-        words = extractor.word_counts.keys
-        rows = np.searchsorted(words, model.extractor.word_counts.keys)
-        tags = _spread_bits(model.word_tags, rows, columns, (len(words), len(labels)))
-        merged = replace(merged, word_tags=tags | data.word_tags())
-
-    keys, has_weight = merged.extractor.vocabulary.keys, np.diff(merged.weights.indptr) > 0
-    # A new predicate has the id −1 in the old model.
-    names = np.where(has_weight, np.array([*model.names(), ""], object)[old.find(keys)], "")
-    unnamed = has_weight & (names == "") & (active.find(keys) >= 0)
-    names[unnamed] = data.names(keys[unnamed])
-    return finished(merged, names.tolist())
-
-
-def _spread_bits(
-    bits: NDArray[np.uint8], rows: NDArray[np.int64], columns: NDArray[np.int32], shape: tuple[int, int]
-) -> NDArray[np.uint8]:
-    """A packed matrix, set into these rows and columns of a larger one."""
-    spread = np.zeros(shape, np.bool_)
-    spread[rows[:, None], columns] = np.unpackbits(bits, axis=1, count=len(columns))
-    return np.packbits(spread, axis=1)
-
-
-def _merged_decision(
-    model: Model, result: Model, data: TrainingSet, learnt: tuple[Floats, float]
-) -> Decision:
-    """The model's own, extended to the new labels and to texts like the new ones."""
-    old, labels = model.decision, result.labels
-
-    def extended(by_label: tuple[float, ...], for_new: Callable[[Any], Any]) -> tuple[float, ...]:
-        places = label_numbers(model.labels, labels)
-        return (
-            tuple(by_label[at] if at >= 0 else float(for_new(by_label)) for at in places) if by_label else ()
-        )
-
-    changes: dict[str, Any] = {
-        "thresholds": extended(old.thresholds, np.median),
-        "usual_familiarity": extended(old.usual_familiarity, min),
-    }
-    if old.base_scores:
-        changes["base_scores"] = base_scores(result.record.settings, labels, model.multi_label, *learnt)
-        new = training_range(data, result.variances)
-        changes["least_mass"] = min(old.least_mass, new["least_mass"])
-        changes["most_predicates"] = max(old.most_predicates or 1, new["most_predicates"])
-    return old.model_copy(update=changes)
-
-
-def _with_record(updated: Model, model: Model, result: Model, fresh: Sequence[Batch]) -> Model:
-    before = model.record
-    untouched = result.extractor.vocabulary.find(model.extractor.vocabulary.keys) < 0
-    record = before.model_copy(
-        update={
-            "examples": before.examples + sum(batch.table.n_examples for batch in fresh),
-            "events": before.events + sum(len(batch.weights) for batch in fresh),
-            "predicates": {
-                entry: max(count, before.predicates[entry])
-                for entry, count in updated.record.predicates.items()
-            },
-            "trained_features": result.record.trained_features
-            + int(np.diff(model.weights.indptr)[untouched].sum()),
-            "objective_history": result.record.objective_history,
-            "stop_reason": result.record.stop_reason,
-            "held_out": None,
-            "versions": updated.record.versions,
-            "updates": before.updates + 1,
-            "indicator_columns": _indicator_columns(before.indicator_columns, updated.labels),
-        }
-    )
-    return replace(updated, record=record)
-
-
-def _indicator_columns(width: int, labels: Sequence[Label]) -> int:
-    are_columns = width and all(type(label) is int and label >= 0 for label in labels)
-    return max(width, int(labels[-1]) + 1) if are_columns else 0

@@ -1,0 +1,226 @@
+"""Stand-ins for a classifier's old training events, drawn from its counts of predicates by label.
+
+A stand-in of label y has predicate p at the rate n_py / n_y. Independent draws would all be average texts,
+which are far easier to classify than real ones. So predicates come together as they do in the update's own
+events t, by a Gaussian copula: p goes to the stand-ins e that have the highest
+
+    z_pe = Σ_{t has p} g_te,        g_te ~ N(0, 1), centred over t
+
+Only the update's F predicates are drawn. One fixed predicate for each label has the average scores and mass
+of all the others. A stand-in's target is not y but q, what the old weights μ answer for it, so that the
+stand-ins alone would leave those weights as they are. That is a shift of the prior's mean:
+
+    −Σ_e c_e Σ_y q_ey ln P(y|x_e) + |w − μ|² / 2σ²  =  −Σ_e c_e ln P(y_e|x_e) + |w − μ'|² / 2σ² + constant
+    μ'_py = μ_py + σ_p² Σ_e c_e s_e x_ep (q_ey − [y = y_e])
+
+For E stand-ins and L labels, x is E × (F + L), with the fixed predicates last, and q is E × L.
+"""
+
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmaxent.base.jit import kernel
+from textmaxent.base.keys import Floats, is_bias, running_total
+from textmaxent.features.extractor import stacked
+from textmaxent.model.labels import label_numbers
+from textmaxent.model.model import Model
+from textmaxent.model.weights import softmax
+from textmaxent.solvers.objective import as_matrix
+from textmaxent.solvers.problem import BinaryMatrix, Prior, Problem, Solution, Watcher, Weights
+from textmaxent.templates.schema import Training
+from textmaxent.training.merging import placed
+from textmaxent.training.training_set import LengthScaling, TrainingSet
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+# Against all the old events, a handful of new ones would teach next to nothing.
+_OLD_EVENTS_FOR_A_NEW = 5
+_FEWEST_STAND_INS = 500
+_MOST_STAND_INS_A_LABEL = 1000
+_MOST_COPULA_EVENTS = 5000
+# Beside a z of variance 1 or more, it parts the predicates that the update always has together.
+_NOISE = 0.1
+_NOISE_OFFSETS = 2**16
+_FIXED_VARIANCE = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class StandIns:
+    matrix: BinaryMatrix
+    targets: NDArray[np.int32]
+    weights: Floats
+    fixed_weights: NDArray[np.float32]
+    """L × L."""
+    fixed_masses: NDArray[np.float32]
+    is_old_label: NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RehearsedSet(TrainingSet):
+    """An update's events, which the stand-ins join only in the solver's problem."""
+
+    stand_ins: StandIns
+    all_totals: tuple[Floats, float]
+
+    def totals(self) -> tuple[Floats, float]:
+        """Those of all the data, old and new, since class weights follow from them."""
+        return self.all_totals
+
+    def check_memory(self, solver: str) -> None:
+        self._joined().check_memory(solver)
+
+    def problem(
+        self, prior: Prior, class_weights: Floats, scaling: LengthScaling | None, label: int | None = None
+    ) -> Problem:
+        assert prior.mean is not None
+        assert prior.variances is not None
+        old, n_labels = self.stand_ins, len(self.labels)
+        mean = np.vstack([prior.mean, old.fixed_weights])
+        variances = np.append(prior.variances, np.full(n_labels, _FIXED_VARIANCE))
+        pairs = (
+            None if prior.pairs is None else np.pad(prior.pairs, ((0, n_labels), (0, 0)), constant_values=1)
+        )
+        if scaling is not None:
+            scaling = (np.append(scaling[0], old.fixed_masses), scaling[1])
+        problem = self._joined().problem(Prior(variances, mean, pairs, prior.l1), class_weights, scaling)
+
+        events = as_matrix(old.matrix, np.float32)
+        scales = np.ones(1) if problem.event_scales is None else problem.event_scales[self.n_events :]
+        errors = softmax(np.where(old.is_old_label, events @ mean * scales[:, None], -np.inf))
+        errors[np.arange(len(errors)), old.targets] -= 1
+        errors *= (old.weights * class_weights[old.targets] * scales)[:, None]
+        shifted = events.T @ errors.astype(np.float32)
+        shifted *= variances[:, None]
+        shifted += mean
+        return replace(problem, prior=replace(problem.prior, mean=shifted))
+
+    def solve(self, problem: Problem, settings: Training, start: Weights | None, watch: Watcher) -> Solution:
+        start = None if start is None else np.vstack([start, self.stand_ins.fixed_weights])
+        solution = super().solve(problem, settings, start, watch)
+        return replace(solution, weights=solution.weights[: self.matrix.n_predicates])
+
+    def _joined(self) -> TrainingSet:
+        old = self.stand_ins
+        matrix = stacked([replace(self.matrix, n_predicates=old.matrix.n_predicates), old.matrix])
+        targets, weights = np.append(self.targets, old.targets), np.append(self.weights, old.weights)
+        return TrainingSet(self.extractor, self.labels, False, matrix, targets, weights)
+
+
+def rehearsed(model: Model, data: TrainingSet, n_fresh: int, all_totals: tuple[Floats, float]) -> TrainingSet:
+    """`data` with stand-ins for the old events, but for those that it replays after its first `n_fresh`."""
+    keys, n_labels = model.extractor.vocabulary.keys, len(data.labels)
+    columns = label_numbers(data.labels, model.labels)
+    counts, weights = (
+        placed(one, np.arange(len(keys)), columns, (len(keys), n_labels))
+        for one in (model.pair_counts, model.weights)
+    )
+    sizes, totals = counts[is_bias(keys)].sum(axis=0), np.zeros(n_labels)
+    totals[columns] = model.record.label_counts
+    absent = np.maximum(sizes - np.bincount(data.targets[n_fresh:], minlength=n_labels), 0)
+    wanted = _OLD_EVENTS_FOR_A_NEW * n_fresh
+    share = min(wanted / max(absent.sum(), 1), 1)
+    drawn = np.minimum(absent * max(share, _FEWEST_STAND_INS / max(absent.sum(), 1)), absent)
+    drawn = np.ceil(np.minimum(drawn, _MOST_STAND_INS_A_LABEL)).astype(np.int64)
+
+    rates = counts
+    rates.data = np.minimum(counts.data / np.maximum(sizes, 1)[counts.indices], 1)
+    places = data.extractor.vocabulary.find(keys)
+    others, targets = rates[places < 0].T, np.repeat(np.arange(n_labels, dtype=np.int32), drawn)
+    stand_ins = StandIns(
+        draw(rates[places >= 0], places[places >= 0], drawn, data.matrix),
+        targets,
+        (share * absent * totals / np.maximum(sizes * drawn, 1))[targets],
+        (others @ weights[places < 0]).toarray().astype(np.float32),
+        (others @ model.variances[places < 0]).astype(np.float32),
+        sizes > 0,
+    )
+    own = {field.name: getattr(data, field.name) for field in fields(data)}
+    return RehearsedSet(**own, stand_ins=stand_ins, all_totals=all_totals)
+
+
+def draw(
+    rates: "csr_array", predicates: NDArray[np.int32], sizes: NDArray[np.int64], events: BinaryMatrix
+) -> BinaryMatrix:
+    """x, with `sizes` rows for each label in turn. `rates` has a row for each of these `predicates`."""
+    from scipy.sparse import csc_array
+
+    random, n_predicates, width = np.random.default_rng(0), events.n_predicates, int(sizes.max())
+    sample = as_matrix(events, np.float32)[random.permutation(len(events))[:_MOST_COPULA_EVENTS]]
+    holders = sample.T.tocsr()[predicates]
+    normals = random.standard_normal((sample.shape[0], width), np.float32)
+    normals -= normals.mean(axis=0)
+    noise = _NOISE * random.standard_normal(_NOISE_OFFSETS + width, np.float32)
+    room = sizes[rates.indices]
+    numbers = np.minimum((rates.data * room + random.random(rates.nnz)).astype(np.int64), room)
+    rows = _place(
+        *(one.astype(np.int64) for one in (holders.indptr, holders.indices, rates.indptr, rates.indices)),
+        numbers,
+        running_total(sizes),
+        normals,
+        noise,
+        random.integers(_NOISE_OFFSETS, size=len(predicates)),
+    )
+    column_sizes = np.append(np.zeros(n_predicates, np.int64), sizes)
+    column_sizes[predicates] = np.diff(running_total(numbers)[rates.indptr])
+    rows = np.append(rows, np.arange(sizes.sum(), dtype=np.int32))
+    shape = (sizes.sum(), len(column_sizes))
+    found = csc_array((np.ones(len(rows), np.bool_), rows, running_total(column_sizes)), shape).tocsr()
+    return BinaryMatrix(found.indptr.astype(np.int64), found.indices.astype(np.int32), shape[1])
+
+
+@kernel()
+def _place(
+    holder_bounds: NDArray[np.int64],
+    holders: NDArray[np.int64],
+    pair_bounds: NDArray[np.int64],
+    labels: NDArray[np.int64],
+    numbers: NDArray[np.int64],
+    label_bounds: NDArray[np.int64],
+    normals: NDArray[np.float32],
+    noise: NDArray[np.float32],
+    offsets: NDArray[np.int64],
+) -> NDArray[np.int32]:
+    """For each predicate and label in turn, the `numbers` stand-ins of that label with the highest z."""
+    rows, n_placed = np.empty(numbers.sum(), np.int32), 0
+    z = np.empty(normals.shape[1], np.float32)
+    for predicate, offset in enumerate(offsets):
+        first, last = pair_bounds[predicate], pair_bounds[predicate + 1]
+        if not numbers[first:last].any():
+            continue
+        own_noise = noise[offset:]
+        for place in range(len(z)):
+            z[place] = own_noise[place]
+        for event in holders[holder_bounds[predicate] : holder_bounds[predicate + 1]]:
+            for place in range(len(z)):
+                z[place] += normals[event, place]
+        for pair in range(first, last):
+            if numbers[pair]:
+                start, end = label_bounds[labels[pair]], label_bounds[labels[pair] + 1]
+                chosen = rows[n_placed : n_placed + numbers[pair]]
+                _choose_highest(z[: end - start], chosen)
+                chosen += start
+                n_placed += len(chosen)
+    return rows
+
+
+@kernel()
+def _choose_highest(values: NDArray[np.float32], chosen: NDArray[np.int32]) -> None:
+    """Fills `chosen` with the places of the highest values. It is a heap, whose root has the lowest."""
+    size, lowest = len(chosen), np.float32(-np.inf)
+    kept = np.full(size, lowest)
+    for place, value in enumerate(values):
+        if value > lowest:
+            at, child = 0, 1
+            while child < size:
+                if child + 1 < size and kept[child + 1] < kept[child]:
+                    child += 1
+                if kept[child] >= value:
+                    break
+                kept[at], chosen[at] = kept[child], chosen[child]
+                at, child = child, 2 * child + 1
+            kept[at], chosen[at] = value, place
+            lowest = kept[0]
