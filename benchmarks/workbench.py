@@ -1,4 +1,4 @@
-"""What `ablate` saves over training again, and what `update` learns and forgets.
+"""What `ablate` saves over training again, what `update` learns and forgets, and its counts' size.
 
 python -m benchmarks.workbench
 """
@@ -7,6 +7,7 @@ import copy
 import csv
 import warnings
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -14,10 +15,12 @@ import numpy as np
 from benchmarks.measuring import corpora_folder, median_seconds, print_table, seconds
 from textmaxent import TextClassifier, ablate
 from textmaxent.base.examples import Examples
+from textmaxent.model.storage import to_arrays
 from textmaxent.templates.loading import load_template
 from textmaxent.training.batches import assign_folds
 
 _REPLAYED_A_LABEL = 10
+_FEW_FEATURES = 5000
 
 
 def read(corpus: str, split: str) -> tuple[np.ndarray, np.ndarray]:
@@ -68,7 +71,7 @@ def measure_forgetting(corpus: str) -> None:
         sample += [row] * (taken[labels[row]] <= _REPLAYED_A_LABEL)
     rows = []
 
-    def record(name: str, model: TextClassifier, work: partial) -> None:
+    def record(name: str, model: TextClassifier, work: Callable[[], object]) -> None:
         took = seconds(work)
         right = model.predict(test_texts) == test_labels
         scores = (right[was_known].mean(), right[~was_known].mean(), right.mean())
@@ -85,9 +88,27 @@ def measure_forgetting(corpus: str) -> None:
     ]:
         model = copy.copy(first)
         record(name, model, partial(model.update, *new, **options))
+    model, groups = copy.copy(first), [np.isin(labels, sorted(set(new[1]))[at::3]) for at in range(3)]
+    record(
+        "three updates in a row",
+        model,
+        lambda: [model.update(texts[group], labels[group]) for group in groups],
+    )
     again = TextClassifier()
     record("trained again on everything", again, partial(again.fit, texts, labels))
     print_table((corpus, "old labels", "new labels", "all", "seconds"), rows)
+    small = TextClassifier(max_features=_FEW_FEATURES).fit(texts, labels)
+    print_table(
+        (corpus, "kB", "of which counts"),
+        [("default", *kilobytes(again)), (f"max_features {_FEW_FEATURES}", *kilobytes(small))],
+    )
+
+
+def kilobytes(model: TextClassifier) -> tuple[int, int]:
+    """Of the model's arrays, and of those that hold its counts."""
+    sizes = {name: array.nbytes for name, array in to_arrays(model._model).items()}
+    counts = sizes["count_rows"] + sizes["count_values"] + sizes["large_counts"]
+    return round(sum(sizes.values()) / 1000), round(counts / 1000)
 
 
 def run() -> None:

@@ -16,7 +16,7 @@ from textmaxent.solvers.objective import as_matrix
 from textmaxent.solvers.problem import BinaryMatrix
 from textmaxent.training.batches import Batch
 from textmaxent.training.prior import base_scores, in_whole_events, training_range
-from textmaxent.training.pruning import without_idle_predicates
+from textmaxent.training.pruning import is_cut_down, without_idle_predicates
 from textmaxent.training.train import finished
 from textmaxent.training.training_set import TrainingSet
 
@@ -47,7 +47,13 @@ def merged_counts(model: Model, data: TrainingSet, n_fresh: int) -> tuple[Keys, 
     shape, columns = (len(keys), n_labels), label_numbers(data.labels, model.labels)
     counts = placed(model.pair_counts, np.searchsorted(keys, old.keys), columns, shape)
     events, rows = as_matrix(data.matrix), np.searchsorted(keys, active.keys)
-    for part, counted in [(slice(n_fresh), True), (slice(n_fresh, None), old.find(active.keys) < 0)]:
+    is_counted = np.ones(len(rows), np.bool_)
+    if is_cut_down(model):  # Counts from the update alone would claim that no old event had the predicate.
+        is_counted = np.diff(counts.indptr)[rows] > 0
+    for part, kept in [
+        (slice(n_fresh), is_counted),
+        (slice(n_fresh, None), is_counted & (old.find(active.keys) < 0)),
+    ]:
         targets = data.targets[part]
         answers = as_matrix(BinaryMatrix(np.arange(len(targets) + 1), targets, n_labels))
         answers.data = data.weights[part]
@@ -55,7 +61,6 @@ def merged_counts(model: Model, data: TrainingSet, n_fresh: int) -> tuple[Keys, 
         found = SparseWeights.of_matrix(
             in_whole_events((events[part].T @ answers).tocsr(), active.keys, sizes)
         )
-        kept = np.broadcast_to(counted, len(rows))
         counts += placed(found.only(kept), rows[kept], np.arange(n_labels), shape)
     return keys, SparseWeights.of_matrix(counts)
 

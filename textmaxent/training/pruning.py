@@ -56,6 +56,14 @@ def strongest_pairs(model: Model, uses: NDArray[np.int64], most: int) -> NDArray
     return kept
 
 
+def is_cut_down(model: Model) -> bool:
+    """Whether it was made small, so that a predicate that it lacks may yet be common in its training data."""
+    settings = model.record.settings
+    return bool(
+        settings.max_features or (model.decision.reference_mass is None and (settings.l1 or settings.prune))
+    )
+
+
 def without_idle_predicates(model: Model) -> Model:
     """Predicates with no weight left go, unless they still count toward an event's length."""
     if model.decision.reference_mass is not None:

@@ -27,11 +27,12 @@ from textmaxent.base.keys import Floats, is_bias, running_total
 from textmaxent.features.extractor import stacked
 from textmaxent.model.labels import label_numbers
 from textmaxent.model.model import Model
-from textmaxent.model.weights import softmax
+from textmaxent.model.weights import SparseWeights, softmax
 from textmaxent.solvers.objective import as_matrix
 from textmaxent.solvers.problem import BinaryMatrix, Prior, Problem, Solution, Watcher, Weights
 from textmaxent.templates.schema import Training
 from textmaxent.training.merging import placed
+from textmaxent.training.pruning import is_cut_down
 from textmaxent.training.training_set import LengthScaling, TrainingSet
 
 if TYPE_CHECKING:
@@ -46,6 +47,8 @@ _MOST_COPULA_EVENTS = 5000
 _NOISE = 0.1
 _NOISE_OFFSETS = 2**16
 _FIXED_VARIANCE = 1e-9
+# What a few events have in common is more likely their label's than everyone's.
+_EVENTS_TO_GUESS_FROM = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,8 +133,16 @@ def rehearsed(model: Model, data: TrainingSet, n_fresh: int, all_totals: tuple[F
     rates.data = np.minimum(counts.data / np.maximum(sizes, 1)[counts.indices], 1)
     places = data.extractor.vocabulary.find(keys)
     others, targets = rates[places < 0].T, np.repeat(np.arange(n_labels, dtype=np.int32), drawn)
+    own_rates = placed(
+        SparseWeights.of_matrix(rates[places >= 0]),
+        places[places >= 0],
+        np.arange(n_labels),
+        (data.matrix.n_predicates, n_labels),
+    )
+    if is_cut_down(model):
+        own_rates += _guessed_rates(data, np.diff(own_rates.indptr) == 0, drawn > 0)
     stand_ins = StandIns(
-        draw(rates[places >= 0], places[places >= 0], drawn, data.matrix),
+        draw(own_rates, drawn, data.matrix),
         targets,
         (share * absent * totals / np.maximum(sizes * drawn, 1))[targets],
         (others @ weights[places < 0]).toarray().astype(np.float32),
@@ -142,15 +153,23 @@ def rehearsed(model: Model, data: TrainingSet, n_fresh: int, all_totals: tuple[F
     return RehearsedSet(**own, stand_ins=stand_ins, all_totals=all_totals)
 
 
-def draw(
-    rates: "csr_array", predicates: NDArray[np.int32], sizes: NDArray[np.int64], events: BinaryMatrix
-) -> BinaryMatrix:
-    """x, with `sizes` rows for each label in turn. `rates` has a row for each of these `predicates`."""
+def _guessed_rates(
+    data: TrainingSet, is_uncounted: NDArray[np.bool_], labels: NDArray[np.bool_]
+) -> "csr_array":
+    """Predicates that may have been cut are taken to be as common in old events as in the update's."""
+    from scipy.sparse import csr_array
+
+    usual = is_uncounted * (data.uses() - 1) / (data.n_events + _EVENTS_TO_GUESS_FROM)
+    return csr_array(usual[:, None]) @ csr_array(labels[None].astype(np.float64))
+
+
+def draw(rates: "csr_array", sizes: NDArray[np.int64], events: BinaryMatrix) -> BinaryMatrix:
+    """x, with `sizes` rows for each label in turn. `rates` is F × L."""
     from scipy.sparse import csc_array
 
-    random, n_predicates, width = np.random.default_rng(0), events.n_predicates, int(sizes.max())
+    random, width = np.random.default_rng(0), int(sizes.max())
     sample = as_matrix(events, np.float32)[random.permutation(len(events))[:_MOST_COPULA_EVENTS]]
-    holders = sample.T.tocsr()[predicates]
+    holders = sample.T.tocsr()
     normals = random.standard_normal((sample.shape[0], width), np.float32)
     normals -= normals.mean(axis=0)
     noise = _NOISE * random.standard_normal(_NOISE_OFFSETS + width, np.float32)
@@ -162,10 +181,9 @@ def draw(
         running_total(sizes),
         normals,
         noise,
-        random.integers(_NOISE_OFFSETS, size=len(predicates)),
+        random.integers(_NOISE_OFFSETS, size=events.n_predicates),
     )
-    column_sizes = np.append(np.zeros(n_predicates, np.int64), sizes)
-    column_sizes[predicates] = np.diff(running_total(numbers)[rates.indptr])
+    column_sizes = np.append(np.diff(running_total(numbers)[rates.indptr]), sizes)
     rows = np.append(rows, np.arange(sizes.sum(), dtype=np.int32))
     shape = (sizes.sum(), len(column_sizes))
     found = csc_array((np.ones(len(rows), np.bool_), rows, running_total(column_sizes)), shape).tocsr()

@@ -42,6 +42,7 @@ from textmaxent.training.prior import (
     weight_unit,
     word_variances,
 )
+from textmaxent.training.pruning import is_cut_down
 from textmaxent.training.rehearsal import rehearsed
 from textmaxent.training.settings import complete
 from textmaxent.training.train import train
@@ -53,7 +54,7 @@ _SMOOTHING = 3.0
 _EXAMPLES_A_UNIT_OF_STIFFNESS = 10
 _STIFFEST_BY_DEFAULT = 3.0
 _STIFFEST_WITH_COUNTS = 2.0
-# An encoder's predicates fire in nearly every old example too, so they are held so many times as firmly.
+# An encoder's predicates fire in nearly every old example too. Unrehearsed, they are held so much more firmly.
 _ENCODER_STIFFNESS = 5.0
 
 
@@ -107,11 +108,12 @@ def update(
         mean[bias] += is_new * np.log((learnt[0] + 0.5) / (learnt[1] - learnt[0] + 0.5))
     untrained = untrained_model(data, settings).deciding(reference_mass=model.decision.reference_mass)
     variances = np.where(old >= 0, model.variances[old], untrained.variances).astype(np.float64)
-    if model.has_counts and settings.prior == "informed":
+    if model.has_counts and settings.prior == "informed" and not is_cut_down(model):
         _inform(variances, data, keys, counts, settings)
     untrained = replace(untrained, variances=np.where(old >= 0, model.variances[old], np.float32(variances)))
     variances /= np.where(old >= 0, stiffness, 1)
-    variances[model.plan.is_encoded(vocabulary.keys) & (old >= 0)] /= _ENCODER_STIFFNESS
+    if not model.has_counts:
+        variances[model.plan.is_encoded(vocabulary.keys) & (old >= 0)] /= _ENCODER_STIFFNESS
     prior = replace(prior_of(untrained), variances=variances, mean=mean)
     trained = train(
         data.extractor,
