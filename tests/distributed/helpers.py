@@ -63,5 +63,6 @@ def assert_same_model(ours, theirs, tolerance=0.05):
     for name in ("examples", "events", "predicates", "trained_features"):
         assert getattr(ours.record, name) == getattr(theirs.record, name)
     assert ours.names() == theirs.names()
+    np.testing.assert_equal(ours.pair_counts, theirs.pair_counts)
     assert ours.scheme == theirs.scheme
     np.testing.assert_array_equal(ours.word_tags, theirs.word_tags)

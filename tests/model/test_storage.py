@@ -121,6 +121,18 @@ def forge(classifier, path, change):
         (lambda arrays, _: arrays["weight_labels"].put(0, 8), "belongs to no label"),
         (lambda arrays, _: arrays["row_sizes"].put(0, 60_000), "weights are incomplete"),
         (lambda arrays, _: arrays["weight_values"].put(0, np.nan), "not a finite number"),
+        (lambda arrays, _: arrays["count_rows"].put(-1, 8), "count belongs to no label"),
+        (lambda arrays, _: arrays["count_rows"].put(0, 200), "counts are incomplete"),
+        (lambda arrays, _: arrays["count_values"].put(0, 0), "counts are incomplete"),
+        (lambda arrays, _: arrays.update(count_values=np.empty(0, np.uint8)), "counts are incomplete"),
+        (
+            lambda arrays, _: (
+                arrays["count_values"].put(0, 0),
+                arrays.update(large_counts=np.float32([-1])),
+            ),
+            "out of range",
+        ),
+        (lambda arrays, _: arrays.update(seen_pairs=np.ones(3, np.uint8)), "seen pairs are incomplete"),
         (lambda arrays, _: arrays["keys"].put(-1, 2**64 - 1), "belongs to no template"),
         (lambda arrays, _: arrays["keys"].put(0, 2**63), "not sorted"),
         (

@@ -1,4 +1,5 @@
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,8 +18,9 @@ from tests.analysis.small_models import (
     label_lists,
     noun_chunks,
 )
-from tests.support import refusal, run, run_json
+from tests.support import FIXTURES, refusal, run, run_json
 from textmaxent import SequenceTagger, TextClassifier, TextmaxentError, TextmaxentWarning, load
+from textmaxent.model.weights import NO_ROWS
 
 pytestmark = pytest.mark.filterwarnings("ignore:The update has no example")
 NEW_LABELS = {"account", "faulty", "discounts", "returns"}
@@ -32,6 +34,13 @@ def part(texts, labels, *, new):
 def reloaded(model, tmp_path):
     model.save(tmp_path / "m.tmx")
     return load(tmp_path / "m.tmx")
+
+
+def without_counts(model):
+    """As a model of format 1 is."""
+    model = copy.copy(model)
+    model._fitted = replace(model._model, pair_counts=NO_ROWS).deciding(usual_familiarity=())
+    return model
 
 
 def weights_of(model, words, labels):
@@ -48,12 +57,12 @@ def weights_of(model, words, labels):
 
 
 @pytest.mark.parametrize("solver", ["iis", "lbfgs"])
-def test_it_minimises_the_objective_whose_prior_mean_is_the_old_weights(solver):
+def test_with_no_counts_it_minimises_the_objective_whose_prior_mean_is_the_old_weights(solver):
     words, labels = list("abcde"), ["w", "x", "y"]
     model = TextClassifier(
         {"features": {"word": "lower"}}, solver=solver, prior="flat", variance=2, prune=0, tol=1e-9
     )
-    model.fit([["a", "b"], ["b", "c"], ["c"]], ["x", "y", "y"])
+    model = without_counts(model.fit([["a", "b"], ["b", "c"], ["c"]], ["x", "y", "y"]))
     mean = weights_of(model, words, labels)
     texts, gold = [["a", "d"], ["b", "d"], ["e"], ["a"]], [0, 2, 0, 1]
     allowance = np.log((np.array([2, 1, 1]) + 3) / (np.array([2, 2, 3]) * 4 / 7 + 3))
@@ -73,9 +82,9 @@ def test_it_minimises_the_objective_whose_prior_mean_is_the_old_weights(solver):
     np.testing.assert_allclose(model.predict_proba(texts), softmax(events @ expected, axis=1), atol=2e-3)
 
 
-def test_stiffness_and_replay_hold_back_forgetting():
+def test_with_no_counts_stiffness_and_replay_hold_back_forgetting():
     old, new = part(TEXTS, LABELS, new=False), part(TEXTS, LABELS, new=True)
-    first = TextClassifier("words").fit(*old)
+    first = without_counts(TextClassifier("words").fit(*old))
 
     def scores(**options):
         model = copy.copy(first).update(*new, **options)
@@ -193,7 +202,8 @@ def test_the_command_matches_python(classifier, classifier_path, tmp_path):
     np.testing.assert_array_equal(
         load(tmp_path / "new.tmx").predict_proba(TEXTS), expected.predict_proba(TEXTS)
     )
-    assert "Replay the old" in run(*command).stderr
+    assert "Replay the old" not in run(*command).stderr
+    assert "Replay the old" in run("update", FIXTURES / "format-1" / "classifier.tmx", *command[2:]).stderr
     assert "from 0.001" in refusal(*command, "--stiffness", 0)
     assert "would be lost" in refusal(*command[:-1], classifier_path)
 

@@ -19,7 +19,7 @@ from textmaxent.model.decision import Decision, Evidence
 from textmaxent.model.excerpts import excerpt_chances
 from textmaxent.model.labels import Label, label_numbers
 from textmaxent.model.record import TrainingRecord
-from textmaxent.model.weights import NO_ROWS, DenseRows, SparseWeights, score_events
+from textmaxent.model.weights import NO_ROWS, DenseRows, SeenPairs, SparseWeights, score_events
 from textmaxent.sequence.spans import Scheme
 from textmaxent.text.tokeniser import describe_spacy
 
@@ -89,6 +89,10 @@ class Model:
         return DenseRows.of(self.weights, len(self.labels))
 
     @cached_property
+    def _seen_pairs(self) -> SeenPairs:
+        return SeenPairs.of(self.pair_counts if self.measures_familiarity else NO_ROWS, len(self.labels))
+
+    @cached_property
     def _bias_mass(self) -> float:
         return float(self.variances[is_bias(self.extractor.vocabulary.keys)].sum())
 
@@ -122,7 +126,7 @@ class Model:
             self.weights,
             self._dense_rows,
             variances,
-            self.pair_counts if self.measures_familiarity else NO_ROWS,
+            self._seen_pairs,
         )
         return Evidence(sums, masses, masses - self._bias_mass if len(variances) else masses, *counts)
 

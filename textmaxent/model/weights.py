@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 MOST_LABELS = 65_535
 _FEWEST_DENSE = 8
+_SUMMARY_BITS = 256
 _MOST_DENSE_WEIGHTS = 1_000_000
 
 
@@ -94,6 +95,29 @@ class DenseRows(NamedTuple):
         return DenseRows(numbers, weights.dense(chosen, n_labels))
 
 
+class SeenPairs(NamedTuple):
+    """The labels that each predicate was seen with. Most look-ups need only its summary."""
+
+    summaries: NDArray[np.uint8]
+    """A row of at most 256 bits a predicate, in which bit y mod 256 is set for each of its labels y."""
+    indptr: NDArray[np.int64]
+    labels: NDArray[np.uint16]
+
+    @staticmethod
+    def of(counts: SparseWeights, n_labels: int) -> "SeenPairs":
+        summaries = np.zeros((len(counts.indptr) - 1, (min(n_labels, _SUMMARY_BITS) + 7) // 8), np.uint8)
+        _summarise(counts.indptr, counts.labels, summaries)
+        return SeenPairs(summaries, counts.indptr, counts.labels)
+
+
+@kernel()
+def _summarise(indptr: NDArray[np.int64], labels: NDArray[np.uint16], summaries: NDArray[np.uint8]) -> None:
+    for predicate in range(len(summaries)):
+        for at in range(indptr[predicate], indptr[predicate + 1]):
+            bit = labels[at] % _SUMMARY_BITS
+            summaries[predicate, bit >> 3] |= 1 << (bit & 7)
+
+
 def score_events(
     indptr: NDArray[np.int64],
     predicates: NDArray[np.int32],
@@ -101,7 +125,7 @@ def score_events(
     weights: SparseWeights,
     dense: DenseRows,
     variances: NDArray[np.float32],
-    seen: SparseWeights,
+    seen: SeenPairs,
 ) -> tuple[Floats, Floats]:
     """The scores, and 4 × N: the masses, and how many predicates fired, are known and are familiar.
 
@@ -111,7 +135,7 @@ def score_events(
     tallies = np.zeros((4, len(scores)))
     _add_rows(indptr, predicates, chances, *weights, *dense, scores)
     if len(variances):
-        _tally(indptr, predicates, chances, variances, seen.indptr, seen.labels, scores, tallies)
+        _tally(indptr, predicates, chances, variances, *seen, scores, tallies)
     return scores, tallies
 
 
@@ -148,6 +172,7 @@ def _tally(
     predicates: NDArray[np.int32],
     chances: NDArray[np.float32],
     variances: NDArray[np.float32],
+    summaries: NDArray[np.uint8],
     seen_indptr: NDArray[np.int64],
     seen_labels: NDArray[np.uint16],
     scores: Floats,
@@ -157,6 +182,8 @@ def _tally(
         best = 0
         for label in range(scores.shape[1]):
             best = label if scores[event, label] > scores[event, best] else best
+        bit = best % _SUMMARY_BITS
+        is_shared = bit + _SUMMARY_BITS < scores.shape[1]
         mass = fired = known = familiar = 0.0
         for position in range(events[event], events[event + 1]):
             predicate, chance = predicates[position], np.float64(chances[position] if len(chances) else 1)
@@ -164,11 +191,14 @@ def _tally(
             if predicate >= 0:
                 mass += chance * variances[predicate]
                 known += chance
-                if len(seen_labels):
-                    found = False
-                    # Most rows are short, and a loop that never leaves early compares many labels at a time.
-                    for at in range(np.uint64(seen_indptr[predicate]), np.uint64(seen_indptr[predicate + 1])):
-                        found |= seen_labels[at] == np.uint16(best)
+                if len(summaries):
+                    found = summaries[predicate, bit >> 3] >> (bit & 7) & 1 == 1
+                    if is_shared and found:
+                        low, high = seen_indptr[predicate], seen_indptr[predicate + 1] - 1
+                        while low < high:
+                            middle = (low + high) >> 1
+                            low, high = (middle + 1, high) if seen_labels[middle] < best else (low, middle)
+                        found = seen_labels[low] == best
                     familiar += chance * found
         tallies[0, event], tallies[1, event], tallies[2, event], tallies[3, event] = (
             mass,

@@ -27,7 +27,7 @@ from textmaxent.base.keys import Floats, is_bias, running_total
 from textmaxent.features.extractor import stacked
 from textmaxent.model.labels import label_numbers
 from textmaxent.model.model import Model
-from textmaxent.model.weights import SparseWeights, softmax
+from textmaxent.model.weights import softmax
 from textmaxent.solvers.objective import as_matrix
 from textmaxent.solvers.problem import BinaryMatrix, Prior, Problem, Solution, Watcher, Weights
 from textmaxent.templates.schema import Training
@@ -60,6 +60,7 @@ class StandIns:
     """L × L."""
     fixed_masses: NDArray[np.float32]
     is_old_label: NDArray[np.bool_]
+    """q is 0 for the others."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -116,37 +117,33 @@ class RehearsedSet(TrainingSet):
 def rehearsed(model: Model, data: TrainingSet, n_fresh: int, all_totals: tuple[Floats, float]) -> TrainingSet:
     """`data` with stand-ins for the old events, but for those that it replays after its first `n_fresh`."""
     keys, n_labels = model.extractor.vocabulary.keys, len(data.labels)
-    columns = label_numbers(data.labels, model.labels)
-    counts, weights = (
-        placed(one, np.arange(len(keys)), columns, (len(keys), n_labels))
-        for one in (model.pair_counts, model.weights)
-    )
-    sizes, totals = counts[is_bias(keys)].sum(axis=0), np.zeros(n_labels)
+    columns, places = label_numbers(data.labels, model.labels), data.extractor.vocabulary.find(keys)
+    sizes, totals = np.zeros((2, n_labels))
+    sizes[columns] = model.pair_counts.dense(np.flatnonzero(is_bias(keys)), len(columns)).sum(axis=0)
     totals[columns] = model.record.label_counts
-    absent = np.maximum(sizes - np.bincount(data.targets[n_fresh:], minlength=n_labels), 0)
-    wanted = _OLD_EVENTS_FOR_A_NEW * n_fresh
-    share = min(wanted / max(absent.sum(), 1), 1)
-    drawn = np.minimum(absent * max(share, _FEWEST_STAND_INS / max(absent.sum(), 1)), absent)
-    drawn = np.ceil(np.minimum(drawn, _MOST_STAND_INS_A_LABEL)).astype(np.int64)
 
-    rates = counts
-    rates.data = np.minimum(counts.data / np.maximum(sizes, 1)[counts.indices], 1)
-    places = data.extractor.vocabulary.find(keys)
-    others, targets = rates[places < 0].T, np.repeat(np.arange(n_labels, dtype=np.int32), drawn)
-    own_rates = placed(
-        SparseWeights.of_matrix(rates[places >= 0]),
-        places[places >= 0],
-        np.arange(n_labels),
-        (data.matrix.n_predicates, n_labels),
-    )
+    absent = np.maximum(sizes - np.bincount(data.targets[n_fresh:], minlength=n_labels), 0)
+    n_absent = max(absent.sum(), 1)
+    share = min(_OLD_EVENTS_FOR_A_NEW * n_fresh / n_absent, 1)
+    wanted = absent * np.clip(_FEWEST_STAND_INS / n_absent, share, 1)
+    drawn = np.ceil(np.minimum(wanted, _MOST_STAND_INS_A_LABEL)).astype(np.int64)
+    targets = np.repeat(np.arange(n_labels, dtype=np.int32), drawn)
+
+    counts, is_own = model.pair_counts, places >= 0
+    rates = counts._replace(values=counts.values / np.maximum(sizes[columns][counts.labels], counts.values))
+    own_rates = placed(rates.only(is_own), places[is_own], columns, (data.matrix.n_predicates, n_labels))
     if is_cut_down(model):
         own_rates += _guessed_rates(data, np.diff(own_rates.indptr) == 0, drawn > 0)
+    other_rates, other_weights = (
+        placed(one.only(~is_own), np.flatnonzero(~is_own), columns, (len(keys), n_labels))
+        for one in (rates, model.weights)
+    )
     stand_ins = StandIns(
         draw(own_rates, drawn, data.matrix),
         targets,
         (share * absent * totals / np.maximum(sizes * drawn, 1))[targets],
-        (others @ weights[places < 0]).toarray().astype(np.float32),
-        (others @ model.variances[places < 0]).astype(np.float32),
+        (other_rates.T @ other_weights).toarray().astype(np.float32),
+        (other_rates.T @ model.variances).astype(np.float32),
         sizes > 0,
     )
     own = {field.name: getattr(data, field.name) for field in fields(data)}

@@ -54,7 +54,7 @@ _SMOOTHING = 3.0
 _EXAMPLES_A_UNIT_OF_STIFFNESS = 10
 _STIFFEST_BY_DEFAULT = 3.0
 _STIFFEST_WITH_COUNTS = 2.0
-# An encoder's predicates fire in nearly every old example too. Unrehearsed, they are held so much more firmly.
+# An encoder's predicates fire in nearly every old example too. Unrehearsed, they need a firmer hold.
 _ENCODER_STIFFNESS = 5.0
 
 
@@ -110,7 +110,9 @@ def update(
     variances = np.where(old >= 0, model.variances[old], untrained.variances).astype(np.float64)
     if model.has_counts and settings.prior == "informed" and not is_cut_down(model):
         _inform(variances, data, keys, counts, settings)
-    untrained = replace(untrained, variances=np.where(old >= 0, model.variances[old], np.float32(variances)))
+    untrained = replace(
+        untrained, variances=np.where(old >= 0, model.variances[old], variances.astype(np.float32))
+    )
     variances /= np.where(old >= 0, stiffness, 1)
     if not model.has_counts:
         variances[model.plan.is_encoded(vocabulary.keys) & (old >= 0)] /= _ENCODER_STIFFNESS
