@@ -31,7 +31,7 @@ class SparseWeights(NamedTuple):
     values: NDArray[np.float32]
 
     @staticmethod
-    def of(dense: NDArray[np.floating], smallest: float = 0.0) -> "SparseWeights":
+    def of(dense: NDArray[np.floating] | NDArray[np.uint8], smallest: float = 0.0) -> "SparseWeights":
         """Without the weights that are 0, or smaller in size than `smallest`."""
         kept = np.abs(dense) >= max(smallest, 1e-30)
         labels = np.broadcast_to(np.arange(dense.shape[1], dtype=np.uint16), dense.shape)[kept]

@@ -130,14 +130,15 @@ def rehearsed(model: Model, data: TrainingSet, n_fresh: int, all_totals: tuple[F
     targets = np.repeat(np.arange(n_labels, dtype=np.int32), drawn)
 
     counts, is_own = model.pair_counts, places >= 0
-    rates = counts._replace(values=counts.values / np.maximum(sizes[columns][counts.labels], counts.values))
-    own_rates = placed(rates.only(is_own), places[is_own], columns, (data.matrix.n_predicates, n_labels))
-    if is_cut_down(model):
-        own_rates += _guessed_rates(data, np.diff(own_rates.indptr) == 0, drawn > 0)
+    own_rates = placed(counts.only(is_own), places[is_own], columns, (data.matrix.n_predicates, n_labels))
     other_rates, other_weights = (
         placed(one.only(~is_own), np.flatnonzero(~is_own), columns, (len(keys), n_labels))
-        for one in (rates, model.weights)
+        for one in (counts, model.weights)
     )
+    for rates in (own_rates, other_rates):
+        rates.data /= np.maximum(sizes[rates.indices], rates.data)
+    if is_cut_down(model):
+        own_rates += _guessed_rates(data, np.diff(own_rates.indptr) == 0, drawn > 0)
     stand_ins = StandIns(
         draw(own_rates, drawn, data.matrix),
         targets,
@@ -173,7 +174,10 @@ def draw(rates: "csr_array", sizes: NDArray[np.int64], events: BinaryMatrix) -> 
     room = sizes[rates.indices]
     numbers = np.minimum((rates.data * room + random.random(rates.nnz)).astype(np.int64), room)
     rows = _place(
-        *(one.astype(np.int64) for one in (holders.indptr, holders.indices, rates.indptr, rates.indices)),
+        holders.indptr.astype(np.int64),
+        holders.indices.astype(np.int64),
+        rates.indptr.astype(np.int64),
+        rates.indices.astype(np.int64),
         numbers,
         running_total(sizes),
         normals,
