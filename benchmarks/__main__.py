@@ -10,6 +10,8 @@ for name in (
     "solvers",
     "pipeline",
     "workbench",
+    "induction",
+    "labelling",
     "scale",
     "encoders",
     "encoder_speed",

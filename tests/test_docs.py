@@ -22,12 +22,15 @@ TUTORIAL = ROOT / "docs" / "tutorial.md"
 RUNNABLE = [
     "data",
     "entities",
+    "evaluation",
     "integrations",
+    "labelling",
     "reference",
     "scale",
     "tagging",
     "templates",
     "training",
+    "update",
     "workbench",
 ]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$(\n\n```text\n.*?^```$)?", re.DOTALL | re.MULTILINE)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from textmaxent.estimators.loading import load
     from textmaxent.estimators.maxent import MaxEnt
     from textmaxent.estimators.tagger import SequenceTagger
+    from textmaxent.estimators.validation import cross_validate, learning_curve
     from textmaxent.estimators.vectorizer import TemplateVectorizer
 
 __all__ = [
@@ -28,6 +29,8 @@ __all__ = [
     "__version__",
     "ablate",
     "audit",
+    "cross_validate",
+    "learning_curve",
     "load",
     "suggest",
     "tune",
@@ -40,6 +43,8 @@ _MODULES = {
     "TemplateVectorizer": "estimators.vectorizer",
     "TextClassifier": "estimators.classifier",
     "ablate": "estimators.experiments",
+    "cross_validate": "estimators.validation",
+    "learning_curve": "estimators.validation",
     "load": "estimators.loading",
     "tune": "estimators.experiments",
     "suggest": "estimators.labelling",
