@@ -11,7 +11,7 @@ from textmaxent.base.errors import TextmaxentError, TextmaxentWarning
 
 if TYPE_CHECKING:
     from textmaxent.estimators.classifier import TextClassifier
-    from textmaxent.estimators.experiments import ablate, tune
+    from textmaxent.estimators.experiments import ablate, induce, tune
     from textmaxent.estimators.labelling import audit, suggest
     from textmaxent.estimators.loading import load
     from textmaxent.estimators.maxent import MaxEnt
@@ -30,6 +30,7 @@ __all__ = [
     "ablate",
     "audit",
     "cross_validate",
+    "induce",
     "learning_curve",
     "load",
     "suggest",
@@ -49,6 +50,7 @@ _MODULES = {
     "tune": "estimators.experiments",
     "suggest": "estimators.labelling",
     "audit": "estimators.labelling",
+    "induce": "estimators.experiments",
 }
 
 

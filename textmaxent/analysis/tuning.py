@@ -1,11 +1,8 @@
-"""The variance and the cutoff that score best in cross-validation, and the template file that holds them."""
+"""The variance and the cutoff that score best in cross-validation."""
 
-import io
-import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import product
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,10 +12,7 @@ from textmaxent.analysis.significance import LEVEL, difference
 from textmaxent.analysis.trials import Split, Trial, splits
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
-from textmaxent.base.files import check_writable, replacing
 from textmaxent.features.extractor import FeatureExtractor
-from textmaxent.model.storage import save_taggers
-from textmaxent.templates.loading import TemplateSource, find_template, load_template, shipped_templates
 from textmaxent.templates.schema import Training
 from textmaxent.training.fit import Observer
 from textmaxent.training.prior import untrained_model
@@ -139,63 +133,3 @@ def _try(
             starts = {point.min_count: model}
             parts[point].append(trial)
     return {point: Trial.join(found) for point, found in parts.items()}
-
-
-def check_destination(path: str | os.PathLike[str], used: FeatureExtractor) -> None:
-    check_writable(path)
-    if Path(path).resolve() in [file.resolve() for file in used.files]:
-        raise TextmaxentError(
-            f"{path} is part of the template or its encoder, and would be lost. Choose another output."
-        )
-
-
-def write_tuned(
-    path: str | os.PathLike[str],
-    source: TemplateSource,
-    used: FeatureExtractor,
-    settings: Training,
-    result: Mapping[str, Any],
-) -> None:
-    """A template that extends `source` with the winning values, and with the settings that they won under."""
-    from ruamel.yaml import YAML
-
-    base = load_template(source)
-    content: dict[str, Any]
-    content = (
-        save_taggers(base, Path(path).parent)
-        if isinstance(source, Mapping)
-        else {"extends": _reference(source, Path(path))}
-    )
-    if used.template.language != base.language:
-        content["language"] = used.template.language
-    if used.template.encoder != base.encoder:
-        content["encoder"] = _encoder_reference(str(used.template.encoder), Path(path))
-    if used.layout.task == "tag" and used.layout.header:
-        content["label_column"] = used.layout.label
-    inherited = base.training.model_dump(exclude_unset=True)
-    wanted = settings.model_dump(exclude_unset=True) | result["best"]
-    # An empty entry removes an inherited one.
-    content["training"] = dict.fromkeys(inherited.keys() - wanted.keys()) | wanted
-
-    held_out = f"in {result['folds']}-fold cross-validation" if result["folds"] else "on dev data"
-    text = io.StringIO()
-    text.write(f"# Chosen by textmaxent tune: {result['metric']} {result['score']:.4f} {held_out}.\n")
-    YAML().dump(content, text)
-    with replacing(path) as file:
-        file.write(text.getvalue().encode())
-
-
-def _reference(source: str | os.PathLike[str], written: Path) -> str:
-    found = find_template(source)
-    if shipped_templates().get(str(source)) == found:
-        return str(source)
-    return _relative(found, written)
-
-
-def _encoder_reference(name: str, written: Path) -> str:
-    path = Path(name).expanduser()
-    return _relative(path, written) if path.exists() else name
-
-
-def _relative(path: Path, written: Path) -> str:
-    return Path(os.path.relpath(path.resolve(), written.parent.resolve())).as_posix()

@@ -16,6 +16,7 @@ from textmaxent.cli import (
     evaluate,
     explain,
     features,
+    induce,
     inspect,
     predict,
     suggest,
@@ -48,6 +49,7 @@ for function in (
     tune.tune,
     suggest.suggest,
     audit.audit,
+    induce.induce,
     update.update,
     corpora.corpora,
 ):

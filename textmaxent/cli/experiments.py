@@ -1,12 +1,15 @@
-"""What `ablate` and `tune` share: their data, and how a change in score is shown."""
+"""What `ablate`, `tune` and `induce` share: their data, and how a change in score is shown."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from textmaxent.base.examples import Examples
 from textmaxent.cli.options import DataOptions, TrainingOptions
 
 if TYPE_CHECKING:
+    from textmaxent.data.reading import ExampleReader
+    from textmaxent.features.extractor import FeatureExtractor
     from textmaxent.training.preparing import Prepared
 
 
@@ -20,23 +23,36 @@ def read_experiment(
     training: TrainingOptions,
     reading: DataOptions,
 ) -> tuple["Prepared", Examples, Examples | None]:
-    from textmaxent.analysis.data_checks import warn_of_data_faults
-    from textmaxent.model.coding import Coding
-    from textmaxent.training.preparing import open_for, prepare
+    from textmaxent.training.preparing import prepare
 
     columns = reading.choice(weight_column)
     prepared = prepare(
         data, reading.reading("train"), columns, template, language, training.overrides(), encoder=encoder
     )
-    examples, held = prepared.reader.read_all(), None
-    if dev is not None:
-        options = reading.beside(data, dev)
-        reader = open_for(
-            prepared.extractor, dev, options.reading("dev"), options.choice(), chosen=columns.label
-        )
-        held = Coding.of_training(prepared.reader).applied_to(reader).read_all()
-    warn_of_data_faults(prepared.extractor, examples, {"dev": held})
-    return prepared, examples, held
+    held = None if dev is None else open_dev(prepared.extractor, data, dev, reading)
+    return prepared, *read_examples(prepared.extractor, prepared.reader, held)
+
+
+def open_dev(
+    extractor: "FeatureExtractor", data: str, dev: str, reading: DataOptions, wanted: tuple[str, ...] = ()
+) -> "ExampleReader":
+    from textmaxent.training.preparing import open_for
+
+    options = reading.beside(data, dev)
+    asked = replace(options.reading("dev"), wanted=wanted)
+    return open_for(extractor, dev, asked, options.choice(), chosen=reading.label_column)
+
+
+def read_examples(
+    extractor: "FeatureExtractor", reader: "ExampleReader", dev: "ExampleReader | None"
+) -> tuple[Examples, Examples | None]:
+    from textmaxent.analysis.data_checks import warn_of_data_faults
+    from textmaxent.model.coding import Coding
+
+    examples = reader.read_all()
+    held = None if dev is None else Coding.of_training(reader).applied_to(dev).read_all()
+    warn_of_data_faults(extractor, examples, {"dev": held})
+    return examples, held
 
 
 def bounds(change: Mapping[str, Any]) -> str:

@@ -45,7 +45,7 @@ def tune(
     as_json: AsJson = False,
 ) -> None:
     """Choose the variance and the cutoff by cross-validation."""
-    from textmaxent.analysis import tuning
+    from textmaxent.analysis import tuning, writing
 
     check_output(output, data, dev)
     prepared, examples, held = read_experiment(
@@ -54,12 +54,12 @@ def tune(
     extractor = prepared.extractor
     source = template or str(extractor.template.name)
     if output is not None:
-        tuning.check_destination(output, extractor)
+        writing.check_destination(output, extractor)
     grid = tuning.Grid(*(None if given is None else given.split(",") for given in (variances, min_counts)))
     with watching_steps() as observe:
         found = tuning.tune(extractor, prepared.settings, examples, held, folds, grid, observe)
     if output is not None:
-        tuning.write_tuned(output, source, extractor, prepared.settings, found)
+        writing.write_tuned(output, source, extractor, prepared.settings, found)
         note(f"Wrote {output}. Train with -t {output}.")
     if as_json:
         print_json(found)

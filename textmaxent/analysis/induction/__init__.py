@@ -1,0 +1,1 @@
+"""Inducing templates: `search` tries `candidates` by their `gain`, some of them over the spare `columns`."""

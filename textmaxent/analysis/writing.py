@@ -1,0 +1,144 @@
+"""The template file that an experiment writes: the given template, and what the experiment changed."""
+
+import io
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from textmaxent.base.errors import TextmaxentError
+from textmaxent.base.files import check_writable, replacing
+from textmaxent.features.extractor import FeatureExtractor
+from textmaxent.model.storage import save_taggers
+from textmaxent.templates.loading import TemplateSource, find_template, load_template, shipped_templates
+from textmaxent.templates.schema import Feature, Training
+
+_UNWRAPPED = 10_000
+
+
+def check_destination(path: str | os.PathLike[str], used: FeatureExtractor, *data: object) -> None:
+    check_writable(path)
+    if Path(path).resolve() in [Path(one).resolve() for one in data if isinstance(one, str | os.PathLike)]:
+        raise TextmaxentError(f"{path} holds the data, and would be lost. Choose another output.")
+    if Path(path).resolve() in [file.resolve() for file in used.files]:
+        raise TextmaxentError(
+            f"{path} is part of the template or its encoder, and would be lost. Choose another output."
+        )
+
+
+def write_tuned(
+    path: str | os.PathLike[str],
+    source: TemplateSource,
+    used: FeatureExtractor,
+    settings: Training,
+    result: Mapping[str, Any],
+) -> None:
+    """With the winning values, and the settings that they won under."""
+    held_out = f"in {result['folds']}-fold cross-validation" if result["folds"] else "on dev data"
+    heading = f"Chosen by textmaxent tune: {result['metric']} {result['score']:.4f} {held_out}."
+    _write(path, [heading], _extending(Path(path), source, used, settings.model_copy(update=result["best"])))
+
+
+def write_induced(
+    path: str | os.PathLike[str],
+    source: TemplateSource,
+    used: FeatureExtractor,
+    settings: Training,
+    result: Mapping[str, Any],
+) -> None:
+    """With each new or removed entry's gain beside it."""
+    from ruamel.yaml.comments import CommentedMap
+
+    content, is_whole = _extending(Path(path), source, used, settings), isinstance(source, Mapping)
+    features = CommentedMap({name: _short(entry) for name, entry in content.get("features", {}).items()})
+    for change in (*result["added"], *result["removed"]):
+        name, entry = change["name"], _entry(change)
+        if is_whole and not entry:
+            del features[name]
+            continue
+        features[name] = _short(entry) if entry else None
+        features.yaml_add_eol_comment(f"gain {change['gain']:.5f}", name, column=0)
+    headings = ["textmaxent induce found no change that helps on held-out data."]
+    if loss := result["log_loss"]:
+        headings = [
+            f"Induced by textmaxent induce: held-out log loss {loss['before']:.4f} to {loss['after']:.4f}.",
+            "A gain is the line's estimated part in that, given the lines that were chosen before it.",
+        ]
+    if result["needs_columns"]:
+        headings.append(f"To predict, data now needs the columns {result['needs_columns']!a}.")
+    sections = {"features": features, "lexicons": content.pop("lexicons", {}) | result["lexicons"]}
+    _write(path, headings, content | {name: entries for name, entries in sections.items() if entries})
+
+
+def induced_content(used: FeatureExtractor, result: Mapping[str, Any]) -> dict[str, Any]:
+    """The induced template as Python data."""
+    content, removed = used.template.content(), [change["name"] for change in result["removed"]]
+    kept = {name: entry for name, entry in content["features"].items() if name not in removed}
+    if result["lexicons"]:
+        content["lexicons"] = content.get("lexicons", {}) | result["lexicons"]
+    return content | {"features": kept | {change["name"]: _entry(change) for change in result["added"]}}
+
+
+def _entry(change: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in change.items() if key in Feature.model_fields}
+
+
+def _short(entry: dict[str, Any]) -> Any:
+    from ruamel.yaml.comments import CommentedMap
+
+    if entry.keys() == {"of"}:
+        return entry["of"]
+    inline = CommentedMap(entry)
+    inline.fa.set_flow_style()
+    return inline
+
+
+def _extending(
+    path: Path, source: TemplateSource, used: FeatureExtractor, settings: Training
+) -> dict[str, Any]:
+    """`source` as it was used. One that was given as data is written whole."""
+    base = load_template(source)
+    content: dict[str, Any]
+    content = (
+        save_taggers(base, path.parent)
+        if isinstance(source, Mapping)
+        else {"extends": _reference(source, path)}
+    )
+    if used.template.language != base.language:
+        content["language"] = used.template.language
+    if used.template.encoder != base.encoder:
+        content["encoder"] = _encoder_reference(str(used.template.encoder), path)
+    if used.layout.task == "tag" and used.layout.header:
+        content["label_column"] = used.layout.label
+    inherited, wanted = (one.model_dump(exclude_unset=True) for one in (base.training, settings))
+    if wanted != inherited:
+        # An empty entry removes an inherited one.
+        content["training"] = dict.fromkeys(inherited.keys() - wanted.keys()) | wanted
+    return content
+
+
+def _write(path: str | os.PathLike[str], headings: list[str], content: dict[str, Any]) -> None:
+    from ruamel.yaml import YAML
+
+    text, yaml = io.StringIO(), YAML()
+    text.writelines(f"# {heading}\n" for heading in headings)
+    yaml.width = _UNWRAPPED
+    yaml.dump(content, text)
+    with replacing(path) as file:
+        file.write(text.getvalue().encode())
+
+
+def _reference(source: str | os.PathLike[str], written: Path) -> str:
+    found = find_template(source)
+    if shipped_templates().get(str(source)) == found:
+        return str(source)
+    return _relative(found, written)
+
+
+def _encoder_reference(name: str, written: Path) -> str:
+    path = Path(name).expanduser()
+    return _relative(path, written) if path.exists() else name
+
+
+def _relative(path: Path, written: Path) -> str:
+    return Path(os.path.relpath(path.resolve(), written.parent.resolve())).as_posix()
