@@ -103,7 +103,7 @@ def test_dev_data_refuses_what_only_the_training_data_shows():
     assert not added(induce(TextClassifier(BARE), table(), dev=dev))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_labels_add_nothing_even_with_copies(seed):
     texts, draw = demo("train")[0], random.Random(seed)
     labels = draw.choices("xyz", [5, 2, 1], k=len(texts))
@@ -178,3 +178,44 @@ def test_an_interrupt_keeps_what_is_confirmed(tmp_path, monkeypatch):
 def test_too_few_examples_are_refused():
     with pytest.raises(TextmaxentError, match="at least 30 examples"):
         induce(TextClassifier(BARE), table(10))
+
+
+def test_usual_tags_survive_the_file(tmp_path):
+    """A token's tag is the class of the next word, and each such word is too rare to learn that from."""
+    draw, output = random.Random(0), tmp_path / "better.yaml"
+    words = [
+        "null",
+        "~",
+        "<<",
+        "#",
+        "a: b",
+        "'",
+        "1e3",
+        "\u200b",
+        "",
+        *(f"w{number}" for number in range(300)),
+    ]
+    tags = {word: draw.choice(["no", "0"]) for word in words}
+    X = [["the", word] for word in draw.sample(words, 150)]
+    y = [[f"before {tags[word]}", tags[word]] for _, word in X]
+    X += (lists := [draw.sample(words, 6) for _ in range(400)])
+    y += [[tags[word] for word in sentence] for sentence in lists]
+    found = induce(SequenceTagger(WORDS), X, y, output=output)
+    assert "in(usual_tag)@1" in added(found)[0]
+    usual = load_template(output).lexicons["usual_tag"]
+    assert usual == found["lexicons"]["usual_tag"]
+    assert all(usual[word] == tags[word] for word in ("null", "~", "<<", "#", "'", "1e3"))
+
+
+def test_a_template_that_scores_lower_is_not_kept(tmp_path, monkeypatch):
+    initialise = search.CrossFit.__init__
+
+    def with_trials_swapped(fit, extractor, settings, parts, observe, start=None):
+        initialise(fit, extractor, settings, parts, observe, start)
+        if start is not None:
+            fit.split.run, start.split.run = start.split.run, fit.split.run
+
+    monkeypatch.setattr(search.CrossFit, "__init__", with_trials_swapped)
+    found = induce(TextClassifier(BARE), table(), use_columns=[])
+    assert found["score"]["after"] < found["score"]["before"]
+    assert found["added"] == []

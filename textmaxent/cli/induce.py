@@ -108,6 +108,8 @@ def _print(found: Mapping[str, Any]) -> None:
         print_table(("entry", "expression", "gain"), rows)
         say()
         say(f"On {held}, log loss went from {loss['before']:.4f} to {loss['after']:.4f}.")
+    elif score:
+        say(f"Nothing helps: the best changes lower the loss on {held}, but also the score.")
     elif found["stopped"] == "finished":
         say(f"Nothing helps: of {found['candidates']:,} candidates, none was confirmed on {held}.")
     else:

@@ -1,6 +1,7 @@
 """The expressions that are worth a try, and the keys that each would fire."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -67,6 +68,7 @@ _FEWEST_FOR_A_USUAL_TAG = 3
 _MOST_LEXICON_BYTES = MOST_TEMPLATE_BYTES // 2
 _MOST_TERMS = 4
 _MOST_JOINED_BLINDLY = 2000
+_PLAIN_NAME = re.compile(r"[\w.-]+( [\w.-]+)*")
 _WHOLE_WORDS = ("text", "lower", "norm")
 _PARTS_OF_WORDS = ("prefix", "suffix", "length", "chars")
 
@@ -125,6 +127,7 @@ class Candidates:
         self._batches = [
             (extractor.completed(batch.table), batch.history(), batch.known) for batch in parts[0] + parts[1]
         ]
+        self._n_searched_batches = len(parts[0])
         self._offered: set[Candidate] = set()
 
     def first(self) -> list[Candidate]:
@@ -144,11 +147,11 @@ class Candidates:
         """Each with one atom more, unless that has been offered before."""
         return self._new([(*parent.atoms, atom) for parent in parents for atom in self._joined])
 
-    def keys(self, candidate: Candidate) -> tuple[NDArray[np.int64], Keys]:
-        """The bounds of each event's keys, and the keys."""
+    def keys(self, candidate: Candidate, *, confirming: bool = True) -> tuple[NDArray[np.int64], Keys]:
+        """The bounds of each event's keys, and the keys: for the searched events, then the `confirming`."""
         program = assemble(replace(self._plan, rules=(candidate.rule,)), [0])
         sizes, keys = [], []
-        for table, history, known in self._batches:
+        for table, history, known in self._batches[: None if confirming else self._n_searched_batches]:
             found = extract_keys(program, table, history)
             found = found if known is None else found.of_events(known)
             sizes.append(np.diff(found.indptr))
@@ -243,8 +246,10 @@ def _joined_expressions(template: Template, layout: Layout) -> Iterator[str]:
         return
     near, far = ("@-1..1", "@-2..2") if layout.task == "tag" else ("@-1..0", "@-2..0")
     yield from (f"column({name}){far}" for name in (*layout.token_columns, *template.columns))
-    yield from (f"matches({name}){near}" for name in template.patterns)
+    yield from (f"matches({name}){near}" for name in filter(_PLAIN_NAME.fullmatch, template.patterns))
     for name, entries in template.lexicons.items():
+        if not _PLAIN_NAME.fullmatch(name):
+            continue
         if name == USUAL_TAGS:  # At the token itself, it would give the training labels away.
             yield from (f"in({name})@-2..-1", f"in({name})@1..2")
             continue

@@ -77,10 +77,11 @@ class Residuals(NamedTuple):
         )
 
     def coarser(self, negligible: float) -> "Residuals":
-        """With fewer cells. Gains are then found sooner, and overrated: harm to the others goes unseen."""
+        """Fewer cells, and no confirming event. Gains come sooner, and too high: some harm goes unseen."""
         owners = np.repeat(np.arange(len(self.events)), np.diff(self.bounds))
         is_doubtful = np.zeros(len(self.events), np.bool_)
         is_doubtful[owners[np.abs(self.truths - self.probabilities) > negligible]] = True
+        is_doubtful[self.n_searched :] = False
         kept = is_doubtful[owners] & (np.maximum(self.truths, self.probabilities) > negligible)
         return Residuals(
             self.events[is_doubtful],
@@ -90,7 +91,7 @@ class Residuals(NamedTuple):
             self.labels[kept],
             self.truths[kept],
             self.probabilities[kept],
-            int(is_doubtful[: self.n_searched].sum()),
+            int(is_doubtful.sum()),
             self.n_labels,
             self.multi_label,
         )

@@ -2,7 +2,8 @@
 
 A round proposes a few changes by their estimated gain, and then fits the template with them. It stands if
 the loss falls both in the searched examples and in the confirming ones, which propose nothing and can only
-refuse. The result is the latest template whose whole gain on the confirming examples is beyond chance.
+refuse. The result is the latest template whose whole gain on the confirming examples is beyond chance,
+unless it scores lower there than the given one when both are trained in full.
 """
 
 import heapq
@@ -42,6 +43,8 @@ _KEPT_A_ROUND = 120
 _NEGLIGIBLE_IN_RANKING = 0.05
 # Earlier labels are the true ones here, and only guesses when tagging.
 _WORTH_OF_HISTORY = 0.5
+# Of two that gain alike, the shorter wins.
+_WORTH_OF_A_TERM = 0.97
 # A change must gain this many nats, and this share of the loss.
 _LEAST_GAIN, _LEAST_SHARE = 2.0, 0.0012
 # After a round that gains less than this share, the next would not be worth its time.
@@ -185,10 +188,12 @@ class _Search:
             is_longer = max(candidate.rule.history, default=0) > order
             return _least_gain(fit, _LEAST_SHARE_FOR_HISTORY if is_longer else _LEAST_SHARE)
 
-        # A step learns from more examples than a fold's model did. The template's rules take that gain first.
+        # A step learns from more examples than a fold's model did, so a near copy of a rule would seem to
+        # gain. The rules take that gain first. Joined fields have no near copies, and would hide their parts.
         for own in candidates_of(fit.extractor.plan):
             self._watch(self.step, None)
-            residuals = residuals.step(*self.candidates.keys(own))[1]
+            if own.rule.reads_tokens or len(own.atoms) < 2:
+                residuals = residuals.step(*self.candidates.keys(own))[1]
         ranked = self._ranked(residuals.coarser(_NEGLIGIBLE_IN_RANKING), pool)
         # Gains seldom rise as others are taken, so only the leader's needs to be found again.
         queue = [
@@ -221,9 +226,12 @@ class _Search:
     def _ranked(self, residuals: Residuals, pool: list[Candidate]) -> list[tuple[float, Candidate]]:
         """The best first. If time is short, those that are scored while there is enough left to fit them."""
         reserved = min(2.5 * self.fit_seconds, 0.8 * self.clock.left())
-        gains = stream_threads(lambda one: _worth(one, residuals.step(*self.candidates.keys(one))[0]), pool)
+
+        def worth_of(candidate: Candidate) -> float:
+            return _worth(candidate, residuals.step(*self.candidates.keys(candidate, confirming=False))[0])
+
         scored = []
-        for gain, candidate in zip(gains, pool, strict=True):
+        for gain, candidate in zip(stream_threads(worth_of, pool), pool, strict=True):
             scored.append((gain, candidate))
             if self.clock.left() < reserved:
                 self.stopped = "max_seconds"
@@ -282,10 +290,8 @@ class _Search:
         return features
 
     def _extractor(self, changes: Iterable[_Change]) -> FeatureExtractor:
-        template, layout = (
-            self.candidates.template.model_copy(update={"features": self._features(changes)}),
-            self.given.layout,
-        )
+        template = self.candidates.template.model_copy(update={"features": self._features(changes)})
+        layout = self.given.layout
         plan = compile_plan(template, layout.task, layout.texts)
         layout = replace(layout, fields=plan.subjects("field"), token_columns=plan.subjects("column"))
         return FeatureExtractor(template, layout, self.given.source)
@@ -301,8 +307,8 @@ class _Search:
         before, after = metrics
         self.comparison = {"metric": after.name, "before": before.score, "after": after.score, "level": LEVEL}
         self.comparison |= difference(after, before)
-        if self.comparison["high"] < 0:  # Likelier labels are not worth fewer right ones.
-            self.confirmed = self.comparison = None
+        if after.score < before.score:  # Likelier labels are not worth fewer right ones.
+            self.confirmed = None
 
     def result(self, examples: Examples) -> dict[str, Any]:
         """A new lexicon is made from all the `examples`, as the weights will be."""
@@ -316,7 +322,7 @@ class _Search:
         if self.confirmed is not None and self.first is not None:
             fit, changes = self.confirmed.fit, self.confirmed.changes
             features, n = self._features(changes), fit.n_searched
-            n_events = fit.weights[n:].sum()
+            n_events = float(fit.weights[n:].sum())
             for change in changes:
                 assert change.gain is not None
                 gains = {"gain": change.gain.confirming / n_events, "search_gain": change.gain.searched / n}
@@ -327,7 +333,7 @@ class _Search:
                     found["removed"].append({"name": change.name, **gains})
             if USUAL_TAGS in set(fit.extractor.plan.subjects("in")) - self.given.template.lexicons.keys():
                 found["lexicons"] = {USUAL_TAGS: usual_tags(self.given, examples)}
-            losses = (float(one.losses[n:].sum() / n_events) for one in (self.first, fit))
+            losses = (float(one.losses[n:].sum()) / n_events for one in (self.first, fit))
             found["log_loss"] = dict(zip(("before", "after"), losses, strict=True))
             found["needs_columns"] = [
                 one for one in fit.extractor.layout.inputs if one not in self.given.layout.inputs
@@ -356,7 +362,8 @@ def _least_gain(fit: CrossFit, share: float = _LEAST_SHARE) -> float:
 
 
 def _worth(candidate: Candidate, gain: Gain) -> float:
-    return gain.searched * (_WORTH_OF_HISTORY if candidate.rule.history else 1)
+    worth = gain.searched * _WORTH_OF_A_TERM ** (len(candidate.atoms) - 1)
+    return worth * (_WORTH_OF_HISTORY if candidate.rule.history else 1)
 
 
 def _new_name(wanted: str, taken: set[str]) -> str:
