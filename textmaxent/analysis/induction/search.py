@@ -173,7 +173,7 @@ class _Search:
             self.observe(self.step, progress)
 
     def _fit(self, extractor: FeatureExtractor, start: CrossFit | None) -> CrossFit:
-        if self.clock.left() < self.fit_seconds / 2:  # Its extraction could not be cut short.
+        if self.clock.left() < self.fit_seconds:  # Its extraction could not be cut short.
             raise _OutOfTime
         began = self.clock.spent()
         fit = CrossFit(extractor, self.settings, self.parts, self._watch, start)
