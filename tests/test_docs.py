@@ -23,6 +23,7 @@ RUNNABLE = [
     "data",
     "entities",
     "evaluation",
+    "induce",
     "integrations",
     "labelling",
     "reference",

@@ -44,13 +44,13 @@ _MODULES = {
     "TemplateVectorizer": "estimators.vectorizer",
     "TextClassifier": "estimators.classifier",
     "ablate": "estimators.experiments",
+    "audit": "estimators.labelling",
     "cross_validate": "estimators.validation",
+    "induce": "estimators.experiments",
     "learning_curve": "estimators.validation",
     "load": "estimators.loading",
-    "tune": "estimators.experiments",
     "suggest": "estimators.labelling",
-    "audit": "estimators.labelling",
-    "induce": "estimators.experiments",
+    "tune": "estimators.experiments",
 }
 
 

@@ -49,6 +49,9 @@ def test_the_commands_that_extract_features_take_it():
         "explain",
         "ablate",
         "tune",
+        "induce",
+        "audit",
+        "suggest",
         "update",
     }
 

@@ -47,9 +47,9 @@ for function in (
     inspect.inspect,
     ablate.ablate,
     tune.tune,
-    suggest.suggest,
-    audit.audit,
     induce.induce,
+    audit.audit,
+    suggest.suggest,
     update.update,
     corpora.corpora,
 ):
