@@ -102,8 +102,9 @@ def test_the_tutorial_improves_its_tagger(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page, _ = run_page(TUTORIAL.read_text(encoding="utf-8"))
     assert "this model is better" in page
-    assert re.search(r"^ending .* it helps", page, re.M) and re.search(r"^far .* unclear", page, re.M)
-    assert run_json("evaluate", "final.tmx", "demo-pos", "--compare", "first.tmx")["comparison"]["low"] > 0.05
+    assert "More labels should help" in page and "[proudly/ADV]" in page
+    (compared,) = run_json("evaluate", "second.tmx", "demo-pos", "--compare", "first.tmx")["comparisons"]
+    assert compared["low"] > 0.05
     assert os.path.getsize("report.html")
 
 
