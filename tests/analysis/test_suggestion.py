@@ -151,3 +151,21 @@ def test_a_column_file_gets_the_models_tags_only_where_it_has_none(tagger_path, 
         "suggest", tagger_path, "-", "--input-format", "conll", "--format", "conll", stdin=pool
     ).stdout
     assert lines.split() == ["The", "X", "dog", "NOUN", "sleeps", "VERB"]
+
+
+def test_picks_get_a_label_column_when_only_another_file_of_the_pool_has_one(classifier, tmp_path):
+    classifier.save(model := tmp_path / "model.tmx")
+    pd.DataFrame({"text": POOL[:9], "label": LABELS[:9]}).to_csv(done := tmp_path / "done.csv", index=False)
+    pd.DataFrame({"text": POOL[9:]}).to_csv(rest := tmp_path / "rest.csv", index=False)
+    assert [row["label"] for row in run_jsonl("suggest", model, done, rest, "-n", 2)] == [None, None]
+
+
+def test_with_a_column_for_each_label_a_pick_that_was_left_blank_has_no_label(tmp_path):
+    marks = pd.get_dummies(LABELS, dtype=int)
+    marks.assign(text=POOL).to_csv(data := tmp_path / "data.csv", index=False)
+    run("train", data, "--label-column", ",".join(marks), "-t", "words", "-o", model := tmp_path / "m.tmx")
+    (pool := tmp_path / "pool.txt").write_text("\n".join(demo("train")[0][:30]), encoding="utf-8")
+    run("suggest", model, pool, "-n", 4, "-o", picks := tmp_path / "picks.csv")
+    pd.read_csv(picks).assign(billing=["1", "", "", ""]).to_csv(picks, index=False)
+    assert run_json("suggest", model, picks)["labelled"] == 1
+    assert run_json("update", model, picks, "-o", tmp_path / "new.tmx")["examples"] == len(POOL) + 1

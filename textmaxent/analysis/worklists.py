@@ -96,10 +96,10 @@ def labelled_places(model: Model, source: Source, chosen: ColumnChoice) -> set[P
 def pick_entries(
     picks: Sequence[Pick], layout: Layout, pool: Examples, sources: Sequence[Source], label: str | None
 ) -> list[Entry]:
-    """One for each pick, with an empty column for its label unless the pool has one."""
+    """One for each pick, with an empty column for its label unless its row has one."""
     assert pool.places is not None
     rows = dict(_rows(sources, {pool.places[pick.example] for pick in picks}))
-    has_labels = any(label_column(layout, source, label) for source in sources)
+    found = [name for source in sources if (name := label_column(layout, source, label))]
     is_tagged, entries = layout.task == "tag", []
     for pick in picks:
         row = rows[pool.places[pick.example]]
@@ -107,11 +107,13 @@ def pick_entries(
         if pick.sentence and pick.sentence.offsets:
             columns = with_results(columns, {"tokens": pick.sentence.tokens})
             columns.setdefault("tags", None)
-        elif not has_labels:
-            columns |= dict.fromkeys(["tags"] if is_tagged else layout.label.split(","))
+        elif not any(
+            names.matching(part, list(columns)) for name in found for part in (name, *name.split(","))
+        ):
+            columns |= dict.fromkeys((found or ["tags" if is_tagged else layout.label])[0].split(","))
         answer = {"suggested_tags" if is_tagged else "suggested_label": pick.suggested}
         entries.append(
-            Entry(row, columns, _place(row, sources[0]) | answer | {"uncertainty": pick.uncertainty})
+            Entry(row, columns, _place(row, sources[0]) | answer | {names.UNCERTAINTY: pick.uncertainty})
         )
     return entries
 

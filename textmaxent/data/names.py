@@ -33,6 +33,7 @@ TAGS: Ranks = (
 EXPORTED_LABELS: Ranks = (("cats", "accept"),)
 """spaCy's and Prodigy's. As common words, they are no sign of a header."""
 PLACE = ("found_in", "found_at")
+UNCERTAINTY = "uncertainty"
 """Added by `audit` and `suggest`, whose files they mark."""
 _NUMBER = r"[ _.-]*(#|id|idx|index|n[or]|num|number)\.?"
 SENTENCE_ID = re.compile(rf"sent(ence)?({_NUMBER})?")

@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Any
 
 from textmaxent.base.errors import TextmaxentError
-from textmaxent.data import values
+from textmaxent.data import names, values
 from textmaxent.data.labels.cells import joining_separator, labels_in, vector_width
 from textmaxent.data.labels.column import Column
 from textmaxent.data.labels.ids import as_id, is_minus_one_a_class
@@ -86,10 +86,14 @@ class LabelColumn(Column):
         ]
 
     def _marks(self, rows: Rows) -> Iterator[dict[str, Any]]:
-        """Where 0s are written out, a gap leaves the row unlabelled."""
+        """Where 0s are written out, a gap leaves the row unlabelled.
+
+        So do only gaps in a list from `suggest`, whose rows all start out that way.
+        """
+        is_to_fill = {*names.PLACE, names.UNCERTAINTY} <= rows.columns.keys()
         for cells in zip(*(rows.columns[column] for column in self._columns), strict=True):
             scores = list(map(values.score, cells))
-            is_unknown = None in scores and self._has_zeros
+            is_unknown = (None in scores and self._has_zeros) or (is_to_fill and set(scores) == {None})
             yield (
                 {}
                 if is_unknown
