@@ -155,7 +155,16 @@ def test_what_cannot_work_is_refused(tmp_path):
     assert "would be lost" in refusal("audit", tmp_path, "-o", path)
     assert "--format" in refusal("audit", path, "--all")
     assert "no effect" in refusal("audit", "demo-pos", "--recall-bias", 1)
+    assert "no effect" in refusal("audit", path, "--patience", 2)
+    for command in ("audit", "ablate"):
+        assert "--min-precision has no effect" in refusal(command, path, "--min-precision", 0.9)
     assert "Use jsonl" in refusal("audit", path, "--format", "conllu")
     assert "one or the other" in refusal("audit", path, "--json", "--format", "csv")
     with pytest.raises(TextmaxentError, match="1 or more"):
         audit(TextClassifier(), *demo("train"), n=0)
+
+
+def test_an_estimators_settings_for_a_threshold_or_dev_data_play_no_part():
+    texts, labels = [*FRUIT, *TOOLS], ["tool"] + ["fruit"] * 19 + ["tool"] * 20
+    found = audit(TextClassifier(min_precision=0.9, patience=2), texts, labels, folds=2)
+    assert found == audit(TextClassifier(), texts, labels, folds=2)

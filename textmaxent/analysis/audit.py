@@ -27,6 +27,8 @@ from textmaxent.templates.schema import Training
 from textmaxent.training.batches import identities
 from textmaxent.training.fit import Observer
 
+# A recall bias would cast doubt on every O, no answer is withheld, and there is no dev data to stop by.
+UNUSED_SETTINGS = ("recall_bias", "min_precision", "patience")
 _DOUBTFUL_ODDS = 10.0
 # A copy's label multiplies that label's odds by this, as a witness would who is right four times in five.
 _ODDS_OF_A_COPY = 4.0
@@ -67,8 +69,10 @@ def audit(
     """The first `n`, or else all that are doubtful: those of long odds, and copies that were outvoted."""
     if n is not None:
         check_count(n)
-    if extractor.layout.task == "tag":
-        settings = settings.model_copy(update={"recall_bias": None})  # It would cast doubt on every O.
+    unused = dict.fromkeys(UNUSED_SETTINGS)
+    if extractor.layout.task != "tag":
+        del unused["recall_bias"]
+    settings = settings.model_copy(update=unused)
     judged = doubtful = 0
     ranked: list[tuple[bool, Doubt]] = []
     with nullcontext(int) if observe else counting("folds", n_folds) as report:

@@ -38,6 +38,7 @@ def ablate(
     """Drop each template in turn, and show what that does to the held-out score."""
     from textmaxent.analysis import ablation
 
+    training.refuse("an ablation", "min_precision")
     prepared, examples, held = read_experiment(
         data, dev, template, encoder, language, weight_column, training, reading
     )

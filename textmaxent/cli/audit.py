@@ -56,8 +56,7 @@ def audit(
         raise TextmaxentError(
             "--all writes data to train on, which a table is not. Give --format, or -o FILE.csv."
         )
-    if training.recall_bias is not None:
-        raise TextmaxentError("--recall-bias has no effect on an audit, which judges unbiased. Leave it out.")
+    training.refuse("an audit", *auditing.UNUSED_SETTINGS)
     check_output(output, data)
     columns = reading.choice(weight_column)
     prepared = prepare(

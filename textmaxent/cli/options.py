@@ -182,6 +182,12 @@ class TrainingOptions:
         str | None, Option(metavar="X|auto", help="Tagging spans: subtract this from ln P(O), to find more.")
     ] = None
 
+    def refuse(self, command: str, *settings: str) -> None:
+        """Those flags that `command` has no use for."""
+        for name in settings:
+            if getattr(self, name) is not None:
+                raise TextmaxentError(f"--{name.replace('_', '-')} has no effect on {command}. Leave it out.")
+
     def overrides(self) -> dict[str, Any]:
         given = asdict(self)
         if self.class_weight is not None and "=" in self.class_weight:
