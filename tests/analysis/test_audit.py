@@ -168,3 +168,14 @@ def test_an_estimators_settings_for_a_threshold_or_dev_data_play_no_part():
     texts, labels = [*FRUIT, *TOOLS], ["tool"] + ["fruit"] * 19 + ["tool"] * 20
     found = audit(TextClassifier(min_precision=0.9, patience=2), texts, labels, folds=2)
     assert found == audit(TextClassifier(), texts, labels, folds=2)
+
+
+def test_the_table_keeps_a_pair_in_order_and_parts_labels_that_have_spaces():
+    records = [
+        {"premise": f"{text} on the table", "hypothesis": text, "labels": [text[:9], "in stock"]}
+        for text in (*FRUIT, *TOOLS)
+    ]
+    options = ("-t", "words", "--text-column", "premise,hypothesis", "--folds", 2, "-n", 1)
+    header, row = run("audit", "-", *options, stdin="\n".join(map(json.dumps, records))).stdout.splitlines()
+    assert header.split()[-2:] == ["premise", "hypothesis"]
+    assert ", in stock" in row

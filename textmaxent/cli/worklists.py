@@ -21,6 +21,7 @@ Format = Annotated[
 ]
 
 _FORMATS = ("table", "csv", "jsonl", "json", *SENTENCE_FORMATS)
+_LONG = 20
 _LONGEST_SHOWN = 200
 
 
@@ -52,20 +53,26 @@ def write_entries(stream: TextIO, form: str, entries: Sequence["Entry"], summary
 def _table(
     entries: Sequence["Entry"], records: Sequence[Mapping[str, Any]], own: list[str]
 ) -> list[list[str]]:
-    """The findings come first, and the longest columns last. One that says nothing is left out."""
-    columns = {name: [_shown(record.get(name)) for record in records] for name in (*entries[0].results, *own)}
+    """The findings come first, and long columns last in their order. One that says nothing is left out."""
+    columns = {
+        name: [
+            _shown(record.get(name), ", " if name.endswith(("label", "labels")) else " ")
+            for record in records
+        ]
+        for name in (*entries[0].results, *own)
+    }
     if len(set(columns["found_in"])) == 1:
         del columns["found_in"]
     headings = {"found_at": entries[0].row.unit, "given_probability": "p", "suggested_probability": "p"}
     shown = [name for name, cells in columns.items() if name not in own or set(cells) - {"-", "_", ""}]
-    shown.sort(key=lambda name: max(map(len, columns[name])) if name in (*own, "context") else 0)
+    shown.sort(key=lambda name: min(max(map(len, columns[name])), _LONG) if name in (*own, "context") else 0)
     header = [visible(name if name in own else headings.get(name, name.replace("_", " "))) for name in shown]
     return [header, *map(list, zip(*(columns[name] for name in shown), strict=True))]
 
 
-def _shown(cell: Any) -> str:
+def _shown(cell: Any, separator: str) -> str:
     if isinstance(cell, list):
-        text = " ".join(map(str, cell)) or "-"
+        text = separator.join(map(str, cell)) or "-"
     else:
         text = str(cell) if isinstance(cell, int) else cell_text(cell)
     return visible(text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "…")
