@@ -149,3 +149,21 @@ def test_on_trec_new_labels_leave_the_old_ones_nearly_as_training_again_does(cor
     model = TextClassifier().fit(*train[:, is_old]).update(*train[:, ~is_old])
     assert model.score(*test[:, was_known]) >= 0.791
     assert model.score(*test) >= 0.858
+
+
+def test_five_examples_teach_a_new_label():
+    texts, labels, test_texts, right = map(np.array, (TEXTS, LABELS, TEST_TEXTS, TEST_LABELS))
+    recalls, losses = [], []
+    for label in ("account", "delivery", "returns"):
+        first, new = (
+            TextClassifier().fit(texts[labels != label], labels[labels != label]),
+            texts[labels == label],
+        )
+        model, old = (
+            copy.copy(first).update(new[:5], [label] * 5),
+            (test_texts[right != label], right[right != label]),
+        )
+        recalls.append(np.mean(model.predict(new[5:]) == label))
+        losses.append(first.score(*old) - model.score(*old))
+    assert np.mean(recalls) > 0.2
+    assert np.mean(losses) < 0.04

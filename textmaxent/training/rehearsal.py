@@ -40,6 +40,8 @@ if TYPE_CHECKING:
 
 # Against all the old events, a handful of new ones would teach next to nothing.
 _OLD_EVENTS_FOR_A_NEW = 5
+# A new label has no weights to start from, so with very few events the old ones count for less still.
+_EVENTS_TO_LEARN_A_LABEL = 25
 _FEWEST_STAND_INS = 500
 _MOST_STAND_INS_A_LABEL = 1000
 _MOST_COPULA_EVENTS = 5000
@@ -124,7 +126,10 @@ def rehearsed(model: Model, data: TrainingSet, n_fresh: int, all_totals: tuple[F
 
     absent = np.maximum(sizes - np.bincount(data.targets[n_fresh:], minlength=n_labels), 0)
     n_absent = max(absent.sum(), 1)
-    share = min(_OLD_EVENTS_FOR_A_NEW * n_fresh / n_absent, 1)
+    for_each = float(_OLD_EVENTS_FOR_A_NEW)
+    if len(columns) < n_labels:
+        for_each = max(for_each * min(n_fresh / _EVENTS_TO_LEARN_A_LABEL, 1), 1)
+    share = min(for_each * n_fresh / n_absent, 1)
     wanted = absent * np.clip(_FEWEST_STAND_INS / n_absent, share, 1)
     drawn = np.ceil(np.minimum(wanted, _MOST_STAND_INS_A_LABEL)).astype(np.int64)
     targets = np.repeat(np.arange(n_labels, dtype=np.int32), drawn)
