@@ -85,13 +85,32 @@ def induce(
     `use_columns` names the other columns of X that may be read; by default, those that look safe.
     """
     clock = search.Clock(max_seconds)
-    _check_estimator(estimator)
+    check_estimator(estimator)
     if isinstance(use_columns, str):
         raise TextmaxentError(f"use_columns should be a list of names, such as [{use_columns!r}].")
     # The data is looked at for its columns before it is read with them.
     X, y, sample_weight, dev_X, dev_y = (
         list(one) if isinstance(one, Iterator) else one for one in (X, y, sample_weight, *table_or_pair(dev))
     )
+    wide, template, extractor, spare = _widened(estimator, X, y, sample_weight, dev_X, use_columns)
+    if output is not None:
+        writing.check_destination(output, extractor, X, dev_X)
+    _, settings, examples, held = _experiment(
+        wide, X, y, sample_weight, None if dev is None else (dev_X, dev_y)
+    )
+    source, extractor, spare = starting_point(template, extractor, spare, examples)
+    with bar("starting") if has_display() else nullcontext() as update:
+        observe = (lambda step, _: update(description=step)) if update else None
+        found = search.induce(extractor, settings, examples, held, spare, clock, observe)
+    if output is not None:
+        writing.write_induced(output, source, extractor, settings, found)
+    return found | {"template": writing.induced_content(extractor, found)}
+
+
+def _widened(
+    estimator: TemplateEstimator, X: Any, y: Any, weights: Any, dev_X: Any, use_columns: Sequence[str] | None
+) -> tuple[TemplateEstimator, TemplateSource, FeatureExtractor, Spare]:
+    """A copy that reads the spare columns too; the template without them, and its extractor; the columns."""
     table, dev_table = (
         _table(estimator, X, "train", use_columns),
         _table(estimator, dev_X, "dev", use_columns),
@@ -103,12 +122,10 @@ def induce(
     if table and is_default and not has_text(table):
         template = NO_FEATURES
     wide = clone(estimator).set_params(template=template)
-    data = wide._training_input(X, y, sample_weight)
+    data = wide._training_input(X, y, weights)
     extractor, spare = data.extractor, Spare(data.extractor.layout)
-    if output is not None:
-        writing.check_destination(output, extractor, X, table_or_pair(dev)[0])
     if table and data.origin:
-        in_dev = None if dev is None else dev_table.columns if dev_table else ()
+        in_dev = None if dev_X is None else dev_table.columns if dev_table else ()
         spare = Spare.of(extractor, table, data.origin, use_columns, in_dev)
     elif use_columns:
         raise TextmaxentError("use_columns names columns, but X is a plain list, which has none.")
@@ -116,18 +133,7 @@ def induce(
         content = extractor.template.content()
         content["features"] |= {f"spare {name}": of for name, of in spare.expressions.items()}
         wide.set_params(template=content, label_column=data.origin["label_column"])
-    _, settings, examples, held = _experiment(
-        wide, X, y, sample_weight, None if dev is None else (dev_X, dev_y)
-    )
-    source, extractor, spare = starting_point(
-        template or str(extractor.template.name), extractor, spare, examples
-    )
-    with bar("starting") if has_display() else nullcontext() as update:
-        observe = (lambda step, _: update(description=step)) if update else None
-        found = search.induce(extractor, settings, examples, held, spare, clock, observe)
-    if output is not None:
-        writing.write_induced(output, source, extractor, settings, found)
-    return found | {"template": writing.induced_content(extractor, found)}
+    return wide, template or str(extractor.template.name), extractor, spare
 
 
 def _table(estimator: TemplateEstimator, X: Any, split: str, wanted: Sequence[str] | None) -> Source | None:
@@ -140,7 +146,7 @@ def _table(estimator: TemplateEstimator, X: Any, split: str, wanted: Sequence[st
     )
 
 
-def _check_estimator(estimator: object) -> None:
+def check_estimator(estimator: object) -> None:
     if not isinstance(estimator, TemplateEstimator):
         raise TextmaxentError(
             f"The first argument should be a TextClassifier or a SequenceTagger, not {estimator!r:.60}."
@@ -150,7 +156,7 @@ def _check_estimator(estimator: object) -> None:
 def _experiment(
     estimator: TemplateEstimator, X: Any, y: Any, weights: Any, dev: Any
 ) -> tuple[FeatureExtractor, Training, Examples, Examples | None]:
-    _check_estimator(estimator)
+    check_estimator(estimator)
     columns, data = estimator._columns(), estimator._training_input(X, y, weights)
     extractor, examples = data.extractor, data.read_all()
     if dev is not None:
