@@ -68,6 +68,8 @@ def test_the_kernels_agree_with_the_equations(multi_label):
     found, rest = residuals.step(running_total(list(map(len, fired))), keys)
     assert found == pytest.approx(plain_gains(probabilities, truths, weights, groups, 90, fired, multi_label))
     assert min(found) > 0
+    by_event = rest.gains_over(residuals, 120)
+    assert (by_event[:90].sum(), by_event[90:].sum()) == pytest.approx(found)
     assert multi_label or rest.probabilities.reshape(-1, 4).sum(axis=1) == pytest.approx(1)
 
 
@@ -173,6 +175,35 @@ def test_an_interrupt_keeps_what_is_confirmed(tmp_path, monkeypatch):
     monkeypatch.setattr(search._Search, "_compare", interrupt)
     run("induce", written(tmp_path / "train.csv", table()), "-o", tmp_path / "better.yaml", code=130)
     assert "a_b" in load_template(tmp_path / "better.yaml").features
+
+
+@pytest.fixture
+def time_for_one_fit(monkeypatch):
+    fit = search._Search._fit
+
+    def slow(self, extractor, start):
+        fitted = fit(self, extractor, start)
+        self.fit_seconds = 2000
+        return fitted
+
+    monkeypatch.setattr(search._Search, "_fit", slow)
+    return 1000
+
+
+def test_with_no_time_for_a_second_fit_the_estimates_are_confirmed(tmp_path, time_for_one_fit):
+    template, output = {"features": {"a": "field(a)"}}, tmp_path / "better.yaml"
+    found = induce(TextClassifier(template), table(), max_seconds=time_for_one_fit, output=output)
+    assert (found["stopped"], added(found)[0]) == ("max_seconds", "field(a) & field(b)")
+    assert "b" in found["needs_columns"]
+    assert found["log_loss"]["after"] < found["log_loss"]["before"]
+    assert TextClassifier(output).fit(table()).score(table(seed=1)) > 0.85
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_estimates_alone_add_nothing_for_random_labels(seed, time_for_one_fit):
+    texts = demo("train")[0]
+    labels = random.Random(seed).choices("xyz", k=len(texts))
+    assert not added(induce(TextClassifier("words"), texts, labels, max_seconds=time_for_one_fit))
 
 
 def test_too_few_examples_are_refused():

@@ -9,6 +9,7 @@ r is the log of the labels' frequencies. Without a, any candidate would gain by 
 """
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -141,6 +142,12 @@ class CrossFit:
     def residuals(self) -> Residuals:
         probabilities = (sigmoid if self._targets.ndim == 2 else softmax)(self._scores)
         return Residuals.of(probabilities, self._targets, self.weights, self._groups, self.n_searched)
+
+    def less(self, gains: Floats) -> "CrossFit":
+        """With each event's loss lowered by an estimate. Only for comparing: nothing is fitted again."""
+        lowered = copy(self)
+        lowered.losses = self.losses - gains
+        return lowered
 
     def gain_over(self, other: "CrossFit") -> Gain:
         return self._summed(other.losses - self.losses)

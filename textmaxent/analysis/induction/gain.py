@@ -25,6 +25,7 @@ from textmaxent.base.keys import RULE_BITS, Floats, Keys, running_total
 LARGEST_STEP = 2.0
 DAMPING = 0.7
 _NEGLIGIBLE = 0.003
+_TINY = 1e-12
 
 
 class Gain(NamedTuple):
@@ -78,7 +79,7 @@ class Residuals(NamedTuple):
 
     def coarser(self, negligible: float) -> "Residuals":
         """Fewer cells, and no confirming event. Gains come sooner, and too high: some harm goes unseen."""
-        owners = np.repeat(np.arange(len(self.events)), np.diff(self.bounds))
+        owners = self._owners()
         is_doubtful = np.zeros(len(self.events), np.bool_)
         is_doubtful[owners[np.abs(self.truths - self.probabilities) > negligible]] = True
         is_doubtful[self.n_searched :] = False
@@ -101,6 +102,21 @@ class Residuals(NamedTuple):
         steps = _steps(self, indptr, keys)
         searched, confirming, probabilities = _take(self, steps * _best_length(self, steps))
         return Gain(searched, confirming), self._replace(probabilities=probabilities)
+
+    def gains_over(self, earlier: "Residuals", n_events: int) -> Floats:
+        """What the steps that were taken since `earlier` gained in each event."""
+        new, old = (
+            np.where(self.truths, one.probabilities, 1 - one.probabilities) for one in (self, earlier)
+        )
+        counted = (self.truths > 0) | self.multi_label
+        gains = counted * (np.log(np.maximum(new, _TINY)) - np.log(np.maximum(old, _TINY)))
+        owners = self._owners()
+        return np.asarray(
+            np.bincount(self.events[owners], self.weights[owners] * gains, n_events), np.float64
+        )
+
+    def _owners(self) -> NDArray[np.int64]:
+        return np.repeat(np.arange(len(self.events)), np.diff(self.bounds))
 
 
 @kernel()

@@ -3,7 +3,8 @@
 A round proposes a few changes by their estimated gain, and then fits the template with them. It stands if
 the loss falls both in the searched examples and in the confirming ones, which propose nothing and can only
 refuse. The result is the latest template whose whole gain on the confirming examples is beyond chance,
-unless it scores lower there than the given one when both are trained in full.
+unless it scores lower there than the given one when both are trained in full. When no time is left
+for a fit, the last proposals' estimated gains face the same test of chance.
 """
 
 import heapq
@@ -14,6 +15,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from textmaxent.analysis.induction.candidates import (
     USUAL_TAGS,
@@ -28,6 +31,7 @@ from textmaxent.analysis.induction.gain import Gain, Residuals
 from textmaxent.analysis.significance import LEVEL, difference
 from textmaxent.base.errors import TextmaxentError, TextmaxentWarning
 from textmaxent.base.examples import Examples
+from textmaxent.base.keys import Floats
 from textmaxent.base.machine import stream_threads
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.features.rules import Plan, compile_plan
@@ -52,6 +56,9 @@ _LEAST_SHARE_OF_A_ROUND = 0.01
 # Each further label of history multiplies the time to tag by the number of labels.
 _LEAST_SHARE_FOR_HISTORY = 0.02
 _STANDARD_ERRORS = 1.645
+# Time is kept for a round's fit only while this many fits' worth is left: else the search needs it more.
+_FITS_FOR_A_ROUND = 4
+_SHARE_FOR_RANKING = 0.6
 
 
 class _OutOfTime(Exception):
@@ -81,6 +88,8 @@ class _Change(NamedTuple):
     feature: Feature | None = None
     """None to remove the entry."""
     candidate: Candidate | None = None
+    estimates: Floats | None = None
+    """Its gain in each event."""
 
 
 @dataclass(frozen=True)
@@ -194,38 +203,48 @@ class _Search:
             self._watch(self.step, None)
             if own.rule.reads_tokens or len(own.atoms) < 2:
                 residuals = residuals.step(*self.candidates.keys(own))[1]
-        ranked = self._ranked(residuals.coarser(_NEGLIGIBLE_IN_RANKING), pool)
+        left = self.clock.left()
+        for_fit = 1.5 * self.fit_seconds if left > _FITS_FOR_A_ROUND * self.fit_seconds else 0.0
+        seconds = _SHARE_FOR_RANKING * (left - for_fit)
+        ranked = self._ranked(residuals.coarser(_NEGLIGIBLE_IN_RANKING), pool, seconds)
         # Gains seldom rise as others are taken, so only the leader's needs to be found again.
         queue = [
             (-gain, at)
             for at, (gain, candidate) in enumerate(ranked[:_KEPT_A_ROUND])
             if gain >= least(candidate)
         ]
+        hurry_at = (self.clock.left() + for_fit) / 2
         changes: list[_Change] = []
         names, spent = set(fit.extractor.plan.entries) | set(self.given.plan.entries), set()
         while queue and len(changes) < _MOST_A_ROUND:
-            self._watch(self.step, None)
-            if changes and self.clock.left() < 1.5 * self.fit_seconds:
+            if changes and self.clock.left() <= for_fit:
                 self.stopped = "max_seconds"
                 break
+            if not changes:  # Running out of time here would lose them.
+                self._watch(self.step, None)
             _, at = heapq.heappop(queue)
             candidate = ranked[at][1]
             gain, rest = residuals.step(*self.candidates.keys(candidate))
             if (worth := _worth(candidate, gain)) < least(candidate):
                 continue
-            if queue and worth < -queue[0][0]:
+            if self.clock.left() < hurry_at:  # A good one now is better than the best one too late.
+                self.stopped = "max_seconds"
+            elif queue and worth < -queue[0][0]:
                 heapq.heappush(queue, (-worth, at))
                 continue
             spent.add(candidate)
             if gain.confirming > 0:
                 names.add(name := _new_name(candidate.name(), names))
-                changes.append(_Change(name, gain, self.candidates.feature(candidate), candidate))
+                estimates = rest.gains_over(residuals, len(fit.losses))
+                changes.append(_Change(name, gain, self.candidates.feature(candidate), candidate, estimates))
                 residuals, order = rest, max([order, *candidate.rule.history])
         return changes, [candidate for _, candidate in ranked[:_KEPT_A_ROUND] if candidate not in spent]
 
-    def _ranked(self, residuals: Residuals, pool: list[Candidate]) -> list[tuple[float, Candidate]]:
-        """The best first. If time is short, those that are scored while there is enough left to fit them."""
-        reserved = min(2.5 * self.fit_seconds, 0.8 * self.clock.left())
+    def _ranked(
+        self, residuals: Residuals, pool: list[Candidate], seconds: float
+    ) -> list[tuple[float, Candidate]]:
+        """The best first, of those that are scored in that time."""
+        end = self.clock.spent() + seconds
 
         def worth_of(candidate: Candidate) -> float:
             return _worth(candidate, residuals.step(*self.candidates.keys(candidate, confirming=False))[0])
@@ -233,7 +252,7 @@ class _Search:
         scored = []
         for gain, candidate in zip(stream_threads(worth_of, pool), pool, strict=True):
             scored.append((gain, candidate))
-            if self.clock.left() < reserved:
+            if self.clock.spent() > end:
                 self.stopped = "max_seconds"
                 break
         self.tried.update(candidate for _, candidate in scored)
@@ -264,21 +283,30 @@ class _Search:
 
     def _improved(self, state: _State, changes: list[_Change], step: str) -> _State:
         """With these changes if they stand, or else with the first third of them if those do."""
-        assert self.first is not None
         for count in dict.fromkeys([len(changes), math.ceil(len(changes) / 3)] if changes else []):
-            self._begin(f"{step}: fitting with {count} change{'s' * (count > 1)}")
             every = (*state.changes, *changes[:count])
             try:
+                self._begin(f"{step}: fitting with {count} change{'s' * (count > 1)}")
                 fit = self._fit(self._extractor(every), state.fit)
+            except _OutOfTime:
+                estimates = [one.estimates for one in changes[:count] if one.estimates is not None]
+                if estimates:
+                    self._confirm(_State(state.fit.less(np.sum(estimates, axis=0)), every))
+                raise
             except TextmaxentError:  # The given template was fitted, so this one is only too large.
                 continue
             gain = fit.gain_over(state.fit)
             if gain.searched > _least_gain(state.fit) and gain.confirming > 0:
                 state = _State(fit, tuple(one._replace(gain=one.gain or gain) for one in every))
-                if fit.gain_over(self.first).confirming > _STANDARD_ERRORS * fit.standard_error(self.first):
-                    self.confirmed = state
+                self._confirm(state)
                 break
         return state
+
+    def _confirm(self, state: _State) -> None:
+        assert self.first is not None
+        gain, error = state.fit.gain_over(self.first), state.fit.standard_error(self.first)
+        if gain.confirming > _STANDARD_ERRORS * error:
+            self.confirmed = state
 
     def _features(self, changes: Iterable[_Change]) -> dict[str, Feature]:
         features = dict(self.given.template.features)
@@ -322,7 +350,7 @@ class _Search:
         if self.confirmed is not None and self.first is not None:
             fit, changes = self.confirmed.fit, self.confirmed.changes
             features, n = self._features(changes), fit.n_searched
-            n_events = float(fit.weights[n:].sum())
+            extractor, n_events = self._extractor(changes), float(fit.weights[n:].sum())
             for change in changes:
                 assert change.gain is not None
                 gains = {"gain": change.gain.confirming / n_events, "search_gain": change.gain.searched / n}
@@ -331,12 +359,12 @@ class _Search:
                     found["added"].append({"name": change.name, **entry, **gains})
                 elif change.name in self.given.template.features:
                     found["removed"].append({"name": change.name, **gains})
-            if USUAL_TAGS in set(fit.extractor.plan.subjects("in")) - self.given.template.lexicons.keys():
+            if USUAL_TAGS in set(extractor.plan.subjects("in")) - self.given.template.lexicons.keys():
                 found["lexicons"] = {USUAL_TAGS: usual_tags(self.given, examples)}
             losses = (float(one.losses[n:].sum()) / n_events for one in (self.first, fit))
             found["log_loss"] = dict(zip(("before", "after"), losses, strict=True))
             found["needs_columns"] = [
-                one for one in fit.extractor.layout.inputs if one not in self.given.layout.inputs
+                one for one in extractor.layout.inputs if one not in self.given.layout.inputs
             ]
         return found | {
             "score": self.comparison,
