@@ -250,3 +250,11 @@ def test_a_template_that_scores_lower_is_not_kept(tmp_path, monkeypatch):
     found = induce(TextClassifier(BARE), table(), use_columns=[])
     assert found["score"]["after"] < found["score"]["before"]
     assert found["added"] == []
+
+
+def test_a_second_annotation_is_not_read_unless_it_is_named():
+    X = [{"text": f"word{n % 7}", "relatedness_score": str(n % 4)} for n in range(60)]
+    found = induce(
+        TextClassifier(WORDS, text_column="text"), X, [n % 2 for n in range(60)], max_seconds=0.001
+    )
+    assert found["unused_columns"] == {"relatedness_score": "named as labels are"}

@@ -62,6 +62,8 @@ def induce(
     from textmaxent.training.preparing import prepare
 
     clock = search.Clock(max_seconds, began)
+    if output is None:
+        training.refuse("induction without -o", "min_precision")
     check_output(output, data, dev)
     named = () if use_columns in (None, "none") else tuple(map(str.strip, str(use_columns).split(",")))
     options, columns = replace(reading.reading("train"), wanted=named), reading.choice(weight_column)

@@ -22,6 +22,8 @@ def output_format(asked: str | None, path: Path | None, choices: Sequence[str]) 
     ending = "" if path is None else path.suffix.lower().removeprefix(".")
     if asked is None and ending not in (*choices, "", "txt", "out"):
         raise TextmaxentError(f"Cannot tell the format for {path}. Give --format: {', '.join(choices)}.")
+    if ending in ("xlsx", "parquet"):
+        raise TextmaxentError(f"{path} would not open, since {asked} is plain text. Give it another ending.")
     return asked or (ending if ending in choices else choices[0])
 
 

@@ -48,6 +48,8 @@ def tune(
     from textmaxent.analysis import tuning, writing
 
     check_output(output, data, dev)
+    if output is None:
+        training.refuse("tuning without -o", "min_precision")
     prepared, examples, held = read_experiment(
         data, dev, template, encoder, language, weight_column, training, reading
     )

@@ -64,7 +64,7 @@ def _table(
     if len(set(columns["found_in"])) == 1:
         del columns["found_in"]
     headings = {"found_at": entries[0].row.unit, "given_probability": "p", "suggested_probability": "p"}
-    shown = [name for name, cells in columns.items() if name not in own or set(cells) - {"-", "_", ""}]
+    shown = [name for name, cells in columns.items() if name not in own or set("".join(cells)) - set("-_ ")]
     shown.sort(key=lambda name: min(max(map(len, columns[name])), _LONG) if name in (*own, "context") else 0)
     header = [visible(name if name in own else headings.get(name, name.replace("_", " "))) for name in shown]
     return [header, *map(list, zip(*(columns[name] for name in shown), strict=True))]

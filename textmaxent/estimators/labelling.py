@@ -6,10 +6,10 @@ from textmaxent.analysis import audit as auditing
 from textmaxent.analysis import suggestion
 from textmaxent.analysis.data_checks import warn_of_data_faults
 from textmaxent.analysis.worklists import audit_entries, labelled_places, pick_entries
-from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.data.source import Rows, Source
 from textmaxent.estimators.base import TemplateEstimator
+from textmaxent.estimators.experiments import check_estimator
 
 
 def audit(
@@ -26,7 +26,7 @@ def audit(
     Its "rows" are the doubtful ones, or the first `n`, the most doubtful first. Each has its `index` in X,
     counted from 0, unless X is a path. The estimator gives the template and settings, and is left unchanged.
     """
-    _check_estimator(estimator)
+    check_estimator(estimator)
     data = estimator._training_input(X, y, sample_weight)
     extractor, examples = data.extractor, data.read_all()
     settings = extractor.template.training.overridden(estimator._overrides())
@@ -42,7 +42,7 @@ def suggest(model: TemplateEstimator, pool: Any, n: int = 20) -> dict[str, Any]:
     `pool` is whatever the trained `model` can predict; for a tagger, raw texts too. Each of the "rows" has
     its `index` in the pool, counted from 0, unless that is a path. A table's labelled rows are not picked.
     """
-    _check_estimator(model)
+    check_estimator(model)
     data, columns = model._input(pool, labelled=False), model._columns()
     examples = data.read_all().placed()
     source = data.source or _as_source(examples)
@@ -50,13 +50,6 @@ def suggest(model: TemplateEstimator, pool: Any, n: int = 20) -> dict[str, Any]:
     picks = suggestion.suggest(model._model, examples, n, labelled)
     entries = pick_entries(picks, model._model.layout, examples, [source], columns.label)
     return {"pool": len(examples), "labelled": len(labelled), "rows": [entry.record() for entry in entries]}
-
-
-def _check_estimator(estimator: Any) -> None:
-    if not isinstance(estimator, TemplateEstimator):
-        raise TextmaxentError(
-            f"The first argument should be a TextClassifier or a SequenceTagger, not {estimator!r:.60}."
-        )
 
 
 def _as_source(examples: Examples) -> Source:

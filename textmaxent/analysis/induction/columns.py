@@ -167,7 +167,7 @@ def _doubt(source: Source, name: str, attribute: str, label: str) -> str | None:
     folded = names.fold(name)
     if names.OTHER_ID.fullmatch(folded) or names.SENTENCE_ID.fullmatch(folded):
         return "ids"
-    if "label" in folded:
+    if any(word in folded for word in ("label", "score", "judgment", "judgement", "annotat")):
         return "named as labels are"
     if attribute == "field":
         return (
