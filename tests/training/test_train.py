@@ -12,13 +12,15 @@ from textmaxent.base.examples import Examples
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.model.decision import Decision, Evidence
 from textmaxent.model.weights import sigmoid, softmax
+from textmaxent.solvers.pairs import count_pairs
+from textmaxent.solvers.problem import BinaryMatrix
 from textmaxent.solvers.solve import SOLVERS
 from textmaxent.templates.schema import Training
 from textmaxent.training.batches import set_aside
 from textmaxent.training.calibration import Scored, calibrated, choose_thresholds, fit_temperature
 from textmaxent.training.prior import informed_variances
 from textmaxent.training.settings import complete
-from textmaxent.training.training_set import add_pair_counts, extract_features
+from textmaxent.training.training_set import extract_features
 
 TEXTS, LABELS = demo("train")
 DEV = demo("test")
@@ -32,13 +34,13 @@ def test_informed_variances_follow_the_divergence_within_a_group():
     random = np.random.default_rng(0)
     matrix = csr_array(np.hstack([np.ones((200, 1)), random.random((200, 30)) < 0.1]))
     labels, weights = random.integers(0, 4, 200).astype(np.int32), random.random(200)
-    counts = np.zeros((31, 4))
-    add_pair_counts(matrix.indptr.astype(np.int64), matrix.indices, labels, weights, counts)
+    found = count_pairs(BinaryMatrix(matrix.indptr, matrix.indices, 31), labels, 4, weights)
+    counts = found.toarray()
     np.testing.assert_allclose(counts, matrix.T @ (np.eye(4)[labels] * weights[:, None]))
     groups, emphases = np.array([0] + [1] * 30), np.ones(2)
-    variances = informed_variances(counts, groups, emphases, np.array([False, False]))[1:]
+    variances = informed_variances(found, groups, emphases, np.array([False, False]))[1:]
     idf = 1 + np.log((1 + weights.sum()) / (1 + counts[1:].sum(axis=1)))
-    ratios = informed_variances(counts, groups, emphases, np.array([False, True]))[1:] / variances / idf
+    ratios = informed_variances(found, groups, emphases, np.array([False, True]))[1:] / variances / idf
     np.testing.assert_allclose(ratios, ratios[0])
     overall = counts[0] / counts[0].sum()
     divergences = np.array([entropy(row + overall, overall) for row in counts[1:]])

@@ -135,7 +135,8 @@ class TrainingOptions:
     pairs: Annotated[
         str | None,
         Option(
-            metavar="all|seen", help="The labels to pair a predicate with. Default: all; with no prior, seen."
+            metavar="auto|all|seen",
+            help="The labels to pair a predicate with. Default: auto; with no prior, seen.",
         ),
     ] = None
     max_iter: Annotated[int | None, Option(help="The most iterations. Default: 200.")] = None

@@ -17,10 +17,11 @@ from textmaxent.features.extractor import FeatureExtractor, stacked
 from textmaxent.model.labels import Label
 from textmaxent.solvers.iis_classic import GroupedEventSums
 from textmaxent.solvers.iis_summed import add_slopes
+from textmaxent.solvers.pairs import count_pairs
 from textmaxent.solvers.problem import BinaryMatrix, Prior, Problem, Weights
 from textmaxent.solvers.scaling import Groups
 from textmaxent.training.batches import Batch
-from textmaxent.training.training_set import LengthScaling, TrainingSet, add_pair_counts
+from textmaxent.training.training_set import LengthScaling, TrainingSet
 
 # A float32 sum stops growing at about 16 million times its terms, so it is begun afresh well before.
 _EVENTS_A_SUM = 2_000_000
@@ -60,13 +61,8 @@ class MatrixPartition:
         """Empty if it has no block."""
         return total(map(ask, self))
 
-    def pair_counts(self, class_weights: Floats, label: int | None) -> tuple[Floats]:
-        counts = np.zeros((len(self.extractor.vocabulary.keys), len(class_weights)))
-        for data in self:
-            add_pair_counts(
-                data.matrix.indptr, data.matrix.indices, *data.answers(class_weights, label), counts
-            )
-        return (counts,)
+    def pair_counts(self, class_weights: Floats, label: int | None) -> tuple[Any, ...]:
+        return self.total(lambda data: (data.pair_counts(class_weights, label),))
 
     def sampled_rows(self, stride: int) -> list[NDArray[np.int32]]:
         rows, seen = [], 0
@@ -109,7 +105,8 @@ class ProblemPartition:
     def observed(self) -> tuple[Floats]:
         counts = np.zeros(self.shape)
         for events, labels, weights, scales in self:
-            add_pair_counts(events.indptr, events.indices, labels, weights * scales, counts)
+            found = count_pairs(events, labels, self.shape[1], weights * scales).tocoo()
+            counts[found.coords] += found.data
         return (counts,)
 
     def largest_size(self) -> float:

@@ -110,7 +110,7 @@ class CheckpointFolder:
         watch: Watcher,
     ) -> Solution:
         name = f"fit-{_digest(repr((fit_name, settings.variance, label)))[:12]}{_SUFFIX}"
-        counts = data.pair_counts(np.ones(len(data.labels) if label is None else 2), label)
+        counts = data.pair_counts(np.ones(len(data.labels) if label is None else 2), label).toarray()
         shape = counts.shape
         state = _State(
             digest=_digest(data.extractor.vocabulary.keys, data.uses(), repr(data.labels)),

@@ -19,7 +19,7 @@ from textmaxent.distributed.tokens import TokenPartition
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.model.labels import Label
 from textmaxent.sequence.spans import Scheme
-from textmaxent.solvers.problem import BinaryMatrix, Prior, Solution, Watcher, Weights
+from textmaxent.solvers.problem import BinaryMatrix, ByPair, Prior, Solution, Watcher, Weights
 from textmaxent.solvers.solve import solve_summed
 from textmaxent.templates.schema import Training
 from textmaxent.training.training_set import HeldOut, LengthScaling, TrainingSet, too_many_weights
@@ -65,7 +65,7 @@ class PartitionedSet:
     def uses(self) -> NDArray[np.int64]:
         return self.counts
 
-    def pair_counts(self, class_weights: Floats, label: int | None = None) -> Floats:
+    def pair_counts(self, class_weights: Floats, label: int | None = None) -> ByPair:
         return total(self._blocks.ask(MatrixPartition.pair_counts, class_weights, label))[0]
 
     def restricted(self, kept: NDArray[np.bool_]) -> "PartitionedSet":

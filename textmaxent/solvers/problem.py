@@ -9,7 +9,7 @@ when x_np = 1 and y' = y. s_n is the event's scale, by which long texts are scal
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,8 @@ from numpy.typing import NDArray
 from textmaxent.base.keys import Floats
 
 Weights = NDArray[np.floating]
+ByPair = Any
+"""F × L, as a NumPy array or as a `scipy.sparse.csr_array`."""
 CsrArrays = tuple[NDArray[np.int64], NDArray[np.uint32]]
 StopReason = Literal["converged", "max_iter", "stopped"]
 
@@ -47,9 +49,9 @@ class Prior:
 
     variances: Floats | None = None
     """σ², one a predicate; None for no Gaussian term."""
-    mean: Weights | None = None
+    mean: ByPair | None = None
     """μ; None for 0."""
-    pairs: NDArray[np.bool_] | None = None
+    pairs: ByPair | None = None
     """F × L: the features that exist, the others' weights being 0; None for all."""
     l1: float = 0.0
     """λ."""
@@ -88,6 +90,8 @@ class Problem:
     """c; None for 1."""
     event_scales: Floats | None = None
     """s; None for 1."""
+    sparse: bool = False
+    """Whether only the pairs that matter need a weight. Nothing then has the size F × L."""
 
     @property
     def weights_shape(self) -> tuple[int, int]:
@@ -100,7 +104,7 @@ class Progress:
 
     iteration: int
     objective: float
-    weights: Callable[[], Weights]
+    weights: Callable[[], ByPair]
     """Builds a copy of w. Valid only until the next iteration starts."""
 
 
@@ -110,6 +114,7 @@ Watcher = Callable[[Progress], bool | None]
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    weights: Weights
+    weights: ByPair
+    """A `csr_array` of the pairs that were trained, if the problem is sparse."""
     objective_history: tuple[float, ...]
     stop_reason: StopReason

@@ -12,7 +12,8 @@ from textmaxent.base.errors import TextmaxentError, listing, suggest
 from textmaxent.solvers.monitor import Monitor
 from textmaxent.solvers.monitor import warn_of_max_iter as warn_of_max_iter
 from textmaxent.solvers.objective import first_weights
-from textmaxent.solvers.problem import BinaryMatrix, Prior, Problem, Solution, Watcher, Weights
+from textmaxent.solvers.pairs import as_dense, count_pairs
+from textmaxent.solvers.problem import BinaryMatrix, ByPair, Prior, Problem, Solution, Watcher, Weights
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def solve(
     *,
     tol: float = 1e-4,
     max_iter: int = 100,
-    start: Weights | None = None,
+    start: ByPair | None = None,
     watch: Watcher | None = None,
 ) -> Solution:
     """Minimise J from `start` (or else the prior's mean) until it is within about tol · J of its optimum."""
@@ -63,6 +64,7 @@ def solve(
         warm_start=start is not None,
     )
     check_limits(tol, max_iter)
+    problem, start = replace(problem, prior=_dense(problem.prior)), as_dense(start)
     _check_arrays(problem, start)
     problem, unit = _within_range(problem)
     monitor = Monitor(
@@ -81,7 +83,7 @@ def solve_summed(
     *,
     tol: float = 1e-4,
     max_iter: int = 100,
-    start: Weights | None = None,
+    start: ByPair | None = None,
     watch: Watcher | None = None,
 ) -> Solution:
     """As `solve`, for events that are not in memory and give only sums over themselves."""
@@ -92,7 +94,7 @@ def solve_summed(
     if prior.l1:
         raise TextmaxentError("An L1 penalty needs all the events in memory.")
     check_limits(tol, max_iter)
-    prior, shape = prior.masked(), (n_predicates, n_labels)
+    prior, start, shape = _dense(prior).masked(), as_dense(start), (n_predicates, n_labels)
     monitor = Monitor(tol, max_iter, watch, penalised=prior.variances is not None)
     module = import_module(f"textmaxent.solvers.{chosen.summed_module}")
     weights = module.descend(sums, prior, first_weights(prior, start, shape, chosen.summed_dtype), monitor)
@@ -132,9 +134,11 @@ def bytes_needed(solver: str, n_events: int, n_nonzeros: int, n_predicates: int,
 
 def seen_pairs(matrix: BinaryMatrix, labels: NDArray[np.integer], n_labels: int) -> NDArray[np.bool_]:
     """F × L: whether the predicate holds in some event that has the label."""
-    seen = np.zeros((matrix.n_predicates, n_labels), dtype=np.bool_)
-    seen[matrix.indices, np.repeat(labels, np.diff(matrix.indptr))] = True
-    return seen
+    return as_dense(count_pairs(matrix, labels, n_labels) > 0)
+
+
+def _dense(prior: Prior) -> Prior:
+    return replace(prior, mean=as_dense(prior.mean), pairs=as_dense(prior.pairs))
 
 
 def _named(solver: str) -> _Solver:

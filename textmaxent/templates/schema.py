@@ -103,8 +103,9 @@ class Training(_Closed):
         default=None,
         description="The prior's variance (its mean, if informed), or auto to choose on held-out data.",
     )
-    pairs: Literal["all", "seen"] | None = Field(
-        default=None, description="Pair each predicate with all labels, or those it was seen with."
+    pairs: Literal["auto", "all", "seen"] | None = Field(
+        default=None,
+        description="Pair a predicate with all labels, those it was seen with, or those that matter.",
     )
     max_iter: _Count = Field(default=200, description="The most iterations.")
     tol: _Amount = Field(default=1e-3, description="How close to the optimum to stop; 0 runs all iterations.")

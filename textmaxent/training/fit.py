@@ -98,7 +98,7 @@ def _with_seen_pairs(
 ) -> Prior:
     if settings.pairs != "seen":
         return prior
-    seen = data.pair_counts(by_answer, label) > 0
+    seen = data.pair_counts(by_answer, label).toarray() > 0
     if prior.mean is not None:
         seen |= prior.mean != 0
     return replace(prior, pairs=seen if prior.pairs is None else seen & prior.pairs)

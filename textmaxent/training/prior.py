@@ -87,7 +87,6 @@ def untrained_model(data: TrainingData, settings: Training) -> Model:
         counts, unit = _single_label_counts(data, settings, sizes := data.label_sizes())
     firings, pair_counts = counts.sum(axis=1), NO_ROWS
     if plan.task == "classify" and not data.multi_label:
-        counts = sparse_counts(counts)
         pair_counts = SparseWeights.of_matrix(in_whole_events(counts, keys, sizes))
     n_events, encoded = firings[is_bias(keys)].sum(), plan.is_encoded(keys)
     of_words: Any = ~encoded if encoded.any() else slice(None)
@@ -163,14 +162,6 @@ def training_range(data: TrainingData, variances: NDArray[np.floating]) -> dict[
     }
 
 
-def sparse_counts(counts: Floats) -> "csr_array":
-    from scipy.sparse import csr_array
-
-    places = np.flatnonzero(counts > 0)  # Several times faster than SciPy's own search of the floats.
-    indptr = np.searchsorted(places, np.arange(len(counts) + 1) * counts.shape[1])
-    return csr_array((counts.ravel()[places], places % counts.shape[1], indptr), counts.shape)
-
-
 def in_whole_events(counts: "csr_array", keys: Keys, sizes: NDArray[np.int64]) -> "csr_array":
     """Each label's weighted counts, scaled to its number of events. Whole numbers keep the file small."""
     whole, labels = counts.copy(), counts.indices
@@ -181,7 +172,7 @@ def in_whole_events(counts: "csr_array", keys: Keys, sizes: NDArray[np.int64]) -
 
 def _single_label_counts(
     data: TrainingData, settings: Training, sizes: NDArray[np.int64]
-) -> tuple[Floats, float]:
+) -> tuple["csr_array", float]:
     """n, and the weight unit.
 
     Class weights say what an error costs, not what was seen, so n leaves them out. With them, a rare label
@@ -196,18 +187,22 @@ def _single_label_counts(
     return counts, weight_unit(float(totals @ class_weights(settings, data.labels, totals)), data.n_events)
 
 
-def _multi_label_counts(data: TrainingData) -> tuple[Floats, float]:
+def _multi_label_counts(data: TrainingData) -> tuple["csr_array", float]:
     """All labels share one prior: a label's own few examples would overrate rare words."""
+    from scipy.sparse import csr_array
+
     n_labels, unit = len(data.labels), weight_unit(data.totals()[1], data.n_events)
     counts = np.empty((len(data.extractor.vocabulary.keys), n_labels + 1))
-    by_label = stream_threads(lambda label: data.pair_counts(np.ones(2) / unit, label), range(n_labels))
+    by_label = stream_threads(
+        lambda label: data.pair_counts(np.ones(2) / unit, label).toarray(), range(n_labels)
+    )
     for label, by_answer in enumerate(by_label):
         counts[:, label] = by_answer[:, 1]
     # The last column stands for having no label.
     counts[:, -1] = np.maximum(by_answer.sum(axis=1) - counts[:, :-1].sum(axis=1), 0)
     # Examples with several labels can hide all of those with none from the bias, which every event has.
     counts[is_bias(data.extractor.vocabulary.keys), -1] = counts[:, -1].max()
-    return counts, unit
+    return csr_array(counts), unit
 
 
 def _default_variance(data: TrainingData, settings: Training, n_events: float, active: float) -> float:
@@ -222,7 +217,7 @@ def _default_variance(data: TrainingData, settings: Training, n_events: float, a
     return float(f"{mass / active:.3g}")
 
 
-def word_variances(plan: Plan, keys: Keys, counts: "Floats | csr_array") -> Floats:
+def word_variances(plan: Plan, keys: Keys, counts: "csr_array") -> Floats:
     """The informed prior's relative variances, for predicates that are not an encoder's."""
     features = [plan.template.features[entry] for entry in plan.entries[1:]]
     emphases = np.array([1.0, *(feature.emphasis for feature in features)])
@@ -231,15 +226,15 @@ def word_variances(plan: Plan, keys: Keys, counts: "Floats | csr_array") -> Floa
 
 
 def informed_variances(
-    counts: "Floats | csr_array", groups: NDArray[np.int64], emphases: Floats, use_idf: NDArray[np.bool_]
+    counts: "csr_array", groups: NDArray[np.int64], emphases: Floats, use_idf: NDArray[np.bool_]
 ) -> Floats:
     """Relative variances, whose mean over all firings is 1. Group 0 is the bias, which every event has.
 
     `emphases` and `use_idf` have one item a group.
     """
-    of_bias, seen = groups == 0, sparse_counts(counts) if isinstance(counts, np.ndarray) else counts
-    overall, firings = seen[of_bias].sum(axis=0), seen.sum(axis=1)
-    variances = np.maximum(_divergences(seen, firings, overall / overall.sum()), _LEAST_DIVERGENCE)
+    of_bias = groups == 0
+    overall, firings = counts[of_bias].sum(axis=0), counts.sum(axis=1)
+    variances = np.maximum(_divergences(counts, firings, overall / overall.sum()), _LEAST_DIVERGENCE)
     variances *= 1 + use_idf[groups] * np.log((1 + overall.sum()) / (1 + firings))
     # A group that seldom fires is evened out by what it weighs where it does fire.
     share_of_events = np.minimum(np.bincount(groups, firings) / overall.sum(), 1)

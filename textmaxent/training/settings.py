@@ -10,6 +10,9 @@ from textmaxent.solvers.solve import check_limits, check_options
 from textmaxent.templates.schema import Training
 
 _TAGGING_ONLY = ("beam", "tag_dictionary", "recall_bias")
+# Up to either size, training every pair is as quick as choosing among them.
+_MOST_DENSE_LABELS = 128
+_MOST_DENSE_WEIGHTS = 5_000_000
 
 
 def complete(settings: Training, plan: Plan, *, has_dev: bool) -> Training:
@@ -20,7 +23,7 @@ def complete(settings: Training, plan: Plan, *, has_dev: bool) -> Training:
     prior = settings.prior or ("informed" if is_classifier else "flat")
     defaults = {
         "prior": prior,
-        "pairs": "seen" if prior == "none" else "all",
+        "pairs": "seen" if prior == "none" else "auto",
         "length_scaling": is_classifier and prior == "informed",
         "calibrate": is_classifier and prior == "informed",
     }
@@ -56,6 +59,12 @@ def complete(settings: Training, plan: Plan, *, has_dev: bool) -> Training:
         warm_start=False,
     )
     return settings
+
+
+def is_sparse(settings: Training, n_predicates: int, n_labels: int) -> bool:
+    """Whether only the pairs that matter are trained."""
+    is_large = n_labels > _MOST_DENSE_LABELS and n_predicates * n_labels > _MOST_DENSE_WEIGHTS
+    return is_large and settings.solver == "iis" and settings.pairs != "all"
 
 
 def check_against_labels(settings: Training, plan: Plan, labels: Sequence[Label], multi_label: bool) -> None:

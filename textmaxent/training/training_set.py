@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,8 @@ from textmaxent.features.names import name_sites
 from textmaxent.model.decision import length_scales
 from textmaxent.model.labels import Label
 from textmaxent.sequence.spans import Scheme
-from textmaxent.solvers.problem import BinaryMatrix, Prior, Problem, Solution, Watcher, Weights
+from textmaxent.solvers.pairs import count_pairs
+from textmaxent.solvers.problem import BinaryMatrix, ByPair, Prior, Problem, Solution, Watcher
 from textmaxent.solvers.solve import bytes_needed, solve
 from textmaxent.templates.schema import Training
 from textmaxent.training.batches import (
@@ -30,6 +31,10 @@ from textmaxent.training.batches import (
     set_aside,
     training_labels,
 )
+from textmaxent.training.settings import is_sparse
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # Besides the solver's arrays: a start, the result, and the sparse copy of it.
 _BYTES_A_WEIGHT = 16
@@ -97,7 +102,7 @@ class TrainingData(Protocol):
     def uses(self) -> NDArray[np.int64]:
         """The number of events that have each predicate."""
 
-    def pair_counts(self, class_weights: Floats, label: int | None = None) -> Floats:
+    def pair_counts(self, class_weights: Floats, label: int | None = None) -> "csr_array":
         """F × L: the weighted number of events with each predicate and answer."""
 
     def restricted(self, kept: NDArray[np.bool_]) -> "TrainingData":
@@ -112,7 +117,7 @@ class TrainingData(Protocol):
         self, prior: Prior, class_weights: Floats, scaling: LengthScaling | None, label: int | None = None
     ) -> Any: ...
 
-    def solve(self, problem: Any, settings: Training, start: Weights | None, watch: Watcher) -> Solution: ...
+    def solve(self, problem: Any, settings: Training, start: ByPair | None, watch: Watcher) -> Solution: ...
 
     def names(self, keys: Keys) -> list[str]:
         """The values of these predicates."""
@@ -163,10 +168,9 @@ class TrainingSet:
         answers = self.targets if label is None else self.targets[:, label].astype(np.int32)
         return answers, self.weights * class_weights[answers]
 
-    def pair_counts(self, class_weights: Floats, label: int | None = None) -> Floats:
-        counts = np.zeros((self.matrix.n_predicates, len(class_weights)))
-        add_pair_counts(self.matrix.indptr, self.matrix.indices, *self.answers(class_weights, label), counts)
-        return counts
+    def pair_counts(self, class_weights: Floats, label: int | None = None) -> "csr_array":
+        answers, weights = self.answers(class_weights, label)
+        return count_pairs(self.matrix, answers, len(class_weights), weights)
 
     def restricted(self, kept: NDArray[np.bool_]) -> "TrainingSet":
         vocabulary = Index.of(self.extractor.vocabulary.keys[kept])
@@ -207,7 +211,8 @@ class TrainingSet:
             self.matrix, answers, len(class_weights), prior, None if (weights == 1).all() else weights, scales
         )
 
-    def solve(self, problem: Problem, settings: Training, start: Weights | None, watch: Watcher) -> Solution:
+    def solve(self, problem: Problem, settings: Training, start: ByPair | None, watch: Watcher) -> Solution:
+        problem = replace(problem, sparse=is_sparse(settings, *problem.weights_shape))
         return solve(
             problem, settings.solver, tol=settings.tol, max_iter=settings.max_iter, start=start, watch=watch
         )
@@ -308,19 +313,6 @@ def too_many_weights(data: TrainingData, needed: int, shortage: str) -> Textmaxe
         f"{sizes[largest]:,} predicates. Give it a higher min_count or remove it, and check that the label "
         "column is the right one."
     )
-
-
-@kernel()
-def add_pair_counts(
-    indptr: NDArray[np.int64],
-    indices: NDArray[np.int32],
-    labels: NDArray[np.int32],
-    weights: Floats,
-    counts: Floats,
-) -> None:
-    for event in range(len(labels)):
-        for at in range(indptr[event], indptr[event + 1]):
-            counts[indices[at], labels[event]] += weights[event]
 
 
 @kernel()
