@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, Stri
 from textmaxent.model.weights import MOST_LABELS
 from textmaxent.templates.schema import Training
 
-StopReason = Literal["converged", "max_iter", "early", "interrupted"]
+StopReason = Literal["converged", "max_iter", "stalled", "early", "interrupted"]
 
 
 class _Strict(BaseModel):

@@ -9,7 +9,8 @@ curvature k is at most c_n s_n² Σ_p x_np σ_p². With d = P − α_n, the step
 
     δ = d · A / (A + k ‖d‖²)         A = Σ_y d_y² / max(P_y, α_ny)
 
-always raises the dual objective. J itself can rise, but J − J* ≤ Σ_n c_n KL(α_n ‖ P(·|x_n)).
+always raises the dual objective. J − J* ≤ Σ_n c_n KL(α_n ‖ P(·|x_n)), but J itself can rise, so the
+answer is the best w so far, which may be the first.
 """
 
 from typing import Any
@@ -69,7 +70,8 @@ def minimise(problem: Problem, start: Weights | None, monitor: Monitor) -> Weigh
         weights[:] = padded.mean
     alphas[np.arange(n_events), merged.labels] = 1
     variances: Padded = (1 / precision).astype(dtype)
-    random, objective = np.random.default_rng(0), np.inf
+    random, best = np.random.default_rng(0), weights.copy()
+    lowest = objective = score(merged, padded, weights, scores) + merged.prior.penalty(weights[:, :n_labels])
     while True:
         _visit(random.permutation(n_events), by_row, padded, variances, weights, alphas, scratch)
         loss = score(merged, padded, weights, scores)
@@ -77,8 +79,10 @@ def minimise(problem: Problem, start: Weights | None, monitor: Monitor) -> Weigh
         # The gap takes a logarithm a score, which is wasted while J still moves.
         settling = abs(before - objective) < 10 * monitor.tol * objective
         gap = _duality_gap(merged, alphas[:, :n_labels], scores[:, :n_labels], loss) if settling else np.inf
-        if monitor.should_stop(objective, lambda: merged.split(weights), gap):
-            return merged.split(weights)
+        if objective < lowest:
+            lowest, best[:] = objective, weights
+        if monitor.should_stop(lowest, lambda: merged.split(best), gap - (objective - lowest)):
+            return merged.split(best)
 
 
 def _duality_gap(merged: MergedProblem, alphas: Padded, scores: Padded, loss: float) -> float:

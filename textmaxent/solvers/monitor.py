@@ -3,6 +3,9 @@
 J(w) − J* is estimated from the last two windows of iterations, over which J fell by a and then by b.
 Were it to go on falling at that rate, b²/(a − b) would be left. A run has converged when both that and b
 are at most tol · J. The windows grow with the run, so a solver that crawls is not taken to have arrived.
+
+An iteration in which no attempt lowers J says nothing of the gap. It ends the run, which has converged only
+if the gradient promises no fall above tol · J.
 """
 
 from collections.abc import Callable, Sequence
@@ -37,6 +40,11 @@ class Monitor:
         self._watch = watch
         self._unit = unit
         self._penalised = penalised
+        self._promised_fall: float | None = None
+
+    def stall(self, promised_fall: float) -> None:
+        """Before `should_stop`, for an iteration in which every attempt failed."""
+        self._promised_fall = promised_fall
 
     def should_stop(
         self,
@@ -53,6 +61,8 @@ class Monitor:
         )
         if self.tol > 0 and self._has_converged(gap, predicted_fall):
             self.stop_reason = "converged"
+        elif self.tol > 0 and self._promised_fall is not None:
+            self.stop_reason = "stalled"
         elif len(self.history) >= self.max_iter:
             self.stop_reason = "max_iter"
         elif interrupted:  # Last, since a run that has ended anyway was not cut short.
@@ -63,6 +73,11 @@ class Monitor:
         assert self.stop_reason is not None
         if self.stop_reason == "max_iter":
             warn_of_max_iter(solver, self.tol, self.max_iter)
+        elif self.stop_reason == "stalled":
+            warn(
+                f"The solver {solver!r} could lower the objective no further, before it converged to "
+                f"tol={self.tol:g}. The weights can be used. Raise tol, or strengthen the prior."
+            )
         return Solution(weights, tuple(self.history), self.stop_reason)
 
     def _has_converged(self, gap: float | None, predicted_fall: Callable[[], float]) -> bool:
@@ -70,6 +85,8 @@ class Monitor:
         # With no penalty, J can tend to 0, and then never comes within a fraction of itself.
         if last <= (0 if self._penalised else self.tol**2 * first):
             return True
+        if self._promised_fall is not None:
+            return self._promised_fall * self._unit <= max(self.tol, _ROUNDING) * last
         left = estimated_gap(self.history) if gap is None else gap * self._unit
         return left <= self.tol * last and predicted_fall() * self._unit <= max(self.tol, _ROUNDING) * last
 

@@ -20,7 +20,7 @@ Weights = NDArray[np.floating]
 ByPair = Any
 """F × L, as a NumPy array or as a `scipy.sparse.csr_array`."""
 CsrArrays = tuple[NDArray[np.int64], NDArray[np.uint32]]
-StopReason = Literal["converged", "max_iter", "stopped"]
+StopReason = Literal["converged", "max_iter", "stalled", "stopped"]
 
 
 @dataclass(frozen=True, eq=False)

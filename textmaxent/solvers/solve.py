@@ -36,7 +36,7 @@ _SOLVERS = {
     "iis-classic": _Solver("iis_classic", 56, 24, 72, summed_module="iis_classic"),
     "gis": _Solver("gis", 40, 16, 8),
     "lbfgs": _Solver("lbfgs", 350, 16, 8, l1=True, summed_module="lbfgs"),
-    "dual": _Solver("dual", 16, 24, 12, no_prior=False, warm_start=False),
+    "dual": _Solver("dual", 20, 24, 12, no_prior=False, warm_start=False),
 }
 SOLVERS = tuple(_SOLVERS)
 
