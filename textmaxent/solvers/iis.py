@@ -1,14 +1,13 @@
 """Improved Iterative Scaling, one predicate at a time, accelerated.
 
-A predicate's L features exclude each other, so within that block f# is just s_n. IIS then bounds the
+This is the sequential scaling of Goodman (2002), with a predicate's L features as the block. IIS bounds the
 change in J that the block's step δ brings by
 
-    Σ_y [ Σ_n c_n x_np P(y|x_n) (exp(s_n δ_y) − 1) − observed_py δ_y ] + the change in the prior
+    Σ_y Σ_n c_n x_np [ P(y|x_n) (exp(s_n δ_y) − 1) − [y_n = y] s_n δ_y ] + the change in the prior
 
-A plain sweep takes, for each predicate in turn, a step that lowers this bound, so it cannot raise J.
-A relaxed sweep takes a longer step, because the bound's curvature is ΣP where the truth is ΣP(1−P), and
-starts from a point carried on by momentum. One that raises J is taken back and tried again with no
-momentum, and then plainly. So J never rises.
+Every step starts from the δ that minimises this bound, which `iis_root` finds. A plain sweep takes just that
+step for each predicate in turn, so it cannot raise J. A relaxed sweep lengthens it, and starts from a point
+carried on by momentum. One that raises J is taken back and tried again with no momentum, and then plainly.
 
 The order is shuffled for each sweep. In any fixed order, overlapping predicates pass their weight along
 to each other very slowly. Sweeps work on the C × L weights of `merged`, which are split into F × L at the
@@ -27,6 +26,7 @@ from textmaxent.solvers.iis_many_labels import ManyLabels
 from textmaxent.solvers.iis_two_labels import TwoLabels
 from textmaxent.solvers.merged import FLOAT32_LIMIT, MergedProblem
 from textmaxent.solvers.monitor import Monitor
+from textmaxent.solvers.objective import EventSums, objective_and_gradient, predicted_fall
 from textmaxent.solvers.problem import Problem, Weights
 
 _MOMENTUM_DELAY = 4
@@ -56,13 +56,33 @@ def minimise(problem: Problem, start: Weights | None, monitor: Monitor) -> Weigh
     merged = MergedProblem(problem)
     sweeper_class = TwoLabels if one_weight_suffices(merged) else ManyLabels
     sweeper: Sweeper = sweeper_class(merged, merged.merge(start), np.float32)
-    may_use_float64 = monitor.tol < FLOAT32_LIMIT
-    orders = _orders(merged.columns)
-    streak, relaxation = 0, 1.0  # The streak counts the sweeps accepted since momentum was last dropped.
+    orders = sweep_orders(merged.columns)
+    turns, is_single = sweeps(sweeper, orders, start is None), True
     while True:
-        before, order = sweeper.objective, next(orders)
+        before, improved = sweeper.objective, next(turns)
+        promised = 0.0 if improved else _promised_fall(problem, merged.split(sweeper.weights()))
+        # float32 has stopped gaining, and tol asks for more.
+        is_spent = monitor.tol < FLOAT32_LIMIT and before - sweeper.objective <= FLOAT32_LIMIT * before
+        widens = is_single and (is_spent or promised > monitor.tol * before)
+        if not (improved or widens):
+            monitor.stall(promised)
+        reached = partial(merged.split, sweeper.weights())
+        if monitor.should_stop(sweeper.objective, reached, np.inf if widens else None):
+            break
+        if widens:
+            sweeper = sweeper_class(merged, sweeper.weights(), np.float64)
+            turns, is_single = sweeps(sweeper, orders, False), False
+    weights = sweeper.weights()
+    del sweeper, turns  # Its arrays are freed before the full weights are built.
+    return merged.split(weights)
+
+
+def sweeps(sweeper: Sweeper, orders: Iterator[NDArray[np.int64]], from_zero: bool) -> Iterator[bool]:
+    """Sweep for ever, and say each time whether J fell."""
+    streak, relaxation = 0, 1.0  # The streak counts the sweeps accepted since momentum was last dropped.
+    for number, order in enumerate(orders):
         # From zero, the first predicates to be visited would take the weight that others should share.
-        applied = relaxation if monitor.history or start is not None else _FIRST_RELAXATION
+        applied = _FIRST_RELAXATION if from_zero and not number else relaxation
         if streak and _improves(sweeper, order, streak / (streak + _MOMENTUM_DELAY), applied):
             streak += 1
         elif _improves(sweeper, order, 0.0, applied):
@@ -70,15 +90,7 @@ def minimise(problem: Problem, start: Weights | None, monitor: Monitor) -> Weigh
         else:
             streak = int(_improves(sweeper, order, 0.0, 0.0))
             relaxation = max(relaxation / 2, _LEAST_RELAXATION)
-        if monitor.should_stop(sweeper.objective, partial(merged.split, sweeper.weights())):
-            break
-        # float32 has stopped gaining, and tol asks for more.
-        if may_use_float64 and before - sweeper.objective <= FLOAT32_LIMIT * before:
-            sweeper = sweeper_class(merged, sweeper.weights(), np.float64)
-            may_use_float64, streak = False, 0
-    weights = sweeper.weights()
-    del sweeper  # Its arrays are freed before the full weights are built.
-    return merged.split(weights)
+        yield streak > 0
 
 
 def one_weight_suffices(merged: MergedProblem) -> bool:
@@ -87,12 +99,18 @@ def one_weight_suffices(merged: MergedProblem) -> bool:
     return merged.n_labels == 2 and prior.pairs is None and (prior.mean is None or not prior.l1)
 
 
-def _orders(columns: Columns) -> Iterator[NDArray[np.int64]]:
+def sweep_orders(columns: Columns) -> Iterator[NDArray[np.int64]]:
     """Shuffled runs of columns, with rare ones a little more likely to come early."""
     random = np.random.default_rng(0)
     lateness = _LATENESS_PER_LOG_COUNT * np.log1p(np.diff(columns.by_column.indptr)[columns.run_bounds[:-1]])
     while True:
         yield np.argsort(lateness + random.standard_normal(len(lateness)))
+
+
+def _promised_fall(problem: Problem, weights: Weights) -> float:
+    sums, prior, weights = EventSums(problem), problem.prior.masked(), weights.astype(np.float64)
+    observed = sums.observed()
+    return predicted_fall(weights, objective_and_gradient(sums, observed, prior, weights)[1], observed, prior)
 
 
 def _improves(sweeper: Sweeper, order: NDArray[np.int64], momentum: float, relaxation: float) -> bool:

@@ -1,13 +1,12 @@
 """One sweep of `iis` over the merged columns, for any number of labels.
 
-Each event keeps the odds of every wrong label against its gold one (N × W), and their sum. For a column:
+Each event keeps the odds of every wrong label against its gold one (N × W), and their sum. For a column,
 
-    slope_y = Σ_n c_n s_n (P(y|x_n) − [y_n = y]) + (w_y − μ_y)/σ²
-    δ_y     = −slope_y / (curvature_y + 1/σ²),   shrunk by the L1 penalty, and within ±1 / max s_n
+    slope_y  = Σ_n c_n s_n (P(y|x_n) − [y_n = y]) + (w_y − μ_y)/σ²
+    moment_y = Σ_n c_n s_n² P(y|x_n)
 
-and its events' odds are multiplied by exp(s_n (δ_y − δ_gold)). As eᵗ ≤ 1 + t + 1.44 t²/2 up to t = 1, a
-curvature of 1.44 Σ_n c_n s_n² P(y|x_n), or more, gives a step that lowers the IIS bound: the plain step.
-The relaxed step has P(1−P) for P, exactly for an event's gold label and on average for its wrong ones.
+give the roots δ_y of `iis_root`, and its events' odds are multiplied by exp(s_n (δ_y − δ_gold)). To relax the
+roots, the curvature takes P(1−P) exactly for an event's gold label, and on average for its wrong ones.
 
 There are two sets of weights (C × W) and scores (N × W). The other set is the one before the current, until
 an attempt writes over it. After each sweep the scores and J are computed afresh, so no rounding builds up.
@@ -19,6 +18,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.base.jit import kernel
+from textmaxent.solvers.iis_root import (
+    MOST_NEWTON_STEPS,
+    halley_step,
+    newton_step,
+    relaxed_among_labels,
+    search_limits,
+    size_of,
+)
 from textmaxent.solvers.lanes import (
     WIDTH,
     equal,
@@ -36,7 +43,6 @@ from textmaxent.solvers.lanes import (
 )
 from textmaxent.solvers.merged import (
     LABEL,
-    LEAST_CURVATURE,
     LOWEST_SCORE,
     NUMBERS,
     PADDING,
@@ -54,15 +60,13 @@ from textmaxent.solvers.merged import (
 )
 from textmaxent.solvers.problem import CsrArrays, Weights
 
-PLAIN_CURVATURE = 1.44
-
 # A column is summed so many events at a time.
 _TILE = 8
-_SCRATCH_ROWS = 4
+_SCRATCH_ROWS = 6
 
-_LEAST_ODDS = 1e-20
-# The rows of the scratch array. The first three are sums over a column's events.
-_WRONG_MASS, _GOLD_SLOPE, _GOLD_CURVATURE, _STEP = range(_SCRATCH_ROWS)
+_LEAST_ODDS, _MOST_ODDS = 1e-20, 1e30
+# The rows of the scratch array. All but the last are sums over a column's events.
+_WRONG_MASS, _WRONG_MOMENT, _GOLD_MOMENT, _GOLD_SLOPE, _GOLD_CURVATURE, _STEP = range(_SCRATCH_ROWS)
 _LOOK_AHEAD = 16
 # About so many events of a column that has just been summed are still in the cache.
 _STILL_CACHED = 1000
@@ -79,7 +83,7 @@ class ManyLabels:
             aligned_zeros(n_events, width, dtype) for _ in range(3)
         )
         self._scratch = aligned_zeros(_SCRATCH_ROWS, width, dtype)
-        self._gold_masses: Padded = np.zeros(_TILE, dtype)
+        self._gold_masses: Padded = np.zeros(2 * _TILE, dtype)
         self._scaled = bool((merged.event_scales != 1).any())
         if start is None:
             self._scores[:] = self._padded.labels[PADDING]
@@ -105,7 +109,7 @@ class ManyLabels:
             self._weights, self._other_weights, odds, self._scratch, self._gold_masses,
             momentum, relaxation, float(merged.prior.l1), self._scaled, int(merged.n_labels),
         )  # fmt: skip
-        if merged.can_rebalance:
+        if relaxation and merged.can_rebalance:
             penalty -= rebalance(
                 merged.columns, padded.precision, padded.mean, padded.pairs, self._other_weights
             )
@@ -200,11 +204,11 @@ def _visit(
     (indptr, members), (events, _, precision, mean, pairs) = by_column, padded
     weights, trial, odds, scratch, gold_masses = state
     first, stop = indptr[p], indptr[p + 1]
-    max_scale = _sum_column(width, members, first, stop, events, odds, relaxation > 0, gold_masses, scratch)
-    _step(width, p, weights, trial, precision[p], mean, pairs, scratch, max_scale, momentum, relaxation, l1)
-    penalty = centre(width, p, trial, precision[p], mean, pairs, l1, n_labels)
-    if scaled:
-        _scale_odds_by_series(width, members, first, stop, events, odds, scratch)
+    scales = _sum_column(width, members, first, stop, events, odds, scaled, gold_masses, scratch)
+    _step(width, p, members, first, stop, padded, state, scales, momentum, relaxation, l1, scaled)
+    penalty = centre(width, p, trial, precision[p], mean, pairs, l1, n_labels, relaxation > 0)
+    if scaled or not relaxation:
+        _scale_odds_by_event(width, members, first, stop, events, odds, scratch, relaxation > 0)
     else:
         _scale_odds(width, members, first, stop, events, odds, scratch)
     return penalty
@@ -218,16 +222,22 @@ def _sum_column(
     stop: int,
     events: Padded,
     odds: Padded,
-    relaxed: bool,
+    scaled: bool,
     gold_masses: Padded,
     sums: Padded,
-) -> float:
-    """Fill in the three sums over the events members[first:stop], and return the largest s_n."""
+) -> tuple[Any, Any]:
+    """Fill in the sums over the events members[first:stop], and return their least and largest s_n.
+
+    Unless the events are `scaled`, the wrong labels' moment is their mass, and is not summed.
+    """
     one, is_large = np.float32(1), odds.size > _ALWAYS_CACHED
     for j in range(0, width, WIDTH):
         store(sums, _WRONG_MASS, j, 0)
+        store(sums, _WRONG_MOMENT, j, 0)
+        store(sums, _GOLD_MOMENT, j, 0)
         store(sums, _GOLD_SLOPE, j, 0)
         store(sums, _GOLD_CURVATURE, j, 0)
+    min_scale: Any = np.float32(np.inf)
     max_scale: Any = np.float32(1e-12)
     for tile in range(first, stop, _TILE):
         count = min(_TILE, stop - tile)
@@ -239,74 +249,118 @@ def _sum_column(
             p_gold = one / (one + events[n, SUM_OF_ODDS])
             gold_mass = events[n, WEIGHTED_SCALE] * p_gold
             wrong_mass = gold_mass * events[n, SUM_OF_ODDS]
-            gold_masses[k] = gold_mass
+            gold_masses[k], gold_masses[_TILE + k] = gold_mass, gold_mass * scale
+            sums[_GOLD_MOMENT, label] += gold_mass * scale
             sums[_GOLD_SLOPE, label] += wrong_mass
-            sums[_GOLD_CURVATURE, label] += (wrong_mass * p_gold if relaxed else gold_mass) * scale
-            max_scale = max(max_scale, scale)
+            sums[_GOLD_CURVATURE, label] += wrong_mass * p_gold * scale
+            min_scale, max_scale = min(min_scale, scale), max(max_scale, scale)
         fours = count - count % 4
         for k in range(0, fours, 4):
-            at = tile + k
-            a, b, c, d = (
-                item(members, at),
-                item(members, at + 1),
-                item(members, at + 2),
-                item(members, at + 3),
-            )
-            pa, pb, pc, pd = (
-                item(gold_masses, k),
-                item(gold_masses, k + 1),
-                item(gold_masses, k + 2),
-                item(gold_masses, k + 3),
-            )
-            for j in range(0, width, WIDTH):
-                lanes = load(odds, a, j) * pa + load(odds, b, j) * pb + load(odds, c, j) * pc
-                store(sums, _WRONG_MASS, j, load(sums, _WRONG_MASS, j) + (lanes + load(odds, d, j) * pd))
+            a, b, c, d = _four(members, tile + k)
+            pa, pb, pc, pd = _four(gold_masses, k)
+            if scaled:
+                sa, sb, sc, sd = _four(gold_masses, _TILE + k)
+                for j in range(0, width, WIDTH):
+                    oa, ob, oc, od = load(odds, a, j), load(odds, b, j), load(odds, c, j), load(odds, d, j)
+                    _add(sums, _WRONG_MASS, j, oa * pa + ob * pb + oc * pc + od * pd)
+                    _add(sums, _WRONG_MOMENT, j, oa * sa + ob * sb + oc * sc + od * sd)
+            else:
+                for j in range(0, width, WIDTH):
+                    lanes = load(odds, a, j) * pa + load(odds, b, j) * pb + load(odds, c, j) * pc
+                    _add(sums, _WRONG_MASS, j, lanes + load(odds, d, j) * pd)
         for k in range(fours, count):
-            a, pa = item(members, tile + k), item(gold_masses, k)
+            a, pa, sa = item(members, tile + k), item(gold_masses, k), item(gold_masses, _TILE + k)
             for j in range(0, width, WIDTH):
-                store(sums, _WRONG_MASS, j, load(sums, _WRONG_MASS, j) + load(odds, a, j) * pa)
-    return max_scale
+                _add(sums, _WRONG_MASS, j, load(odds, a, j) * pa)
+                _add(sums, _WRONG_MOMENT, j, load(odds, a, j) * sa)
+    return min_scale, max_scale
+
+
+@inlined
+def _four(array: NDArray[Any], at: int) -> tuple[Any, Any, Any, Any]:
+    return item(array, at), item(array, at + 1), item(array, at + 2), item(array, at + 3)
+
+
+@inlined
+def _add(array: Padded, row: int, column: int, lanes: Any) -> None:
+    store(array, row, column, load(array, row, column) + lanes)
 
 
 @inlined
 def _step(
     width: int,
     p: int,
-    weights: Padded,
-    trial: Padded,
-    precision: float,
-    mean: Padded,
-    pairs: Padded,
-    scratch: Padded,
-    max_scale: float,
+    members: NDArray[np.uint32],
+    first: int,
+    stop: int,
+    padded: PaddedProblem,
+    state: tuple[Padded, Padded, Padded, Padded, Padded],
+    scales: tuple[Any, Any],
     momentum: float,
     relaxation: float,
     l1: float,
+    scaled: bool,
 ) -> None:
     """Write δ to the scratch array, and the column's new weights to `trial`."""
-    mean_row, pairs_row = min(p, len(mean) - 1), min(p, len(pairs) - 1)
+    (events, labels, precisions, mean, pairs), (weights, trial, odds, scratch, _) = padded, state
+    mean_row, pairs_row, precision = min(p, len(mean) - 1), min(p, len(pairs) - 1), item(precisions, p)
+    (min_scale, max_scale), moment_row = scales, _WRONG_MOMENT if scaled else _WRONG_MASS
     slopes, curvatures = filled(weights, 1e-30), filled(weights, 1e-30)
     for j in range(0, width, WIDTH):
         slopes += load(scratch, _GOLD_SLOPE, j)
         curvatures += load(scratch, _GOLD_CURVATURE, j)
-    damping, wrong_factor, over_total = PLAIN_CURVATURE, max_scale, np.float32(0)
-    if relaxation > 0:
-        damping = 1 / relaxation
-        wrong_factor = total(curvatures) / total(slopes)
-        over_total = np.float32(0.5) / total(curvatures)
-    max_step = np.float32(1) / max_scale
+    gold_curvature = total(curvatures)
+    wrong_factor = gold_curvature / total(slopes)
+    reach, settled = search_limits(relaxation, max_scale)
+    mean_scale = min(min_scale + max_scale, max_scale + max_scale) * np.float32(0.5)
     for j in range(0, width, WIDTH):
         now = load(weights, p, j) + (load(weights, p, j) - load(trial, p, j)) * momentum
         slope = load(scratch, _WRONG_MASS, j) - load(scratch, _GOLD_SLOPE, j)
         slope += (now - load(mean, mean_row, j)) * precision
-        curvature = load(scratch, _WRONG_MASS, j) * wrong_factor + load(scratch, _GOLD_CURVATURE, j)
-        # Labels step at once, so two that only compete with each other must each go half the way.
-        share = larger(1 - curvature * over_total, 0.5)
-        step_size = share / (curvature * damping + share * (precision + LEAST_CURVATURE))
-        step = smaller(larger(0 - now, step_size * (0 - slope - l1)), step_size * (l1 - slope))
-        step = smaller(larger(step, -max_step), max_step) * load(pairs, pairs_row, j)
+        moment = load(scratch, moment_row, j) + load(scratch, _GOLD_MOMENT, j)
+        limit = load(pairs, pairs_row, j) * reach
+        moved = step = halley_step(slope, moment, precision, now, l1, limit, max_scale, mean_scale)
+        for _ in range(MOST_NEWTON_STEPS):
+            if not largest(size_of(moved)) > settled:
+                break
+            if min_scale < max_scale:
+                growth, derivative = _grown_masses(j, members, first, stop, events, labels, odds, step)
+            else:
+                derivative = moment * exp(step * max_scale)
+                growth = (derivative - moment) / max_scale
+            excess = growth + step * precision + slope
+            moved = newton_step(step, excess, derivative + precision, now, l1, limit, max_scale) - step
+            step += moved
+        if relaxation > 0:
+            curvature = load(scratch, _WRONG_MASS, j) * wrong_factor + load(scratch, _GOLD_CURVATURE, j)
+            step = relaxed_among_labels(
+                step, moment, curvature, gold_curvature, precision, now, l1, max_scale, relaxation
+            )
         store(scratch, _STEP, j, step)
         store(trial, p, j, now + step)
+
+
+@inlined
+def _grown_masses(
+    j: int,
+    members: NDArray[np.uint32],
+    first: int,
+    stop: int,
+    events: Padded,
+    labels: Padded,
+    odds: Padded,
+    step: Any,
+) -> tuple[Any, Any]:
+    """Σ_n m_n (exp(s_n δ) − 1) and its derivative, for the labels from j on."""
+    growth, derivative = filled(odds, 0), filled(odds, 0)
+    for k in range(first, stop):
+        n = item(members, k)
+        masses = load(odds, n, j) + equal(load(labels, NUMBERS, j), events[n, LABEL])
+        masses *= events[n, WEIGHTED_SCALE] / (np.float32(1) + events[n, SUM_OF_ODDS])
+        grown = masses * exp(step * events[n, SCALE])
+        growth += grown - masses
+        derivative += grown * events[n, SCALE]
+    return growth, derivative
 
 
 @inlined
@@ -336,7 +390,7 @@ def _scale_odds(
 
 
 @inlined
-def _scale_odds_by_series(
+def _scale_odds_by_event(
     width: int,
     members: NDArray[np.uint32],
     first: int,
@@ -344,8 +398,9 @@ def _scale_odds_by_series(
     events: Padded,
     odds: Padded,
     scratch: Padded,
+    relaxed: bool,
 ) -> None:
-    """exp(2t) is the square of a short series in t. The next sweep starts from exact odds."""
+    """Relaxed steps are short, so exp(2t) is the square of a short series. The next sweep starts exact."""
     for k in range(first, stop):
         if k + _STILL_CACHED < stop:
             _prefetch_event(item(members, k + _LOOK_AHEAD), events, odds)
@@ -355,8 +410,11 @@ def _scale_odds_by_series(
         summed = filled(odds, 0)
         for j in range(0, width, WIDTH):
             t = load(scratch, _STEP, j) * half_scale - gold
-            root = 1 + t * (1 + t * (1 / 2 + t * (1 / 6)))
-            lanes = load(odds, n, j) * root * root + _LEAST_ODDS
+            if relaxed:
+                root = 1 + t * (1 + t * (1 / 2 + t * (1 / 6)))
+                lanes = load(odds, n, j) * root * root + _LEAST_ODDS
+            else:
+                lanes = smaller(load(odds, n, j) * exp(t + t) + _LEAST_ODDS, _MOST_ODDS)
             store(odds, n, j, lanes)
             summed += lanes
         events[n, SUM_OF_ODDS] = total(summed)

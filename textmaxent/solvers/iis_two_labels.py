@@ -5,18 +5,40 @@ evenly. So a column has one number, with variance 2σ², and an event has one ma
 
     P(the wrong label | x_n) = 1 / (1 + exp(a_n m_n))         a_n = s_n for label 1, −s_n for label 0
 
-v has length C and m length N. The step is that of `iis_many_labels`, but lanes hold eight events here,
-not eight labels. A step only adds to the margins, in float64, so they stay exact and need no second
+v has length C and m length N. It moves by the difference of the two roots of `iis_root`. Lanes hold eight
+events here, not eight labels. A step only adds to the margins, in float64, so they stay exact and need no second
 pass over the events.
 """
+
+import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import Floats
-from textmaxent.solvers.iis_many_labels import PLAIN_CURVATURE
-from textmaxent.solvers.lanes import WIDTH, exp, filled, item, larger, largest, load, smaller, store, total
+from textmaxent.solvers.iis_root import (
+    MOST_NEWTON_STEPS,
+    halley_step,
+    newton_step,
+    relaxed_step,
+    search_limits,
+    size_of,
+)
+from textmaxent.solvers.lanes import (
+    WIDTH,
+    exp,
+    filled,
+    inlined,
+    item,
+    larger,
+    largest,
+    load,
+    smaller,
+    store,
+    total,
+)
 from textmaxent.solvers.merged import (
     LEAST_CURVATURE,
     LOWEST_SCORE,
@@ -60,7 +82,7 @@ class TwoLabels:
             order, columns.run_bounds, columns.by_column.arrays(), self._events, self._precision,
             self._mean, differences, margins, self._scratch, relaxation, float(self._merged.prior.l1),
         )  # fmt: skip
-        if self._merged.can_rebalance:
+        if relaxation and self._merged.can_rebalance:
             differences += self._rebalancing(differences - self._mean)
         self._other_differences, self._other_margins = differences, margins
         self._reached = self._evaluate(differences, margins)
@@ -113,39 +135,124 @@ def _sweep(
     for run in order:
         for p in range(run_bounds[run], run_bounds[run + 1]):
             first, stop = indptr[p], indptr[p + 1]
-            slope = precision[p] * (differences[p] - mean[p])
-            curvatures, highest = filled(scratch, 0), filled(scratch, 1e-12)
-            for tile in range(first, stop, _TILE):
-                count = min(_TILE, stop - tile)
-                store(scratch, _MARGIN, count, 0)
-                store(scratch, _SCALE, count, 0)
-                store(scratch, _WEIGHTED_SCALE, count, 0)
-                for k in range(count):
-                    n = item(members, tile + k)
-                    scratch[_MARGIN, k] = margins[n]
-                    scratch[_SCALE, k] = events[n, 0]
-                    scratch[_WEIGHTED_SCALE, k] = events[n, 1]
-                slopes = filled(scratch, 0)
-                for k in range(0, count, WIDTH):
-                    scale, weighted_scale = load(scratch, _SCALE, k), load(scratch, _WEIGHTED_SCALE, k)
-                    odds = exp(
-                        smaller(larger(load(scratch, _MARGIN, k) * scale, LOWEST_SCORE), -LOWEST_SCORE)
-                    )
-                    p_wrong = 1 / (1 + odds)
-                    slopes += p_wrong * weighted_scale
-                    label_variance = p_wrong * (odds * p_wrong) if relaxation > 0 else filled(scratch, 1 / 4)
-                    curvatures += label_variance * (weighted_scale * scale)
-                    highest = larger(highest, scale * scale)
-                slope -= total(slopes)
-
-            damping = 1 / relaxation if relaxation > 0 else PLAIN_CURVATURE
-            inverse_curvature = 1 / (total(curvatures) * damping + precision[p] + LEAST_CURVATURE)
-            step = min(
-                max(-differences[p], -(slope + l1) * inverse_curvature), -(slope - l1) * inverse_curvature
-            )
-            max_step = 2 / np.sqrt(largest(highest))
-            step = min(max(step, -max_step), max_step)
+            offset, weight = differences[p] - mean[p], differences[p] / 2
+            slope, curvature, moments, scales = _sum_column(members, first, stop, events, margins, scratch)
+            slope += precision[p] * offset
+            # Each of the two weights has twice the precision of their difference.
+            own, column = 2 * precision[p], (members, first, stop, events, margins, scratch)
+            down = _root(column, 0, -slope, moments[0], own, -weight, scales, relaxation, l1)
+            up = _root(column, 1, slope, moments[1], own, weight, scales, relaxation, l1)
+            step = up - down
+            if relaxation > 0:
+                no, yes = moments[0] + own + LEAST_CURVATURE, moments[1] + own + LEAST_CURVATURE
+                ratio = no * yes / ((no + yes) * (curvature / relaxation + precision[p] + LEAST_CURVATURE))
+                step = relaxed_step(step, ratio, differences[p], l1, 2 / scales[1])
             if step:
                 differences[p] += step
                 for k in range(first, stop):
                     margins[item(members, k)] += step
+
+
+@inlined
+def _root(
+    column: tuple[NDArray[np.uint32], int, int, Padded, Floats, Padded],
+    label: int,
+    slope: float,
+    moment: float,
+    precision: float,
+    weight: float,
+    scales: tuple[float, float],
+    relaxation: float,
+    l1: float,
+) -> float:
+    (members, first, stop, events, margins, scratch), (min_scale, max_scale) = column, scales
+    limit, settled = search_limits(relaxation, max_scale)
+    mean_scale = (min(min_scale, max_scale) + max_scale) / 2
+    moved = step = halley_step(slope, moment, precision, weight, l1, limit, max_scale, mean_scale)
+    for _ in range(MOST_NEWTON_STEPS):
+        if not abs(moved) > settled:
+            break
+        if min_scale < max_scale:
+            growth, derivative = _grown_masses(members, first, stop, events, margins, scratch, label, step)
+        else:
+            derivative = moment * math.exp(step * max_scale)
+            growth = (derivative - moment) / max_scale
+        excess = growth + step * precision + slope
+        moved = newton_step(step, excess, derivative + precision, weight, l1, limit, max_scale) - step
+        step += moved
+    return step
+
+
+@inlined
+def _sum_column(
+    members: NDArray[np.uint32], first: int, stop: int, events: Padded, margins: Floats, scratch: Padded
+) -> tuple[float, float, tuple[float, float], tuple[float, float]]:
+    """The loss's slope and curvature in v, each label's moment, and the least and largest s_n."""
+    slopes, curvatures = filled(scratch, 0), filled(scratch, 0)
+    no, yes = filled(scratch, 0), filled(scratch, 0)
+    lowest, highest = filled(scratch, -np.inf), filled(scratch, 1e-12)
+    for tile in range(first, stop, _TILE):
+        for k in range(0, _gather(members, tile, stop, events, margins, scratch), WIDTH):
+            scale, weighted_scale = load(scratch, _SCALE, k), load(scratch, _WEIGHTED_SCALE, k)
+            p_no, p_yes = _probabilities(load(scratch, _MARGIN, k), scale)
+            slopes += p_yes * smaller(weighted_scale, 0) + p_no * larger(weighted_scale, 0)
+            squares = weighted_scale * scale
+            curvatures += p_no * p_yes * squares
+            no += p_no * squares
+            yes += p_yes * squares
+            lowest, highest = larger(lowest, 0 - size_of(scale)), larger(highest, size_of(scale))
+    moments = np.float64(total(no)), np.float64(total(yes))
+    scales = -np.float64(largest(lowest)), np.float64(largest(highest))
+    return -np.float64(total(slopes)), np.float64(total(curvatures)), moments, scales
+
+
+@inlined
+def _grown_masses(
+    members: NDArray[np.uint32],
+    first: int,
+    stop: int,
+    events: Padded,
+    margins: Floats,
+    scratch: Padded,
+    label: int,
+    step: float,
+) -> tuple[float, float]:
+    """Σ_n m_n (exp(s_n δ) − 1) and its derivative."""
+    growth, derivative = filled(scratch, 0), filled(scratch, 0)
+    for tile in range(first, stop, _TILE):
+        # A column of one tile is still in the scratch array.
+        count = (
+            stop - first if stop - first <= _TILE else _gather(members, tile, stop, events, margins, scratch)
+        )
+        for k in range(0, count, WIDTH):
+            scale = size_of(load(scratch, _SCALE, k))
+            p_no, p_yes = _probabilities(load(scratch, _MARGIN, k), scale)
+            masses = (p_yes if label else p_no) * size_of(load(scratch, _WEIGHTED_SCALE, k))
+            grown = masses * exp(scale * step)
+            growth += grown - masses
+            derivative += grown * scale
+    return np.float64(total(growth)), np.float64(total(derivative))
+
+
+@inlined
+def _gather(
+    members: NDArray[np.uint32], tile: int, stop: int, events: Padded, margins: Floats, scratch: Padded
+) -> int:
+    """Copy a tile's events to the scratch array, and return their number. Those after them weigh nothing."""
+    count = min(_TILE, stop - tile)
+    store(scratch, _MARGIN, count, 0)
+    store(scratch, _SCALE, count, events[item(members, tile), 0])
+    store(scratch, _WEIGHTED_SCALE, count, 0)
+    for k in range(count):
+        n = item(members, tile + k)
+        scratch[_MARGIN, k] = margins[n]
+        scratch[_SCALE, k] = events[n, 0]
+        scratch[_WEIGHTED_SCALE, k] = events[n, 1]
+    return count
+
+
+@inlined
+def _probabilities(margins: Any, scales: Any) -> tuple[Any, Any]:
+    odds = exp(smaller(larger(margins * size_of(scales), LOWEST_SCORE), -LOWEST_SCORE))
+    p_no = 1 / (1 + odds)
+    return p_no, odds * p_no

@@ -13,7 +13,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, models, overload, register_model, type_callable
 
 from textmaxent.base.jit import kernel
 
@@ -69,14 +69,16 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     builder.function.attributes.add("optsize")
     array = _opened(context, builder, signature.args[0], arguments[0])
     row, column = (context.cast(builder, arguments[i], signature.args[i], types.intp) for i in (1, 2))
-    offset = builder.add(builder.mul(row, builder.extract_value(array.shape, 1)), column)
+    offset = builder.add(
+        builder.mul(row, builder.extract_value(array.shape, signature.args[0].ndim - 1)), column
+    )
     vector = context.get_value_type(_Lanes(signature.args[0].dtype))
     return builder.bitcast(builder.gep(array.data, [offset]), vector.as_pointer())
 
 
 @_operation
 def load(_: Any, array: Any, row: Any, column: Any) -> Any:
-    """array[row, column : column + WIDTH]."""
+    """array[row, column : column + WIDTH]. A flat array is row 0."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4)
@@ -91,6 +93,26 @@ def store(_: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
         builder.store(vector, _address(context, builder, signature, arguments), align=4)
 
     return types.none(array, row, column, value), generate
+
+
+@_operation
+def gather(_: Any, table: Any, column: Any, rows: Any, at: Any) -> Any:
+    """table[rows.flat[at : at + WIDTH], column]. A flat table is column 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values, places = (_opened(context, builder, signature.args[i], arguments[i]) for i in (0, 2))
+        index = context.get_value_type(types.intp)
+        stride = builder.extract_value(values.shape, 1) if table.ndim == 2 else index(1)
+        vector = context.get_value_type(signature.return_type)(None)
+        for lane in range(WIDTH):
+            row = builder.load(builder.gep(places.data, [builder.add(arguments[3], index(lane))]))
+            offset = builder.add(builder.mul(builder.zext(row, index), stride), arguments[1])
+            vector = builder.insert_element(
+                vector, builder.load(builder.gep(values.data, [offset])), _INT(lane)
+            )
+        return vector
+
+    return _Lanes(table.dtype)(table, types.intp, rows, types.intp), generate
 
 
 @_operation
@@ -182,6 +204,10 @@ def _lane_by_lane(emit: _Emitter, *functions: Any) -> None:
             lower_builtin(function, *kinds)(generate)
 
 
+def _for_two_numbers(function: Any, body: Any) -> None:
+    overload(function)(lambda a, b: None if _Lanes in (type(a), type(b)) else body)
+
+
 def _across_lanes(emit: _Emitter) -> Any:
     def reduce(_: Any, lanes: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -215,5 +241,7 @@ _lane_by_lane(lambda builder, a, b: builder.fdiv(a, b), operator.truediv)
 _lane_by_lane(_choose(">"), larger)
 _lane_by_lane(_choose("<"), smaller)
 _lane_by_lane(_one_if_equal, equal)
+_for_two_numbers(larger, lambda a, b: max(a, b))
+_for_two_numbers(smaller, lambda a, b: min(a, b))
 total = _across_lanes(_add)
 largest = _across_lanes(_choose(">"))

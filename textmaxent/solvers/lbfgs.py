@@ -18,11 +18,16 @@ from threadpoolctl import threadpool_limits
 
 from textmaxent.base.keys import Floats
 from textmaxent.solvers.monitor import Monitor
-from textmaxent.solvers.objective import EventSums, Sums, first_weights, objective_and_gradient
+from textmaxent.solvers.objective import (
+    EventSums,
+    Sums,
+    first_weights,
+    objective_and_gradient,
+    predicted_fall,
+)
 from textmaxent.solvers.problem import Prior, Problem, Weights
 
 _CURVATURE_PER_COUNT = 0.003
-_LEAST_CURVATURE = 1e-100
 # The monitor alone ends a run.
 _NO_LIMITS = {"ftol": 0, "gtol": 0, "maxiter": 2**31 - 1, "maxfun": 2**31 - 1}
 # BLAS sums in an order that depends on its number of threads, and that setting is the whole process's.
@@ -56,15 +61,15 @@ def descend(sums: Sums, prior: Prior, weights: Weights, monitor: Monitor) -> Wei
         objective += float((costs * np.add(*np.split(point, 2))).sum())
         return objective, np.concatenate([costs + gradient, costs - gradient])
 
-    def predicted_fall() -> float:
-        return _predicted_fall(weights_at(point), full_gradient, observed, prior)
+    def promised_fall() -> float:
+        return predicted_fall(weights_at(point), full_gradient, observed, prior)
 
     def after_iteration(intermediate_result: Any) -> None:  # SciPy goes by this parameter's name.
         point[:] = intermediate_result.x
         # The parts cost more than |z| while both are above 0.
         overlap = 2 * prior.l1 * (preconditioner * np.minimum(*np.split(point, 2))).sum() if prior.l1 else 0.0
         if monitor.should_stop(
-            intermediate_result.fun - overlap, lambda: weights_at(point), None, predicted_fall
+            intermediate_result.fun - overlap, lambda: weights_at(point), None, promised_fall
         ):
             raise StopIteration
 
@@ -87,21 +92,10 @@ def descend(sums: Sums, prior: Prior, weights: Weights, monitor: Monitor) -> Wei
             )
             moving = len(monitor.history) > done
     if monitor.stop_reason is None:
-        objective, fall_here = evaluate(point)[0], cache(predicted_fall)
+        objective, fall_here = evaluate(point)[0], cache(promised_fall)
         while not monitor.should_stop(objective, lambda: weights_at(point), 0.0, fall_here):
             pass
     return weights_at(point)
-
-
-def _predicted_fall(weights: Floats, gradient: Floats, observed: Floats, prior: Prior) -> float:
-    """What each weight would gain by a cautious step of its own, summed.
-
-    When a few events far outweigh the rest, J can stand still for many iterations while this is large.
-    """
-    curvature = observed + np.abs(gradient) + prior.precisions(len(observed))[:, None] + _LEAST_CURVATURE
-    step = np.clip(-weights, (-gradient - prior.l1) / curvature, (prior.l1 - gradient) / curvature)
-    lasso = prior.l1 * (np.abs(weights + step) - np.abs(weights))
-    return -float((step * (gradient + step * curvature / 2) + lasso).sum())
 
 
 def _preconditioner(observed: Floats, prior: Prior) -> Floats:

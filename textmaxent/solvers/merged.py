@@ -13,7 +13,7 @@ the padding. Scores, s_n Σ_p x_np w_py, are N × W, and far below any real scor
 import math
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,7 +36,10 @@ from textmaxent.solvers.lanes import (
     store,
     total,
 )
-from textmaxent.solvers.problem import CsrArrays, Prior, Problem, Weights
+from textmaxent.solvers.problem import ByPair, CsrArrays, Prior, Problem, Weights, only_pairs
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 Padded = NDArray[np.floating]
 
@@ -80,12 +83,12 @@ class MergedProblem:
         """The best move within a nest has a closed form only under a Gaussian prior with no L1 term."""
         return self.prior.variances is not None and not self.prior.l1 and len(self.columns.nest_parents) > 0
 
-    def merge(self, weights: Weights | None) -> Weights | None:
+    def merge(self, weights: ByPair | None) -> ByPair | None:
         """C × L, from F × L; with no weights given, the prior's mean."""
         if weights is None:
             return self.prior.mean
         merged = self._add_up(weights)
-        return merged if self.prior.pairs is None else merged * self.prior.pairs
+        return merged if self.prior.pairs is None else only_pairs(merged, self.prior.pairs)
 
     def split(self, merged: Weights) -> Weights:
         """F × L, as a new array, from C rows that may have padding."""
@@ -100,22 +103,33 @@ class MergedProblem:
             weights[alone] = merged[self.columns.column_of[alone], : self.n_labels]
         return weights
 
-    def _add_up(self, weights: Weights) -> Weights:
+    def split_sparse(self, merged: "csr_array") -> "csr_array":
+        """As `split`. Only with no mean do pairs whose weight is 0 keep their places."""
+        mean = self._original_prior.mean
+        weights = self.prior.offsets(merged)[self.columns.column_of]
+        weights.data *= np.repeat(self._shares.astype(np.float32), np.diff(weights.indptr))
+        if mean is not None:  # Under L1 a predicate with a mean has its own column, and so 0 stays exact.
+            weights = (weights + mean).astype(np.float32, copy=False)
+        weights.sort_indices()
+        return weights
+
+    def _add_up(self, weights: ByPair) -> ByPair:
         from scipy.sparse import csc_array
 
-        column_of, count = self.columns.column_of, len(weights)
+        column_of, count = self.columns.column_of, weights.shape[0]
         members = (np.ones(count, np.float32), column_of, np.arange(count + 1))
-        return csc_array(members, shape=(len(self.columns), count)) @ weights
+        adder = csc_array(members, shape=(len(self.columns), count))
+        return adder @ weights if isinstance(weights, np.ndarray) else adder.tocsr() @ weights
 
 
 def _columns_for(problem: Problem, prior: Prior) -> Columns:
     columns = columns_of(problem.matrix)
     keep_apart: NDArray[np.bool_] = np.zeros(problem.matrix.n_predicates, np.bool_)
     if prior.pairs is not None:
-        keep_apart |= (prior.pairs != prior.pairs[columns.predicate_of[columns.column_of]]).any(axis=1)
+        keep_apart |= (prior.pairs != prior.pairs[columns.predicate_of[columns.column_of]]).sum(axis=1) > 0
     if prior.l1 and prior.mean is not None:
         # Weights pulled to means other than 0 can differ in sign, and then Σ|w| is not |Σw|.
-        keep_apart |= prior.mean.any(axis=1)
+        keep_apart |= (prior.mean != 0).sum(axis=1) > 0
     return Columns(problem.matrix, keep_apart) if keep_apart.any() else columns
 
 
@@ -134,12 +148,9 @@ class PaddedProblem(NamedTuple):
     @staticmethod
     def of(merged: MergedProblem, dtype: type) -> "PaddedProblem":
         prior, n_labels = merged.prior, merged.n_labels
-        events = aligned_zeros(len(merged.labels), 4, dtype)
-        events[:, SCALE], events[:, LABEL] = merged.event_scales, merged.labels
-        events[:, WEIGHTED_SCALE] = merged.event_weights * merged.event_scales
-        numbers = np.arange(_whole_lanes(n_labels))
+        numbers = np.arange(whole_lanes(n_labels))
         return PaddedProblem(
-            events,
+            event_table(merged, dtype),
             np.array([numbers, np.where(numbers < n_labels, 0, -1e30)], dtype),
             prior.precisions(len(merged.columns)).astype(dtype),
             as_padded(np.zeros((1, n_labels)) if prior.mean is None else prior.mean, dtype),
@@ -147,7 +158,14 @@ class PaddedProblem(NamedTuple):
         )
 
 
-def _whole_lanes(count: int) -> int:
+def event_table(merged: MergedProblem, dtype: type) -> Padded:
+    events = aligned_zeros(len(merged.labels), 4, dtype)
+    events[:, SCALE], events[:, LABEL] = merged.event_scales, merged.labels
+    events[:, WEIGHTED_SCALE] = merged.event_weights * merged.event_scales
+    return events
+
+
+def whole_lanes(count: Any) -> Any:
     return -(-count // WIDTH) * WIDTH
 
 
@@ -160,7 +178,7 @@ def aligned_zeros(n_rows: int, width: int, dtype: type) -> Padded:
 
 
 def as_padded(values: NDArray[Any], dtype: type) -> Padded:
-    array = aligned_zeros(len(values), _whole_lanes(values.shape[1]), dtype)
+    array = aligned_zeros(len(values), whole_lanes(values.shape[1]), dtype)
     array[:, : values.shape[1]] = values
     return array
 
@@ -250,6 +268,7 @@ def centre(
     pairs: Padded,
     l1: float,
     n_labels: int,
+    may_shift: bool,
 ) -> float:
     """Shift a column's weights together, which changes no probability, to lower its penalty. Return that."""
     mean_row, pairs_row = min(p, len(mean) - 1), min(p, len(pairs) - 1)
@@ -258,7 +277,7 @@ def centre(
         offsets += load(weights, p, j) - load(mean, mean_row, j)
         existing += load(pairs, pairs_row, j)
     shift = 0.0
-    if total(existing) == n_labels:
+    if may_shift and total(existing) == n_labels:
         shift = total(offsets) / n_labels
         if l1:
             shift = _shift_under_l1(weights, p, n_labels, shift, precision, l1)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 # Keeps every probability above 0, so that an expected count has a logarithm.
 _LOWEST_SCORE = -500.0
+_LEAST_CURVATURE = 1e-100
 
 
 class Sums(Protocol):
@@ -83,6 +84,17 @@ def objective_and_gradient(
     if prior.pairs is not None:
         gradient *= prior.pairs
     return loss + prior.penalty(weights), gradient
+
+
+def predicted_fall(weights: Floats, gradient: Floats, observed: Floats, prior: Prior) -> float:
+    """What each weight would gain by a cautious step of its own, summed.
+
+    When a few events far outweigh the rest, J can stand still for many iterations while this is large.
+    """
+    curvature = observed + np.abs(gradient) + prior.precisions(len(observed))[:, None] + _LEAST_CURVATURE
+    step = np.clip(-weights, (-gradient - prior.l1) / curvature, (prior.l1 - gradient) / curvature)
+    lasso = prior.l1 * (np.abs(weights + step) - np.abs(weights))
+    return -float((step * (gradient + step * curvature / 2) + lasso).sum())
 
 
 def as_matrix(matrix: BinaryMatrix, dtype: type = np.float64) -> "csr_array":

@@ -18,6 +18,13 @@ def as_dense(values: Any) -> Any:
     return values if values is None or isinstance(values, np.ndarray) else values.toarray()
 
 
+def as_sparse(values: Any) -> Any:
+    """In float32. None stays None."""
+    from scipy.sparse import csr_array
+
+    return None if values is None else csr_array(values, dtype=np.float32)
+
+
 def sparse_rows(
     indptr: NDArray[Any], labels: NDArray[Any], values: NDArray[Any], n_labels: int
 ) -> "csr_array":

@@ -43,6 +43,10 @@ class BinaryMatrix:
         return np.require(self.indptr, np.int64, ["C", "W"]), indices
 
 
+def only_pairs(values: ByPair, pairs: ByPair) -> ByPair:
+    return values * pairs if isinstance(values, np.ndarray) else (values * pairs).tocsr()
+
+
 @dataclass(frozen=True, eq=False)
 class Prior:
     """All that a problem says about w apart from its events."""
@@ -58,7 +62,9 @@ class Prior:
 
     def masked(self) -> "Prior":
         """With μ = 0 for the pairs that do not exist, which the methods below assume."""
-        return self if self.mean is None or self.pairs is None else replace(self, mean=self.mean * self.pairs)
+        if self.mean is None or self.pairs is None:
+            return self
+        return replace(self, mean=only_pairs(self.mean, self.pairs))
 
     def precisions(self, n_predicates: int) -> Floats:
         """1/σ², or 0 with no Gaussian term."""

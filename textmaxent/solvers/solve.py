@@ -12,8 +12,8 @@ from textmaxent.base.errors import TextmaxentError, listing, suggest
 from textmaxent.solvers.monitor import Monitor
 from textmaxent.solvers.monitor import warn_of_max_iter as warn_of_max_iter
 from textmaxent.solvers.objective import first_weights
-from textmaxent.solvers.pairs import as_dense, count_pairs
-from textmaxent.solvers.problem import BinaryMatrix, ByPair, Prior, Problem, Solution, Watcher, Weights
+from textmaxent.solvers.pairs import as_dense, as_sparse, count_pairs
+from textmaxent.solvers.problem import BinaryMatrix, ByPair, Prior, Problem, Solution, Watcher
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,9 @@ _SOLVERS = {
     "dual": _Solver("dual", 20, 24, 12, no_prior=False, warm_start=False),
 }
 SOLVERS = tuple(_SOLVERS)
+# Its bytes are for each active pair and each event's candidates, and it has this many pairs for each firing.
+_SPARSE_IIS = _Solver("iis_sparse", 28, 600, 12, l1=True)
+_PAIRS_A_FIRING = 6
 
 _USUAL_WEIGHTS = (1e-3, 1e3)
 # Beyond these, sums over events could leave the range of float64.
@@ -64,13 +67,20 @@ def solve(
         warm_start=start is not None,
     )
     check_limits(tol, max_iter)
-    problem, start = replace(problem, prior=_dense(problem.prior)), as_dense(start)
+    chosen = _named(solver)
+    if problem.sparse and solver != "iis":
+        raise TextmaxentError(f"The solver {solver!r} trains every pair. Only 'iis' can choose among them.")
+    if problem.sparse:
+        chosen, start = _SPARSE_IIS, as_sparse(start)
+        problem = replace(problem, prior=replace(problem.prior, mean=as_sparse(problem.prior.mean)))
+    else:
+        problem, start = replace(problem, prior=_dense(problem.prior)), as_dense(start)
     _check_arrays(problem, start)
     problem, unit = _within_range(problem)
     monitor = Monitor(
         tol, max_iter, watch, unit, penalised=problem.prior.variances is not None or problem.prior.l1 > 0
     )
-    module = import_module(f"textmaxent.solvers.{_SOLVERS[solver].module}")
+    module = import_module(f"textmaxent.solvers.{chosen.module}")
     return monitor.solution(solver, module.minimise(problem, start, monitor))
 
 
@@ -125,8 +135,20 @@ def check_limits(tol: float, max_iter: int) -> None:
         raise TextmaxentError(f"max_iter must be a whole number of at least 1, not {max_iter!r}.")
 
 
-def bytes_needed(solver: str, n_events: int, n_nonzeros: int, n_predicates: int, n_labels: int) -> int:
+def bytes_needed(
+    solver: str, n_events: int, n_nonzeros: int, n_predicates: int, n_labels: int, *, sparse: bool = False
+) -> int:
     """The solver's peak working memory, roughly, beyond the problem itself. L1 doubles that of `lbfgs`."""
+    if sparse:
+        costs, n_pairs = (
+            _SPARSE_IIS,
+            min(_PAIRS_A_FIRING * int(n_nonzeros), int(n_predicates) * int(n_labels)),
+        )
+        return (
+            costs.bytes_per_weight * n_pairs
+            + costs.bytes_per_score * int(n_events)
+            + costs.bytes_per_nonzero * int(n_nonzeros)
+        )
     costs = _named(solver)
     per_label = costs.bytes_per_weight * n_predicates + costs.bytes_per_score * n_events
     return int(per_label) * int(n_labels) + costs.bytes_per_nonzero * int(n_nonzeros)
@@ -160,7 +182,7 @@ def _within_range(problem: Problem) -> tuple[Problem, float]:
     return replace(problem, prior=prior, event_weights=event_weights), unit
 
 
-def _check_arrays(problem: Problem, start: Weights | None) -> None:
+def _check_arrays(problem: Problem, start: ByPair | None) -> None:
     """Kernels check no bounds, so nothing of the wrong size may reach them."""
     matrix = problem.matrix
     per_weight = problem.weights_shape
@@ -175,7 +197,7 @@ def _check_arrays(problem: Problem, start: Weights | None) -> None:
     ]:
         if array is not None and np.shape(array) != shape:
             raise TextmaxentError(f"The {name} have shape {np.shape(array)}, but {shape} is needed.")
-        if array is not None and not np.isfinite(array).all():
+        if array is not None and not np.isfinite(array.data if hasattr(array, "nnz") else array).all():
             raise TextmaxentError(f"The {name} must be finite numbers.")
     if not len(matrix):
         raise TextmaxentError("There is nothing to train on.")

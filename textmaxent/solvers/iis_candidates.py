@@ -1,0 +1,394 @@
+"""One sweep of `iis` over the active pairs, in which each event has only its gold label and its candidates.
+
+    J'(w) = Σ_n c_n ln(1 + Σ_k exp(margin_nk)) + Σ_py correction_py (w − w⁰)_py + penalty(w)
+
+At the weights w⁰ for which the candidates were found, J' has the value and the gradient of J. A column takes
+the steps of `iis_root`, and its events' margins (N × K) grow by s_n (δ_k − δ_gold). So a sweep costs K for
+each firing, not L.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmaxent.base.jit import kernel
+from textmaxent.base.keys import Floats
+from textmaxent.solvers.active_pairs import ActivePairs, Labels, Values, zeros
+from textmaxent.solvers.candidates import MOST_CANDIDATES, Candidates
+from textmaxent.solvers.iis_root import (
+    MOST_NEWTON_STEPS,
+    halley_step,
+    newton_step,
+    relaxed_among_labels,
+    search_limits,
+    size_of,
+)
+from textmaxent.solvers.lanes import (
+    WIDTH,
+    equal,
+    exp,
+    filled,
+    gather,
+    inlined,
+    item,
+    larger,
+    largest,
+    load,
+    prefetch,
+    store,
+    total,
+)
+from textmaxent.solvers.merged import (
+    LABEL,
+    LOWEST_SCORE,
+    SCALE,
+    WEIGHTED_SCALE,
+    MergedProblem,
+    Padded,
+    aligned_zeros,
+    whole_lanes,
+)
+from textmaxent.solvers.problem import CsrArrays
+
+# A label's sums over a column's events are the lanes of one row of a table, so that one addition makes all.
+# The same numbers name the rows that hold them by pair.
+_SLOPE, _MOMENT, _CURVATURE, _STEP = range(4)
+_LOOK_AHEAD = 6
+
+
+class SparsePrior(NamedTuple):
+    precision: Values
+    """C."""
+    mean: Values
+    """One an active pair, or empty for 0."""
+    l1: float
+
+
+class _Scratch(NamedTuple):
+    sums: Padded
+    """(L + 1) × lanes."""
+    steps: Values
+    """By label, and 0 between columns."""
+    by_pair: Padded
+    shares: Values
+    factors: Values
+    """Two numbers for each of one event's candidates."""
+    lane_numbers: Values
+
+
+class CandidateSweeper:
+    """`weights` are never written to."""
+
+    def __init__(
+        self,
+        merged: MergedProblem,
+        events: Padded,
+        pairs: ActivePairs,
+        prior: SparsePrior,
+        weights: Values,
+        candidates: Candidates,
+    ) -> None:
+        self._merged, self._events, self._pairs, self._prior = merged, events, pairs, prior
+        self._candidates, self._first = candidates, weights
+        self._weights = self._other_weights = weights
+        self._margins, self._other_margins = candidates.margins, candidates.margins.copy()
+        width = whole_lanes(pairs.n_labels + 1)
+        self._scratch = _Scratch(
+            aligned_zeros(width, WIDTH, np.float32),
+            zeros(width),
+            aligned_zeros(4, width, np.float32),
+            zeros(MOST_CANDIDATES),
+            zeros(MOST_CANDIDATES),
+            np.arange(WIDTH, dtype=np.float32),
+        )
+        penalty, self._offset = penalties(pairs, prior, weights, candidates.corrections)
+        self.objective = penalty + self._loss(self._margins)
+
+    def attempt(self, order: NDArray[np.int64], momentum: float, relaxation: float) -> float:
+        earlier = self._other_weights if momentum else self._weights
+        trial = zeros(len(earlier)) if self._other_weights is self._first else self._other_weights
+        margins = self._other_margins
+        if momentum:
+            margins -= self._margins
+            margins *= np.float32(-momentum)
+            margins += self._margins
+        else:
+            margins[:] = self._margins
+        columns, candidates = self._merged.columns, self._candidates._replace(margins=margins)
+        _sweep(
+            order, columns.run_bounds, columns.by_column.arrays(), self._events, self._pairs, self._prior,
+            candidates, (self._weights, earlier, trial), self._scratch, momentum, relaxation,
+        )  # fmt: skip
+        self._other_weights = trial
+        self._reached = sum(penalties(self._pairs, self._prior, trial, candidates.corrections))
+        self._reached += self._loss(margins) - self._offset
+        return self._reached
+
+    def accept(self) -> None:
+        self._weights, self._other_weights = self._other_weights, self._weights
+        self._margins, self._other_margins = self._other_margins, self._margins
+        self.objective = self._reached
+
+    def weights(self) -> Values:
+        return self._weights
+
+    def _loss(self, margins: Padded) -> float:
+        return _loss(self._candidates.sizes, margins, self._merged.event_weights, self._scratch.shares)
+
+
+@kernel()
+def penalties(
+    pairs: ActivePairs, prior: SparsePrior, weights: Values, corrections: Values
+) -> tuple[float, float]:
+    """The penalty, and Σ correction · w."""
+    penalty = product = 0.0
+    for p, precision in enumerate(prior.precision):
+        squares, sizes, products = filled(weights, 0), filled(weights, 0), filled(weights, 0)
+        for at in range(pairs.bounds[p], pairs.bounds[p + 1], WIDTH):
+            lanes = load(weights, 0, at)
+            offsets = _offsets(lanes, prior.mean, at)
+            squares += offsets * offsets
+            sizes += size_of(lanes)
+            products += lanes * load(corrections, 0, at)
+        penalty += total(squares * precision * 0.5 + sizes * prior.l1)
+        product += total(products)
+    return penalty, product
+
+
+@kernel()
+def candidate_masses(events: Padded, candidates: Candidates) -> Padded:
+    """N × K: c_n s_n Q(y|x_n)."""
+    masses, shares = np.zeros_like(candidates.margins), np.empty(MOST_CANDIDATES, np.float32)
+    for n, size in enumerate(candidates.sizes):
+        gold, wrong, _ = _shares(n, size, candidates.margins, shares)
+        for k in range(0, size, WIDTH):
+            store(masses, n, k, load(shares, 0, k) * (events[n, WEIGHTED_SCALE] / (gold + wrong)))
+    return masses
+
+
+@kernel()
+def _loss(sizes: NDArray[np.int32], margins: Padded, event_weights: Floats, shares: Values) -> float:
+    loss = 0.0
+    for n, size in enumerate(sizes):
+        gold, wrong, top = _shares(n, size, margins, shares)
+        loss += event_weights[n] * (top + math.log(np.float64(gold) + wrong))
+    return loss
+
+
+@inlined
+def _shares(n: int, size: int, margins: Padded, shares: Values) -> tuple[Any, Any, Any]:
+    """Fill in exp(margin − top). Return the gold label's share, the others' sum, and the top."""
+    highest, summed = filled(margins, 0), filled(margins, 0)
+    for k in range(0, size, WIDTH):
+        highest = larger(highest, load(margins, n, k))
+    top = max(largest(highest) + np.float32(LOWEST_SCORE), np.float32(0))
+    for k in range(0, size, WIDTH):
+        lanes = exp(larger(load(margins, n, k) - top, LOWEST_SCORE))
+        store(shares, 0, k, lanes)
+        summed += lanes
+    return math.exp(-top) if top else np.float32(1), total(summed), top
+
+
+@inlined
+def _offsets(weights: Any, mean: Values, at: int) -> Any:
+    return weights - load(mean, 0, at) if len(mean) else weights
+
+
+@kernel()
+def _sweep(
+    order: NDArray[np.int64],
+    run_bounds: NDArray[np.int64],
+    by_column: CsrArrays,
+    events: Padded,
+    pairs: ActivePairs,
+    prior: SparsePrior,
+    candidates: Candidates,
+    states: tuple[Values, Values, Values],
+    scratch: _Scratch,
+    momentum: float,
+    relaxation: float,
+) -> None:
+    """The states are the weights, those before them, and the array for the new ones."""
+    (indptr, members), (weights, earlier, trial) = by_column, states
+    for run in order:
+        for p in range(run_bounds[run], run_bounds[run + 1]):
+            first, stop, start, end = indptr[p], indptr[p + 1], pairs.bounds[p], pairs.bounds[p + 1]
+            for at in range(start, end, WIDTH):
+                now = load(weights, 0, at)
+                store(trial, 0, at, now + (now - load(earlier, 0, at)) * momentum)
+            column = (members, first, stop, events, candidates, pairs.labels, start, end, scratch)
+            max_scale, curvature = _find_roots(column, pairs.n_labels, prior, p, trial, relaxation)
+            if relaxation > 0:
+                _relax(start, end, prior, p, trial, scratch.by_pair, curvature, max_scale, relaxation)
+            for at in range(start, end, WIDTH):
+                store(trial, 0, at, load(trial, 0, at) + load(scratch.by_pair, _STEP, at - start))
+            if relaxation > 0 and pairs.sizes[p] == pairs.n_labels and not prior.l1:
+                _centre(start, end, pairs.n_labels, prior.mean, trial)
+            _spread_steps(pairs.labels, start, end, scratch, True)
+            _move_margins(members, first, stop, events, candidates, scratch.steps)
+            _spread_steps(pairs.labels, start, end, scratch, False)
+
+
+_Column = tuple[NDArray[np.uint32], int, int, Padded, Candidates, Labels, int, int, _Scratch]
+
+
+@inlined
+def _find_roots(
+    column: _Column, n_labels: int, prior: SparsePrior, p: int, weights: Values, relaxation: float
+) -> tuple[Any, Any]:
+    """Fill in all the rows by pair. Return the largest s_n, and the gold labels' curvature."""
+    members, first, stop, events, candidates, labels, start, end, scratch = column
+    sums, by_pair, precision, l1 = scratch.sums, scratch.by_pair, prior.precision[p], prior.l1
+    min_scale, max_scale, gold_curvature = _sum_column(column, False)
+    sums[n_labels, _SLOPE] = 0
+    limit, settled = search_limits(relaxation, max_scale)
+    mean_scale, moved = (min(min_scale, max_scale) + max_scale) * np.float32(0.5), filled(sums, 0)
+    for at in range(start, end, WIDTH):
+        now, moment = load(weights, 0, at), gather(sums, _MOMENT, labels, at)
+        slope = gather(sums, _SLOPE, labels, at) + load(candidates.corrections, 0, at)
+        slope += _offsets(now, prior.mean, at) * precision
+        step = halley_step(slope, moment, precision, now, l1, limit, max_scale, mean_scale)
+        store(by_pair, _SLOPE, at - start, slope)
+        store(by_pair, _MOMENT, at - start, moment)
+        store(by_pair, _CURVATURE, at - start, gather(sums, _CURVATURE, labels, at))
+        store(by_pair, _STEP, at - start, step)
+        moved = larger(moved, size_of(step))
+    for _ in range(MOST_NEWTON_STEPS):
+        if not largest(moved) > settled:
+            break
+        if min_scale < max_scale:
+            _spread_steps(labels, start, end, scratch, True)
+            _sum_column(column, True)
+        moved = filled(sums, 0)
+        for at in range(start, end, WIDTH):
+            step, moment = load(by_pair, _STEP, at - start), load(by_pair, _MOMENT, at - start)
+            if min_scale < max_scale:
+                growth, derivative = gather(sums, _SLOPE, labels, at), gather(sums, _MOMENT, labels, at)
+            else:
+                derivative = moment * exp(step * max_scale)
+                growth = (derivative - moment) / max_scale
+            excess = growth + step * precision + load(by_pair, _SLOPE, at - start)
+            root = newton_step(
+                step, excess, derivative + precision, load(weights, 0, at), l1, limit, max_scale
+            )
+            store(by_pair, _STEP, at - start, root)
+            moved = larger(moved, size_of(root - step))
+    return max_scale, gold_curvature
+
+
+@inlined
+def _sum_column(column: _Column, grown: bool) -> tuple[Any, Any, Any]:
+    """Fill in the table for the column's labels; the others' rows are never read.
+
+    If `grown`, the slope's place has Σ_n m_n (exp(s_n δ) − 1), and the moment's has its derivative.
+    Return the least and the largest s_n, and the gold labels' curvature.
+    """
+    members, first, stop, events, candidates, labels, start, end, scratch = column
+    sums, steps, _, shares, factors, lane_numbers = scratch
+    numbers = load(lane_numbers, 0, 0)
+    is_slope, is_moment, is_curvature = (
+        equal(numbers, _SLOPE),
+        equal(numbers, _MOMENT),
+        equal(numbers, _CURVATURE),
+    )
+    for at in range(start, end):
+        store(sums, item(labels, at), 0, 0)
+    min_scale: Any = np.float32(np.inf)
+    max_scale: Any = np.float32(1e-12)
+    gold_curvature: Any = np.float32(1e-30)
+    for k in range(first, stop):
+        _prefetch_event(item(members, min(k + _LOOK_AHEAD, len(members) - 1)), events, candidates)
+        n = item(members, k)
+        size, row = item(candidates.sizes, n), n * MOST_CANDIDATES
+        label, scale, mass = np.uint32(events[n, LABEL]), events[n, SCALE], events[n, WEIGHTED_SCALE]
+        gold, wrong, _ = _shares(n, size, candidates.margins, shares)
+        over_total = np.float32(1) / (gold + wrong)
+        gold, wrong = gold * over_total, wrong * over_total
+        if grown:
+            both, less = (is_slope + is_moment * scale) * mass, is_slope * mass
+            for at in range(0, size, WIDTH):
+                store(factors, 0, at, exp(gather(steps, 0, candidates.labels, row + at) * scale))
+            for at in range(size):
+                share = item(shares, at) * over_total
+                _add(sums, item(candidates.labels, row + at), (both * item(factors, at) - less) * share)
+            _add(sums, label, (both * math.exp(steps[label] * scale) - less) * gold)
+        else:
+            # A share h adds its mass, its moment and its curvature: h · (linear + h · square).
+            linear = (is_slope + (is_moment + is_curvature) * scale) * (mass * over_total)
+            square = is_curvature * (-mass * scale * over_total * over_total)
+            for at in range(size):
+                share = item(shares, at)
+                _add(sums, item(candidates.labels, row + at), (linear + square * share) * share)
+            _add(sums, label, ((is_moment + is_curvature * wrong) * (gold * scale) - is_slope * wrong) * mass)
+            gold_curvature += mass * scale * gold * wrong
+            min_scale, max_scale = min(min_scale, scale), max(max_scale, scale)
+    return min_scale, max_scale, gold_curvature
+
+
+@inlined
+def _add(sums: Padded, label: int, lanes: Any) -> None:
+    store(sums, label, 0, load(sums, label, 0) + lanes)
+
+
+@inlined
+def _relax(
+    start: int,
+    end: int,
+    prior: SparsePrior,
+    p: int,
+    weights: Values,
+    by_pair: Padded,
+    gold_curvature: Any,
+    max_scale: Any,
+    relaxation: float,
+) -> None:
+    for j in range(0, end - start, WIDTH):
+        step = relaxed_among_labels(
+            load(by_pair, _STEP, j), load(by_pair, _MOMENT, j), load(by_pair, _CURVATURE, j), gold_curvature,
+            prior.precision[p], load(weights, 0, start + j), prior.l1, max_scale, relaxation,
+        )  # fmt: skip
+        store(by_pair, _STEP, j, step)
+
+
+@inlined
+def _centre(start: int, end: int, n_labels: int, mean: Values, weights: Values) -> None:
+    """Shift a whole row, which changes no probability, to lower its penalty."""
+    summed = filled(weights, 0)
+    for at in range(start, end, WIDTH):
+        summed += _offsets(load(weights, 0, at), mean, at)
+    shift = total(summed) / np.float32(n_labels)
+    for at in range(start, end, WIDTH):
+        store(weights, 0, at, load(weights, 0, at) - shift)
+    for at in range(start + n_labels, end):
+        weights[at] = 0
+
+
+@inlined
+def _spread_steps(labels: Labels, start: int, end: int, scratch: _Scratch, keep: bool) -> None:
+    """Write the steps by label, or clear them."""
+    steps, by_pair = scratch.steps, scratch.by_pair
+    for at in range(start, end):
+        steps[item(labels, at)] = item(by_pair, _STEP * by_pair.shape[1] + at - start) if keep else 0
+
+
+@inlined
+def _move_margins(
+    members: NDArray[np.uint32], first: int, stop: int, events: Padded, candidates: Candidates, steps: Values
+) -> None:
+    for k in range(first, stop):
+        n = item(members, k)
+        gold, scale = steps[np.uint32(events[n, LABEL])], events[n, SCALE]
+        for at in range(0, item(candidates.sizes, n), WIDTH):
+            moved = (gather(steps, 0, candidates.labels, n * MOST_CANDIDATES + at) - gold) * scale
+            store(candidates.margins, n, at, load(candidates.margins, n, at) + moved)
+
+
+@inlined
+def _prefetch_event(n: int, events: Padded, candidates: Candidates) -> None:
+    prefetch(events, n * events.shape[1])
+    prefetch(candidates.sizes, n)
+    prefetch(candidates.labels, n * MOST_CANDIDATES)
+    prefetch(candidates.margins, n * MOST_CANDIDATES)
+    prefetch(candidates.margins, (n + 1) * MOST_CANDIDATES - 1)
