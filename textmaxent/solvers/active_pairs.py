@@ -6,7 +6,7 @@ that it would take a weight that matters:
     (expected_py − λ) / (expected_py + 1/σ_p²)  ≥  τ
 
 Values are flat arrays of A numbers, a row for each of the C columns. A row is padded to whole lanes with the
-label L, whose value is 0. One that has a quarter of the labels gets them all, in order, and is read by lanes.
+label L, whose value is 0. A frequent column that has many labels gets all, since lanes read those faster.
 """
 
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -27,9 +27,9 @@ if TYPE_CHECKING:
 Values = NDArray[np.float32]
 Labels = NDArray[np.uint16]
 
-LEAST_WEIGHT = 0.01
+LEAST_WEIGHT = 0.02
 """τ."""
-_SHARE_MADE_WHOLE = 0.25
+_SHARE_MADE_WHOLE = 0.08
 
 
 class ActivePairs(NamedTuple):
@@ -45,7 +45,7 @@ class ActivePairs(NamedTuple):
         return ActivePairs(bounds, np.zeros(0, np.uint16), bounds[1:].copy(), n_labels)
 
     def plus(self, indptr: NDArray[Any], labels: NDArray[Any], is_open: NDArray[np.bool_]) -> "ActivePairs":
-        """With these new pairs. Only a row that `is_open` to every label can be made whole."""
+        """With these new pairs. Only a row that `is_open` may be made whole."""
         sizes = self.sizes + np.diff(indptr)
         sizes[is_open & (sizes >= _SHARE_MADE_WHOLE * self.n_labels)] = self.n_labels
         bounds = running_total(whole_lanes(sizes))
@@ -95,33 +95,69 @@ def _copy(indptr: NDArray[np.int64], labels: Labels, values: Values, pairs: Acti
 
 
 @kernel()
+def rebalance(
+    parents: NDArray[np.int64],
+    nests: CsrArrays,
+    pairs: ActivePairs,
+    precision: Values,
+    mean: Values,
+    weights: Values,
+) -> None:
+    """The move of `merged.rebalance`, for each label that a parent and all its children have."""
+    (indptr, children), n_labels = nests, pairs.n_labels
+    slopes, holders = np.zeros(n_labels + 1, np.float32), np.zeros(n_labels + 1, np.int32)
+    moves = np.zeros(n_labels + 1, np.float32)
+    for nest, p in enumerate(parents):
+        family, curvature = children[indptr[nest] : indptr[nest + 1]], np.float64(precision[p])
+        first, stop = np.uint64(pairs.bounds[p]), np.uint64(pairs.bounds[p] + pairs.sizes[p])
+        for at in range(first, stop):
+            slopes[pairs.labels[at]], holders[pairs.labels[at]] = 0, 0
+        for c in family:
+            curvature += precision[c]
+            for at in range(np.uint64(pairs.bounds[c]), np.uint64(pairs.bounds[c] + pairs.sizes[c])):
+                slopes[pairs.labels[at]] += (weights[at] - (mean[at] if len(mean) else 0)) * precision[c]
+                holders[pairs.labels[at]] += 1
+        for at in range(first, stop):
+            y = pairs.labels[at]
+            if holders[y] == len(family):
+                moves[y] = (
+                    (weights[at] - (mean[at] if len(mean) else 0)) * precision[p] - slopes[y]
+                ) / curvature
+                weights[at] -= moves[y]
+        for c in family:
+            for at in range(np.uint64(pairs.bounds[c]), np.uint64(pairs.bounds[c] + pairs.sizes[c])):
+                weights[at] += moves[pairs.labels[at]]
+        for at in range(first, stop):
+            moves[pairs.labels[at]] = 0
+
+
+@kernel()
 def wanted_pairs(
     pairs: ActivePairs,
     by_column: CsrArrays,
-    sizes: NDArray[np.int32],
-    candidates: Labels,
+    expected_of: CsrArrays,
     masses: Values,
     precision: Values,
     l1: float,
     exists: NDArray[np.bool_],
     least_weight: float,
 ) -> tuple[NDArray[np.int64], Labels]:
-    """Those to admit, as ascending rows. `masses` are the candidates' c_n s_n P(y|x_n), as N × K.
+    """Those to admit, as ascending rows. `expected_of` has each event's labels, and `masses` their c_n s_n P.
 
     `exists` is C × L, or empty if every pair does.
     """
     (indptr, members), n_labels = by_column, pairs.n_labels
-    expected, touched = np.zeros(n_labels + 1, np.float32), np.empty(n_labels + 2, np.uint16)
+    expected, touched = np.zeros(n_labels + WIDTH, np.float32), np.empty(n_labels + WIDTH + 1, np.uint16)
     bounds, found = np.zeros(len(indptr), np.int64), np.empty(WIDTH, np.uint16)
     for p in range(len(pairs.sizes)):
         end, n_touched = bounds[p], 0
         if pairs.sizes[p] < n_labels:
             for n in members[indptr[p] : indptr[p + 1]]:
-                for k in range(sizes[n]):
-                    label = touched[n_touched] = candidates[n, k]
+                for at in range(expected_of[0][n], expected_of[0][n + 1]):
+                    label = touched[n_touched] = expected_of[1][at]
                     n_touched += expected[label] == 0
-                    expected[label] += masses[n, k] + np.float32(1e-30)
-            expected[n_labels] = 0
+                    expected[label] += masses[at] + np.float32(1e-30)
+            expected[n_labels:] = 0
             for label in pairs.labels[pairs.bounds[p] : pairs.bounds[p + 1]]:
                 expected[label] = 0
         if end + n_touched > len(found):

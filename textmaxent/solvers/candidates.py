@@ -6,8 +6,8 @@ candidates' distribution Q, a column's expected count is exactly
 
     Σ_n c_n s_n x_np Q(y|x_n) + correction_py        correction_py = Σ_n c_n s_n x_np (P − Q)(y|x_n)
 
-Candidates and their margins, ln(Q(y|x_n) / P(y_n|x_n)), are N × K. Corrections are one an active pair.
-P is held for a block of events at a time.
+Candidates and their margins, ln(Q(y|x_n) / P(y_n|x_n)), are N × K, in the order of `place`. Corrections
+are one an active pair. P is held for a block of events at a time.
 """
 
 import math
@@ -22,8 +22,10 @@ from textmaxent.base.machine import map_threads, thread_count
 from textmaxent.solvers.active_pairs import ActivePairs, Labels, Values, zeros
 from textmaxent.solvers.lanes import (
     WIDTH,
+    add_to,
     exp,
     filled,
+    four_items,
     inlined,
     item,
     larger,
@@ -46,6 +48,7 @@ from textmaxent.solvers.merged import (
 from textmaxent.solvers.problem import CsrArrays
 
 MOST_CANDIDATES = 32
+MOST_LABELS = 2**16 - 1
 # ε is this or, if that would give too many candidates, a share of the wrong labels' probability.
 _LEAST_PROBABILITY = 0.004
 _SCORES_A_BLOCK = 1_000_000
@@ -56,19 +59,25 @@ class Candidates(NamedTuple):
     sizes: NDArray[np.int32]
     """N, in whole lanes."""
     labels: Labels
-    margins: Padded
+    margins: Values
     corrections: Values
+
+
+@inlined
+def place(candidates: Candidates, n: int, k: int) -> int:
+    """All events' first lanes come first, so that those with few candidates lie close together."""
+    return (k // WIDTH * len(candidates.sizes) + n) * WIDTH + k % WIDTH
 
 
 def find_candidates(
     merged: MergedProblem, events: Padded, pairs: ActivePairs, weights: Values
 ) -> tuple[float, Candidates]:
     """With the loss."""
-    n_events, width, by_row = len(events), whole_lanes(pairs.n_labels + 1), merged.columns.by_row.arrays()
+    n_events, width, by_row = len(events), whole_lanes(pairs.n_labels), merged.columns.by_row.arrays()
     found = Candidates(
         np.empty(n_events, np.int32),
-        np.empty((n_events, MOST_CANDIDATES), np.uint16),
-        aligned_zeros(n_events, MOST_CANDIDATES, np.float32),
+        np.zeros(n_events * MOST_CANDIDATES, np.uint16),
+        zeros(n_events * MOST_CANDIDATES),
         zeros(len(weights)),
     )
     # The same draws in every pass, so that candidates change only as probabilities do.
@@ -152,14 +161,14 @@ def _add_weights(
                 scores[pairs.labels[at]] += weights[at]
     fours = n_whole - n_whole % 4
     for k in range(0, fours, 4):
-        a, b, c, d = whole_rows[k], whole_rows[k + 1], whole_rows[k + 2], whole_rows[k + 3]
+        a, b, c, d = four_items(whole_rows, k)
         for j in range(0, width, WIDTH):
             lanes = load(weights, 0, a + j) + load(weights, 0, b + j)
             lanes += load(weights, 0, c + j) + load(weights, 0, d + j)
-            store(block, row, j, load(block, row, j) + lanes)
+            add_to(block, row, j, lanes)
     for k in range(fours, n_whole):
         for j in range(0, width, WIDTH):
-            store(block, row, j, load(block, row, j) + load(weights, 0, item(whole_rows, k) + j))
+            add_to(block, row, j, load(weights, 0, item(whole_rows, k) + j))
 
 
 @inlined
@@ -186,21 +195,16 @@ def _draw(
     block: Padded,
     found: Candidates,
 ) -> None:
-    """The row has the wrong labels' shares, of which the candidates' are taken off. The gold is e^−deficit."""
-    size = 0
-    for j in range(0, block.shape[1], WIDTH):
-        if largest(load(block, row, j)) >= least:
-            for y in range(j, j + WIDTH):
-                if block[row, y] >= least and size < MOST_CANDIDATES - 1:
-                    found.labels[n, size], found.margins[n, size] = y, math.log(block[row, y]) + deficit
-                    block[row, y] = 0
-                    size += 1
+    """The row has the wrong labels' shares, less the candidates' once it ends. The gold's is e^−deficit."""
+    size = _take_likely(n, row, least, deficit, 0, MOST_CANDIDATES, block, found)
     rest = _sum_of(block, row)
     needed = size + int(rest / least) + 1 if rest < np.inf else MOST_CANDIDATES
     stop = found.sizes[n] = min((needed + WIDTH - 1) // WIDTH * WIDTH, MOST_CANDIDATES)
+    # A label that is sure to be drawn stands for itself too.
+    size = _take_likely(n, row, rest / (stop - size), deficit, size, stop, block, found)
     # Systematic sampling: a label is drawn each time that the running total passes a mark.
-    each = rest / (stop - size)
-    to_mark, margin = draw * each, math.log(each) + deficit
+    each = _sum_of(block, row) / (stop - size)
+    to_mark = draw * each
     for j in range(0, block.shape[1], WIDTH):
         ahead = total(load(block, row, j))
         if ahead <= to_mark:
@@ -208,11 +212,34 @@ def _draw(
             continue
         for y in range(j, j + WIDTH):
             to_mark -= block[row, y]
-            while to_mark < 0 and size < stop:
-                found.labels[n, size], found.margins[n, size] = y, margin
-                block[row, y] -= each
-                to_mark, size = to_mark + each, size + 1
-    found.labels[n, size:], found.margins[n, size:] = n_labels, _NO_MARGIN
+            if to_mark < 0 and size < stop:
+                share = math.ceil(-to_mark / each) * each
+                _put(found, n, size, y, math.log(share) + deficit)
+                block[row, y] -= share
+                to_mark, size = to_mark + share, size + 1
+    # The padding's labels differ, since sums for one label must wait for each other.
+    for k in range(size, stop):
+        _put(found, n, k, min(n_labels + k % WIDTH, MOST_LABELS), _NO_MARGIN)
+
+
+@inlined
+def _take_likely(
+    n: int, row: int, least: float, deficit: float, size: int, stop: int, block: Padded, found: Candidates
+) -> int:
+    """One place is always left for the rest."""
+    for j in range(0, block.shape[1], WIDTH):
+        if largest(load(block, row, j)) > least:
+            for y in range(j, j + WIDTH):
+                if block[row, y] > least and size < stop - 1:
+                    _put(found, n, size, y, math.log(block[row, y]) + deficit)
+                    block[row, y] = 0
+                    size += 1
+    return size
+
+
+@inlined
+def _put(found: Candidates, n: int, k: int, label: int, margin: float) -> None:
+    found.labels[place(found, n, k)], found.margins[place(found, n, k)] = label, margin
 
 
 @kernel()
@@ -235,7 +262,7 @@ def _correct(
             start = pairs.bounds[p]
             if pairs.sizes[p] == pairs.n_labels:
                 for j in range(0, width, WIDTH):
-                    store(corrections, 0, start + j, load(corrections, 0, start + j) + load(block, row, j))
+                    add_to(corrections, 0, start + j, load(block, row, j))
             else:
                 for at in range(np.uint64(start), np.uint64(start + pairs.sizes[p])):
                     corrections[at] += errors[pairs.labels[at]]

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import Floats
-from textmaxent.solvers.active_pairs import ActivePairs, Labels, Values, zeros
-from textmaxent.solvers.candidates import MOST_CANDIDATES, Candidates
+from textmaxent.solvers.active_pairs import ActivePairs, Labels, Values, rebalance, zeros
+from textmaxent.solvers.candidates import MOST_CANDIDATES, Candidates, place
 from textmaxent.solvers.iis_root import (
     MOST_NEWTON_STEPS,
     halley_step,
@@ -27,9 +27,11 @@ from textmaxent.solvers.iis_root import (
 )
 from textmaxent.solvers.lanes import (
     WIDTH,
+    add_to,
     equal,
     exp,
     filled,
+    four_items,
     gather,
     inlined,
     item,
@@ -37,6 +39,7 @@ from textmaxent.solvers.lanes import (
     largest,
     load,
     prefetch,
+    smaller,
     store,
     total,
 )
@@ -55,7 +58,8 @@ from textmaxent.solvers.problem import CsrArrays
 # A label's sums over a column's events are the lanes of one row of a table, so that one addition makes all.
 # The same numbers name the rows that hold them by pair.
 _SLOPE, _MOMENT, _CURVATURE, _STEP = range(4)
-_LOOK_AHEAD = 6
+_LOOK_AHEAD = 8
+_STILL_CACHED = 1000
 
 
 class SparsePrior(NamedTuple):
@@ -68,11 +72,11 @@ class SparsePrior(NamedTuple):
 
 class _Scratch(NamedTuple):
     sums: Padded
-    """(L + 1) × lanes."""
+    """(L and padding) × lanes."""
     steps: Values
     """By label, and 0 between columns."""
     by_pair: Padded
-    shares: Values
+    odds: Values
     factors: Values
     """Two numbers for each of one event's candidates."""
     lane_numbers: Values
@@ -94,7 +98,7 @@ class CandidateSweeper:
         self._candidates, self._first = candidates, weights
         self._weights = self._other_weights = weights
         self._margins, self._other_margins = candidates.margins, candidates.margins.copy()
-        width = whole_lanes(pairs.n_labels + 1)
+        width = whole_lanes(pairs.n_labels) + WIDTH
         self._scratch = _Scratch(
             aligned_zeros(width, WIDTH, np.float32),
             zeros(width),
@@ -121,6 +125,9 @@ class CandidateSweeper:
             order, columns.run_bounds, columns.by_column.arrays(), self._events, self._pairs, self._prior,
             candidates, (self._weights, earlier, trial), self._scratch, momentum, relaxation,
         )  # fmt: skip
+        if relaxation and self._merged.can_rebalance:
+            nests = columns.nest_parents, columns.nest_children.arrays()
+            rebalance(*nests, self._pairs, self._prior.precision, self._prior.mean, trial)
         self._other_weights = trial
         self._reached = sum(penalties(self._pairs, self._prior, trial, candidates.corrections))
         self._reached += self._loss(margins) - self._offset
@@ -134,8 +141,8 @@ class CandidateSweeper:
     def weights(self) -> Values:
         return self._weights
 
-    def _loss(self, margins: Padded) -> float:
-        return _loss(self._candidates.sizes, margins, self._merged.event_weights, self._scratch.shares)
+    def _loss(self, margins: Values) -> float:
+        return _loss(self._candidates._replace(margins=margins), self._merged.event_weights)
 
 
 @kernel()
@@ -158,37 +165,48 @@ def penalties(
 
 
 @kernel()
-def candidate_masses(events: Padded, candidates: Candidates) -> Padded:
-    """N × K: c_n s_n Q(y|x_n)."""
-    masses, shares = np.zeros_like(candidates.margins), np.empty(MOST_CANDIDATES, np.float32)
+def candidate_masses(
+    events: Padded, candidates: Candidates
+) -> tuple[tuple[NDArray[np.int64], Labels], Values]:
+    """Each event's candidates as a sparse row, with their c_n s_n Q(y|x_n)."""
+    indptr, shares = np.zeros(len(events) + 1, np.int64), np.empty(MOST_CANDIDATES, np.float32)
+    indptr[1:] = np.cumsum(candidates.sizes.astype(np.int64))
+    labels, masses = np.empty(indptr[-1], np.uint16), np.empty(indptr[-1], np.float32)
     for n, size in enumerate(candidates.sizes):
-        gold, wrong, _ = _shares(n, size, candidates.margins, shares)
-        for k in range(0, size, WIDTH):
-            store(masses, n, k, load(shares, 0, k) * (events[n, WEIGHTED_SCALE] / (gold + wrong)))
-    return masses
+        factor = events[n, WEIGHTED_SCALE] / (1 + _odds(n, size, candidates, shares))
+        for k in range(size):
+            labels[indptr[n] + k], masses[indptr[n] + k] = (
+                candidates.labels[place(candidates, n, k)],
+                shares[k] * factor,
+            )
+    return (indptr, labels), masses
 
 
 @kernel()
-def _loss(sizes: NDArray[np.int32], margins: Padded, event_weights: Floats, shares: Values) -> float:
-    loss = 0.0
-    for n, size in enumerate(sizes):
-        gold, wrong, top = _shares(n, size, margins, shares)
-        loss += event_weights[n] * (top + math.log(np.float64(gold) + wrong))
+def _loss(candidates: Candidates, event_weights: Floats) -> float:
+    loss, margins = 0.0, candidates.margins
+    for n, size in enumerate(candidates.sizes):
+        highest, summed = filled(margins, 0), filled(margins, 0)
+        for k in range(0, size, WIDTH):
+            highest = larger(highest, load(margins, 0, place(candidates, n, k)))
+        top = largest(highest)
+        for k in range(0, size, WIDTH):
+            summed += exp(larger(load(margins, 0, place(candidates, n, k)) - top, LOWEST_SCORE))
+        loss += event_weights[n] * (top + math.log(math.exp(-np.float64(top)) + total(summed)))
     return loss
 
 
 @inlined
-def _shares(n: int, size: int, margins: Padded, shares: Values) -> tuple[Any, Any, Any]:
-    """Fill in exp(margin − top). Return the gold label's share, the others' sum, and the top."""
-    highest, summed = filled(margins, 0), filled(margins, 0)
+def _odds(n: int, size: int, candidates: Candidates, odds: Values) -> Any:
+    """Fill in the odds of an event's candidates against its gold label, and return their sum."""
+    summed = filled(odds, 0)
     for k in range(0, size, WIDTH):
-        highest = larger(highest, load(margins, n, k))
-    top = max(largest(highest) + np.float32(LOWEST_SCORE), np.float32(0))
-    for k in range(0, size, WIDTH):
-        lanes = exp(larger(load(margins, n, k) - top, LOWEST_SCORE))
-        store(shares, 0, k, lanes)
+        lanes = exp(
+            smaller(larger(load(candidates.margins, 0, place(candidates, n, k)), LOWEST_SCORE), -LOWEST_SCORE)
+        )
+        store(odds, 0, k, lanes)
         summed += lanes
-    return math.exp(-top) if top else np.float32(1), total(summed), top
+    return total(summed)
 
 
 @inlined
@@ -239,7 +257,7 @@ def _find_roots(
     column: _Column, n_labels: int, prior: SparsePrior, p: int, weights: Values, relaxation: float
 ) -> tuple[Any, Any]:
     """Fill in all the rows by pair. Return the largest s_n, and the gold labels' curvature."""
-    members, first, stop, events, candidates, labels, start, end, scratch = column
+    candidates, labels, start, end, scratch = column[4:]
     sums, by_pair, precision, l1 = scratch.sums, scratch.by_pair, prior.precision[p], prior.l1
     min_scale, max_scale, gold_curvature = _sum_column(column, False)
     sums[n_labels, _SLOPE] = 0
@@ -286,7 +304,7 @@ def _sum_column(column: _Column, grown: bool) -> tuple[Any, Any, Any]:
     Return the least and the largest s_n, and the gold labels' curvature.
     """
     members, first, stop, events, candidates, labels, start, end, scratch = column
-    sums, steps, _, shares, factors, lane_numbers = scratch
+    sums, steps, _, odds, factors, lane_numbers = scratch
     numbers = load(lane_numbers, 0, 0)
     is_slope, is_moment, is_curvature = (
         equal(numbers, _SLOPE),
@@ -301,35 +319,48 @@ def _sum_column(column: _Column, grown: bool) -> tuple[Any, Any, Any]:
     for k in range(first, stop):
         _prefetch_event(item(members, min(k + _LOOK_AHEAD, len(members) - 1)), events, candidates)
         n = item(members, k)
-        size, row = item(candidates.sizes, n), n * MOST_CANDIDATES
         label, scale, mass = np.uint32(events[n, LABEL]), events[n, SCALE], events[n, WEIGHTED_SCALE]
-        gold, wrong, _ = _shares(n, size, candidates.margins, shares)
-        over_total = np.float32(1) / (gold + wrong)
-        gold, wrong = gold * over_total, wrong * over_total
+        size = item(candidates.sizes, n)
+        wrong = _odds(n, size, candidates, odds)
+        gold = np.float32(1) / (np.float32(1) + wrong)
+        wrong *= gold
         if grown:
-            both, less = (is_slope + is_moment * scale) * mass, is_slope * mass
-            for at in range(0, size, WIDTH):
-                store(factors, 0, at, exp(gather(steps, 0, candidates.labels, row + at) * scale))
-            for at in range(size):
-                share = item(shares, at) * over_total
-                _add(sums, item(candidates.labels, row + at), (both * item(factors, at) - less) * share)
-            _add(sums, label, (both * math.exp(steps[label] * scale) - less) * gold)
+            both, less = (is_slope + is_moment * scale) * (mass * gold), is_slope * (mass * gold)
+            for j in range(0, size, WIDTH):
+                at = place(candidates, n, j)
+                store(factors, 0, 0, exp(gather(steps, 0, candidates.labels, at) * scale))
+                for lane in range(WIDTH):
+                    grew = both * item(factors, lane) - less
+                    add_to(sums, item(candidates.labels, at + lane), 0, grew * item(odds, j + lane))
+            add_to(sums, label, 0, both * math.exp(steps[label] * scale) - less)
         else:
-            # A share h adds its mass, its moment and its curvature: h · (linear + h · square).
-            linear = (is_slope + (is_moment + is_curvature) * scale) * (mass * over_total)
-            square = is_curvature * (-mass * scale * over_total * over_total)
-            for at in range(size):
-                share = item(shares, at)
-                _add(sums, item(candidates.labels, row + at), (linear + square * share) * share)
-            _add(sums, label, ((is_moment + is_curvature * wrong) * (gold * scale) - is_slope * wrong) * mass)
+            # Odds of h add their mass, moment and curvature: h · (linear + h · square).
+            linear = (is_slope + (is_moment + is_curvature) * scale) * (mass * gold)
+            square = is_curvature * (-mass * scale * gold * gold)
+            for j in range(0, size, WIDTH):
+                at = place(candidates, n, j)
+                _add_four(sums, candidates.labels, at, odds, j, linear, square)
+                _add_four(sums, candidates.labels, at + 4, odds, j + 4, linear, square)
+            add_to(
+                sums,
+                label,
+                0,
+                ((is_moment + is_curvature * wrong) * (gold * scale) - is_slope * wrong) * mass,
+            )
             gold_curvature += mass * scale * gold * wrong
             min_scale, max_scale = min(min_scale, scale), max(max_scale, scale)
     return min_scale, max_scale, gold_curvature
 
 
 @inlined
-def _add(sums: Padded, label: int, lanes: Any) -> None:
-    store(sums, label, 0, load(sums, label, 0) + lanes)
+def _add_four(sums: Padded, labels: Labels, at: int, odds: Values, k: int, linear: Any, square: Any) -> None:
+    """Written out, since loops over lanes are never unrolled."""
+    a, b, c, d = four_items(odds, k)
+    ya, yb, yc, yd = four_items(labels, at)
+    add_to(sums, ya, 0, (linear + square * a) * a)
+    add_to(sums, yb, 0, (linear + square * b) * b)
+    add_to(sums, yc, 0, (linear + square * c) * c)
+    add_to(sums, yd, 0, (linear + square * d) * d)
 
 
 @inlined
@@ -378,17 +409,19 @@ def _move_margins(
     members: NDArray[np.uint32], first: int, stop: int, events: Padded, candidates: Candidates, steps: Values
 ) -> None:
     for k in range(first, stop):
+        if k + _STILL_CACHED < stop:
+            _prefetch_event(item(members, k + _LOOK_AHEAD), events, candidates)
         n = item(members, k)
         gold, scale = steps[np.uint32(events[n, LABEL])], events[n, SCALE]
-        for at in range(0, item(candidates.sizes, n), WIDTH):
-            moved = (gather(steps, 0, candidates.labels, n * MOST_CANDIDATES + at) - gold) * scale
-            store(candidates.margins, n, at, load(candidates.margins, n, at) + moved)
+        for j in range(0, item(candidates.sizes, n), WIDTH):
+            at = place(candidates, n, j)
+            moved = (gather(steps, 0, candidates.labels, at) - gold) * scale
+            store(candidates.margins, 0, at, load(candidates.margins, 0, at) + moved)
 
 
 @inlined
 def _prefetch_event(n: int, events: Padded, candidates: Candidates) -> None:
     prefetch(events, n * events.shape[1])
     prefetch(candidates.sizes, n)
-    prefetch(candidates.labels, n * MOST_CANDIDATES)
-    prefetch(candidates.margins, n * MOST_CANDIDATES)
-    prefetch(candidates.margins, (n + 1) * MOST_CANDIDATES - 1)
+    prefetch(candidates.labels, n * WIDTH)
+    prefetch(candidates.margins, n * WIDTH)

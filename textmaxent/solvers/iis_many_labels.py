@@ -28,9 +28,11 @@ from textmaxent.solvers.iis_root import (
 )
 from textmaxent.solvers.lanes import (
     WIDTH,
+    add_to,
     equal,
     exp,
     filled,
+    four_items,
     inlined,
     item,
     larger,
@@ -202,7 +204,7 @@ def _visit(
     n_labels: int,
 ) -> float:
     (indptr, members), (events, _, precision, mean, pairs) = by_column, padded
-    weights, trial, odds, scratch, gold_masses = state
+    _, trial, odds, scratch, gold_masses = state
     first, stop = indptr[p], indptr[p + 1]
     scales = _sum_column(width, members, first, stop, events, odds, scaled, gold_masses, scratch)
     _step(width, p, members, first, stop, padded, state, scales, momentum, relaxation, l1, scaled)
@@ -256,34 +258,24 @@ def _sum_column(
             min_scale, max_scale = min(min_scale, scale), max(max_scale, scale)
         fours = count - count % 4
         for k in range(0, fours, 4):
-            a, b, c, d = _four(members, tile + k)
-            pa, pb, pc, pd = _four(gold_masses, k)
+            a, b, c, d = four_items(members, tile + k)
+            pa, pb, pc, pd = four_items(gold_masses, k)
             if scaled:
-                sa, sb, sc, sd = _four(gold_masses, _TILE + k)
+                sa, sb, sc, sd = four_items(gold_masses, _TILE + k)
                 for j in range(0, width, WIDTH):
                     oa, ob, oc, od = load(odds, a, j), load(odds, b, j), load(odds, c, j), load(odds, d, j)
-                    _add(sums, _WRONG_MASS, j, oa * pa + ob * pb + oc * pc + od * pd)
-                    _add(sums, _WRONG_MOMENT, j, oa * sa + ob * sb + oc * sc + od * sd)
+                    add_to(sums, _WRONG_MASS, j, oa * pa + ob * pb + oc * pc + od * pd)
+                    add_to(sums, _WRONG_MOMENT, j, oa * sa + ob * sb + oc * sc + od * sd)
             else:
                 for j in range(0, width, WIDTH):
                     lanes = load(odds, a, j) * pa + load(odds, b, j) * pb + load(odds, c, j) * pc
-                    _add(sums, _WRONG_MASS, j, lanes + load(odds, d, j) * pd)
+                    add_to(sums, _WRONG_MASS, j, lanes + load(odds, d, j) * pd)
         for k in range(fours, count):
             a, pa, sa = item(members, tile + k), item(gold_masses, k), item(gold_masses, _TILE + k)
             for j in range(0, width, WIDTH):
-                _add(sums, _WRONG_MASS, j, load(odds, a, j) * pa)
-                _add(sums, _WRONG_MOMENT, j, load(odds, a, j) * sa)
+                add_to(sums, _WRONG_MASS, j, load(odds, a, j) * pa)
+                add_to(sums, _WRONG_MOMENT, j, load(odds, a, j) * sa)
     return min_scale, max_scale
-
-
-@inlined
-def _four(array: NDArray[Any], at: int) -> tuple[Any, Any, Any, Any]:
-    return item(array, at), item(array, at + 1), item(array, at + 2), item(array, at + 3)
-
-
-@inlined
-def _add(array: Padded, row: int, column: int, lanes: Any) -> None:
-    store(array, row, column, load(array, row, column) + lanes)
 
 
 @inlined

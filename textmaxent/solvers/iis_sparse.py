@@ -25,10 +25,12 @@ from textmaxent.solvers.problem import Problem
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_FIRST_SWEEPS, _MOST_SWEEPS = 1, 8
-# Sweeps go on while one gains this share of what all have gained since the candidates were found.
+_MOST_SWEEPS = 25
+# While pairs are admitted, sweeps go on as long as one gains this share of what the iteration has gained.
 _LEAST_SHARE_OF_GAIN = 0.1
 _MOST_HALVINGS = 4
+# A column with this many events a label is frequent.
+_FREQUENT = 0.1
 # Once an iteration gains less than this share of J, the pairs are settled.
 _LEAST_GAIN_TO_ADMIT = 0.02
 
@@ -46,7 +48,7 @@ def minimise(problem: Problem, start: "csr_array | None", monitor: Monitor) -> "
     admits = not is_cold
     while True:
         admitted = admits and run.admit()
-        before, promised = run.point.objective, run.step(is_cold, monitor.tol)
+        before, promised = run.point.objective, run.step(is_cold, admits, monitor.tol)
         gain = before - run.point.objective
         if not (gain > 0 or admitted):
             monitor.stall(promised)
@@ -78,6 +80,7 @@ class _Run:
                 first = first if given is None else first + (given != 0)
             if prior.pairs is not None:
                 self._exists, self._is_open, first = prior.pairs, prior.pairs.all(axis=1), first * prior.pairs
+        self._is_open &= np.diff(merged.columns.by_column.indptr) >= _FREQUENT * merged.n_labels
         first = (first != 0).tocsr().sorted_indices()
         self.pairs = ActivePairs.none(n_columns, merged.n_labels).plus(
             first.indptr, first.indices, self._is_open
@@ -96,8 +99,8 @@ class _Run:
             return 0
         old, (weights, objective, candidates), prior = self.pairs, self.point, self._prior
         indptr, labels = wanted_pairs(
-            old, self.merged.columns.by_column.arrays(), candidates.sizes, candidates.labels,
-            candidate_masses(self._events, candidates), prior.precision, prior.l1, self._exists, LEAST_WEIGHT,
+            old, self.merged.columns.by_column.arrays(), *candidate_masses(self._events, candidates),
+            prior.precision, prior.l1, self._exists, LEAST_WEIGHT,
         )  # fmt: skip
         self.pairs = old.plus(indptr, labels, self._is_open)
 
@@ -110,10 +113,10 @@ class _Run:
         )
         return len(labels)
 
-    def step(self, is_cold: bool, tol: float) -> float:
+    def step(self, is_cold: bool, admits: bool, tol: float) -> float:
         """Sweep, and keep what lowers J. Return the fall that the sweeps promised."""
         origin, before = self.point.weights, self.point.objective
-        weights, promised = self._swept(is_cold, tol)
+        weights, promised = self._swept(is_cold, admits, tol)
         del self.point  # Its corrections are freed before the next are made.
         for _ in range(_MOST_HALVINGS if promised > 0 else 0):
             self.point = self._evaluate(weights)
@@ -124,13 +127,13 @@ class _Run:
         self.point = self._evaluate(origin)
         return promised
 
-    def _swept(self, is_cold: bool, tol: float) -> tuple[Values, float]:
+    def _swept(self, is_cold: bool, admits: bool, tol: float) -> tuple[Values, float]:
         weights, _, candidates = self.point
         sweeper = CandidateSweeper(self.merged, self._events, self.pairs, self._prior, weights, candidates)
         first = last = sweeper.objective
-        for _ in islice(sweeps(sweeper, self._orders, is_cold), _FIRST_SWEEPS if is_cold else _MOST_SWEEPS):
+        for _ in islice(sweeps(sweeper, self._orders, is_cold), 1 if is_cold else _MOST_SWEEPS):
             gain, last = last - sweeper.objective, sweeper.objective
-            if gain <= max(_LEAST_SHARE_OF_GAIN * (first - last), tol * last / 10):
+            if gain <= max(admits * _LEAST_SHARE_OF_GAIN * (first - last), tol * last / 4):
                 break
         return sweeper.weights(), first - last
 

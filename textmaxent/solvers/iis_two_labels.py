@@ -6,8 +6,8 @@ evenly. So a column has one number, with variance 2σ², and an event has one ma
     P(the wrong label | x_n) = 1 / (1 + exp(a_n m_n))         a_n = s_n for label 1, −s_n for label 0
 
 v has length C and m length N. It moves by the difference of the two roots of `iis_root`. Lanes hold eight
-events here, not eight labels. A step only adds to the margins, in float64, so they stay exact and need no second
-pass over the events.
+events here, not eight labels. A step only adds to the margins, in float64, so they stay exact and need no
+second pass over the events.
 """
 
 import math

@@ -19,8 +19,8 @@ from textmaxent.base.jit import kernel
 
 WIDTH = 8
 
-inlined = kernel(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-"""For a part of a kernel. Python must never call it."""
+inlined = kernel(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+"""For a part of a kernel. Python must never call it. It counts no references, so it cannot make an array."""
 
 _INT = ir.IntType(32)
 # Fused multiply-add, but no other fast maths: sums keep their order, and NaN stays NaN.
@@ -245,3 +245,13 @@ _for_two_numbers(larger, lambda a, b: max(a, b))
 _for_two_numbers(smaller, lambda a, b: min(a, b))
 total = _across_lanes(_add)
 largest = _across_lanes(_choose(">"))
+
+
+@inlined
+def add_to(array: Any, row: int, column: int, lanes: Any) -> None:
+    store(array, row, column, load(array, row, column) + lanes)
+
+
+@inlined
+def four_items(array: Any, at: int) -> tuple[Any, Any, Any, Any]:
+    return item(array, at), item(array, at + 1), item(array, at + 2), item(array, at + 3)

@@ -27,6 +27,7 @@ from textmaxent.solvers.lanes import (
     equal,
     exp,
     filled,
+    four_items,
     inlined,
     item,
     larger,
@@ -243,7 +244,7 @@ def score_event(
     # Four at a time, since each sum has to wait for the last one to be stored.
     fours = stop - (stop - first) % 4
     for k in range(first, fours, 4):
-        a, b, c, d = item(columns, k), item(columns, k + 1), item(columns, k + 2), item(columns, k + 3)
+        a, b, c, d = four_items(columns, k)
         for j in range(0, width, WIDTH):
             lanes = load(weights, a, j) + load(weights, b, j) + load(weights, c, j) + load(weights, d, j)
             store(out, row, j, load(out, row, j) + lanes)
