@@ -93,8 +93,10 @@ def test_it_minimises_the_objective_in_which_stand_ins_keep_their_old_answers(so
     model.update([["a", "d"], ["b", "d"], ["e"], ["a"]], [*"wywx"], stiffness=3)
 
     data, stand_ins, vocabulary = made[0], made[0].stand_ins, made[0].extractor.vocabulary
-    mean, events = old.weights_over(vocabulary, data.labels), as_matrix(data.matrix)
-    by_word = dict(zip(old.names(), old.weights_over(old.extractor.vocabulary, data.labels), strict=True))
+    mean, events = old.weights_over(vocabulary, data.labels).toarray(), as_matrix(data.matrix)
+    by_word = dict(
+        zip(old.names(), old.weights_over(old.extractor.vocabulary, data.labels).toarray(), strict=True)
+    )
     drawn, fixed = (
         as_matrix(stand_ins.matrix)[:, : len(mean)],
         np.repeat([by_word["f"] / 2, by_word["c"]], 2, 0),
@@ -111,7 +113,9 @@ def test_it_minimises_the_objective_in_which_stand_ins_keep_their_old_answers(so
         )
 
     expected = minimize(objective, mean.ravel().astype(np.float64), tol=1e-9).x.reshape(mean.shape)
-    np.testing.assert_allclose(model._model.weights_over(vocabulary, data.labels), expected, atol=3e-3)
+    np.testing.assert_allclose(
+        model._model.weights_over(vocabulary, data.labels).toarray(), expected, atol=3e-3
+    )
 
 
 @pytest.mark.parametrize("settings", [{}, {"max_features": 300}, {"prior": "flat"}], ids=str)

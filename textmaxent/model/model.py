@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,9 @@ from textmaxent.model.record import TrainingRecord
 from textmaxent.model.weights import NO_ROWS, DenseRows, SeenPairs, SparseWeights, score_events
 from textmaxent.sequence.spans import Scheme
 from textmaxent.text.tokeniser import describe_spacy
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _NO_FLOATS = np.empty(0, np.float32)
 
@@ -138,13 +141,17 @@ class Model:
         """Each predicate's values. One that has no weight left has no name."""
         return self.packed_names.tobytes().decode(errors="replace").split("\0")[:-1]
 
-    def weights_over(self, vocabulary: Index, labels: tuple[Label, ...]) -> NDArray[np.float32]:
-        """The weights as a dense matrix over other predicates and labels."""
-        dense = self.weights.dense(self.extractor.vocabulary.find(vocabulary.keys), len(self.labels))
+    def weights_over(self, vocabulary: Index, labels: tuple[Label, ...]) -> "csr_array":
+        """A copy of the weights, over other predicates and labels."""
+        from textmaxent.solvers.pairs import sparse_rows
+
+        # What the model lacks has the number −1, which finds an empty last row or column.
+        indptr, own_labels, values = self.weights
+        padded = sparse_rows(np.append(indptr, indptr[-1]), own_labels, values, len(self.labels) + 1)
+        found = padded[self.extractor.vocabulary.find(vocabulary.keys)]
         if labels == self.labels:
-            return dense
-        columns = label_numbers(self.labels, labels)
-        return np.ascontiguousarray(np.where(columns >= 0, dense[:, columns], np.float32(0)))
+            return sparse_rows(found.indptr, found.indices, found.data, len(labels))
+        return found[:, label_numbers(self.labels, labels)].sorted_indices()
 
     def deciding(self, **changes: Any) -> "Model":
         return replace(self, decision=self.decision.model_copy(update=changes))

@@ -7,12 +7,13 @@ multi-label data, that each label applies. The loss over all labels is swayed by
 off, and on dev data left the best label's probability too high. Familiarity is not fitted: it is there for
 texts unlike the held-out ones.
 
-Scores are N × L.
+Scores are N × L. With many labels, like scores are pooled, so that the search for T is quick.
 """
 
+import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,7 @@ from numpy.typing import NDArray
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.keys import Floats
 from textmaxent.base.machine import map_threads
+from textmaxent.base.slices import row_slices
 from textmaxent.model.decision import EXTREME_SHARE, Decision, Evidence
 from textmaxent.model.model import Model
 from textmaxent.model.record import HeldOutScore
@@ -45,6 +47,11 @@ _FAMILIARITY_POWER = 2.5
 # With fewer held-out events the power is lower: in small data, texts in scope are often unfamiliar too.
 _ENOUGH_FOR_FAMILIARITY = 500
 _RECALL_BIASES = (0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 3.5, 4.0, 5.0)
+# So many of an event's labels count singly. A pool of later ones ends at this multiple of its first rank.
+_MOST_SINGLE_LABELS = 128
+_POOL_GROWTH = 1.1
+# Multi-label scores that are this close are pooled.
+_POOL_WIDTH = 0.002
 _THRESHOLDS = np.arange(1, 100) / 100
 # A label needs this many held-out examples for its own threshold to count as much as the shared one.
 _EVEN_SUPPORT = 100
@@ -64,12 +71,49 @@ class Scored:
         return self.targets.ndim == 2
 
     def log_loss(self, temperature: float = 1.0, offset: float = 0.0) -> float:
-        scores = self.scores / temperature + offset
-        if self.multi_label:
-            losses = np.logaddexp(0, np.where(self.targets, -scores, scores)).mean(axis=1)
-        else:
-            losses = -log_softmax(scores)[np.arange(len(scores)), self.targets]
-        return float((losses * self.weights).mean())
+        losses = log_losses(self.scores, self.targets, temperature, offset)
+        return float((losses * self.weights).mean()) / (self.scores.shape[1] if self.multi_label else 1)
+
+
+def log_losses(
+    scores: NDArray[Any], targets: NDArray[Any], temperature: float = 1.0, offset: float = 0.0
+) -> Floats:
+    """Each event's or, for multi-label data, the sum of its labels'."""
+
+    def of_rows(rows: slice) -> Floats:
+        own = scores[rows] / temperature + offset
+        if targets.ndim == 2:
+            return np.logaddexp(0, np.where(targets[rows], -own, own)).sum(axis=1)
+        return -log_softmax(own)[np.arange(len(own)), targets[rows]]
+
+    return np.concatenate(list(map(of_rows, row_slices(*scores.shape))))
+
+
+class _Claims(NamedTuple):
+    """C yes-or-no claims, in as little as decides their log odds at any temperature."""
+
+    scores: Floats
+    """C: the best label's lead over the second or, for multi-label data, a label's score."""
+    holds: NDArray[np.bool_]
+    weights: Floats
+    n_events: int
+    behind: Floats | None = None
+    """C × K: how far each pool of rivals lies behind the second label."""
+    pool_sizes: Floats | None = None
+
+    def scaled(self, factors: Floats) -> "_Claims":
+        """As if each event's scores were multiplied by its factor. Not for multi-label data."""
+        assert self.behind is not None
+        return self._replace(scores=self.scores * factors, behind=self.behind * factors[:, None])
+
+    def log_odds(self, inverse_temperature: float, offset: float) -> tuple[Floats, Floats]:
+        """With their derivatives by 1/T."""
+        if self.behind is None:
+            return self.scores * inverse_temperature + offset, self.scores
+        rivals = np.exp(-inverse_temperature * self.behind) * self.pool_sizes
+        total = rivals.sum(axis=1)
+        slopes = self.scores + (rivals * self.behind).sum(axis=1) / total
+        return inverse_temperature * self.scores - np.log(total), slopes
 
 
 def calibrate(model: Model, held_out: HeldOut, variance_path: tuple[tuple[float, float], ...] = ()) -> Model:
@@ -92,7 +136,8 @@ def calibrate(model: Model, held_out: HeldOut, variance_path: tuple[tuple[float,
     if settings.min_precision is not None:
         model, at_threshold = reach_precision(model, held_out, settings.min_precision)
     if model.multi_label:
-        given = sigmoid(held.scores) >= model.decision.thresholds
+        parts = row_slices(*held.scores.shape)
+        given = np.concatenate([sigmoid(held.scores[rows]) >= model.decision.thresholds for rows in parts])
         metric = "micro_f1"
         score = 2 * (given & held.targets).sum() / max(given.sum() + held.targets.sum(), 1)
     elif model.layout.task == "classify":
@@ -160,14 +205,18 @@ def calibrated(
         share = min(len(held.targets) / _ENOUGH_FOR_FAMILIARITY, 1)
         changes["familiarity_power"] = round(_FAMILIARITY_POWER * share**0.5, 2)
     decision = decision.model_copy(update=changes)
-    if flattens:
-        decision = _flattened(decision, evidence, held)
-    temperature, offset = fit_temperature(_tempered(decision, evidence, held))
+    if held.multi_label:
+        claims = _label_claims(replace(held, scores=evidence.sums), _factors(decision, evidence))
+    else:
+        claims = _best_label_claims(replace(held, scores=evidence.sums))
+        decision = _flattened(decision, evidence, claims) if flattens else decision
+        claims = claims.scaled(_factors(decision, evidence))
+    temperature, offset = _temperature(claims)
     return decision.model_copy(update={"temperature": temperature, "offset": offset})
 
 
-def _tempered(decision: Decision, evidence: Evidence, held: Scored) -> Scored:
-    return replace(held, scores=evidence.sums * decision.factors_and_trust(evidence)[0][:, None])
+def _factors(decision: Decision, evidence: Evidence) -> Floats:
+    return decision.factors_and_trust(evidence)[0]
 
 
 def _usual_familiarity(evidence: Evidence) -> tuple[float, ...]:
@@ -183,66 +232,93 @@ def _usual_familiarity(evidence: Evidence) -> tuple[float, ...]:
     return tuple(np.round(np.clip(usual, 1e-4, 1), 4).tolist())
 
 
-def _flattened(decision: Decision, evidence: Evidence, held: Scored) -> Decision:
-    typical = np.median(decision.spreads(evidence.sums, decision.factors_and_trust(evidence)[0]))
+def _flattened(decision: Decision, evidence: Evidence, claims: _Claims) -> Decision:
+    typical = np.median(decision.spreads(evidence.sums, _factors(decision, evidence)))
     decision = decision.model_copy(update={"typical_spread": max(float(f"{typical:.4g}"), 1e-6)})
     return min(
         (decision.model_copy(update={"flattening": flattening}) for flattening in _FLATTENINGS),
         key=lambda tried: (
-            _minimise(_tempered(tried, evidence, held))[1] + _LEAST_GAIN * (tried.flattening > 0)
+            _minimise(claims.scaled(_factors(tried, evidence)))[1] + _LEAST_GAIN * (tried.flattening > 0)
         ),
     )
 
 
 def fit_temperature(held: Scored) -> tuple[float, float]:
     """T and b."""
-    inverse_temperature, offset = _minimise(held)[0]
+    ones = np.ones(len(held.weights))
+    return _temperature(_label_claims(held, ones) if held.multi_label else _best_label_claims(held))
+
+
+def _temperature(claims: _Claims) -> tuple[float, float]:
+    inverse_temperature, offset = _minimise(claims)[0]
     return round(float(1 / inverse_temperature), 4), round(float(offset), 4)
 
 
-def _minimise(held: Scored) -> tuple[Floats, float]:
+def _minimise(claims: _Claims) -> tuple[Floats, float]:
     """The best (1/T, b), and the loss there."""
     from scipy.optimize import minimize
 
+    def loss_and_gradient(point: Floats) -> tuple[float, Floats]:
+        """For an average event."""
+        (log_odds, slopes), away = claims.log_odds(*point), point - [1, 0]
+        errors = claims.weights * (sigmoid(log_odds) - claims.holds)
+        losses = claims.weights * np.logaddexp(0, np.where(claims.holds, -log_odds, log_odds))
+        gradient = np.array([(errors * slopes).sum(), errors.sum()]) + _PULL * away
+        return float(losses.sum() + _PULL * away @ away / 2) / claims.n_events, gradient / claims.n_events
+
     # An offset would cancel in a softmax, so there it stays 0.
-    bounds = [_INVERSE_TEMPERATURES, (-20, 20) if held.multi_label else (0, 0)]
-    found = minimize(_loss_and_gradient, [1.0, 0.0], held, jac=True, bounds=bounds, options={"ftol": 1e-8})
-    return found.x, found.fun * len(held.weights)
+    bounds = [_INVERSE_TEMPERATURES, (-20, 20) if claims.behind is None else (0, 0)]
+    found = minimize(loss_and_gradient, [1.0, 0.0], jac=True, bounds=bounds, options={"ftol": 1e-8})
+    return found.x, found.fun * claims.n_events
 
 
-def _loss_and_gradient(point: Floats, held: Scored) -> tuple[float, Floats]:
-    """For an average event."""
-    if held.multi_label:
-        log_odds, slopes, holds = held.scores * point[0] + point[1], held.scores, held.targets
-    else:
-        log_odds, slopes, holds = _best_label_claims(held, point[0])
-    weights, away = held.weights[:, None], point - [1, 0]
-    errors = weights * (sigmoid(log_odds) - holds)
-    loss = (weights * np.logaddexp(0, np.where(holds, -log_odds, log_odds))).sum() + _PULL * away @ away / 2
-    gradient = np.array([(errors * slopes).sum(), errors.sum()]) + _PULL * away
-    return float(loss) / len(weights), gradient / len(weights)
+def _best_label_claims(held: Scored) -> _Claims:
+    """That each event's best label is right."""
+    n_rivals = held.scores.shape[1] - 1
+    starts = list(range(min(n_rivals, _MOST_SINGLE_LABELS)))
+    while (start := math.ceil(starts[-1] * _POOL_GROWTH)) < n_rivals and len(starts) >= _MOST_SINGLE_LABELS:
+        starts.append(start)
+    sizes, leads, behind = np.diff([*starts, n_rivals]).astype(np.float64), [], []
+    for rows in row_slices(*held.scores.shape):
+        ranked = np.sort(held.scores[rows], axis=1)[:, ::-1]
+        leads.append(ranked[:, 0] - ranked[:, 1])
+        behind.append(ranked[:, 1:2] - np.add.reduceat(ranked[:, 1:], starts, axis=1) / sizes)
+    holds = held.scores.argmax(axis=1) == held.targets
+    return _Claims(np.concatenate(leads), holds, held.weights, len(holds), np.concatenate(behind), sizes)
 
 
-def _best_label_claims(held: Scored, inverse_temperature: float) -> tuple[Floats, Floats, NDArray[np.bool_]]:
-    """N × 1 each: the best label's log odds, their derivative by 1/T, and whether that label is right."""
-    best = held.scores.argmax(axis=1, keepdims=True)
-    behind = np.take_along_axis(held.scores, best, 1) - held.scores
-    np.put_along_axis(behind, best, np.inf, 1)
-    lead = behind.min(axis=1, keepdims=True)
-    rivals = np.exp(inverse_temperature * (lead - behind))
-    np.put_along_axis(behind, best, 0, 1)
-    total = rivals.sum(axis=1, keepdims=True)
-    slopes = (rivals * behind).sum(axis=1, keepdims=True) / total
-    return inverse_temperature * lead - np.log(total), slopes, best == held.targets[:, None]
+def _label_claims(held: Scored, factors: Floats) -> _Claims:
+    """That each label applies to each event, whose scores are first multiplied by its factor."""
+    parts, n_labels = [], held.scores.shape[1]
+    for rows in row_slices(*held.scores.shape):
+        scores, holds = (held.scores[rows] * factors[rows, None]).ravel(), held.targets[rows].ravel()
+        weights = np.repeat(held.weights[rows], n_labels)
+        if n_labels > _MOST_SINGLE_LABELS:
+            pools = 2 * ((scores.clip(-100, 100) + 100) / _POOL_WIDTH).astype(np.int64) + holds
+            sums, weights = np.bincount(pools, weights * scores), np.bincount(pools, weights)
+            used = np.flatnonzero(weights)
+            scores, holds, weights = sums[used] / weights[used], used % 2 == 1, weights[used]
+        parts.append((scores, holds, weights))
+    scores, holds, weights = map(np.concatenate, zip(*parts, strict=True))
+    return _Claims(scores, holds, weights, len(held.weights))
 
 
 def choose_thresholds(held: Scored) -> tuple[float, ...]:
     """The one threshold with the best micro F1, moved for each label toward that label's own best."""
-    probabilities = sigmoid(held.scores)
-    wanted = held.weights @ held.targets
-    given = np.array([held.weights @ (probabilities >= threshold) for threshold in _THRESHOLDS])
-    right = np.array(
-        [held.weights @ ((probabilities >= threshold) & held.targets) for threshold in _THRESHOLDS]
+    # Half the lowest threshold's odds: no score below that needs a probability.
+    events, labels = np.nonzero(held.scores >= np.log(_THRESHOLDS[0] / 2))
+    n_reached = np.searchsorted(_THRESHOLDS, sigmoid(held.scores[events, labels]), "right")
+
+    def reaching(weights: Floats) -> Floats:
+        """Thresholds × L."""
+        counts = np.zeros((len(_THRESHOLDS) + 1, held.scores.shape[1]))
+        np.add.at(counts, (n_reached, labels), weights)
+        return counts[::-1].cumsum(axis=0)[-2::-1]
+
+    wanted = np.einsum("n,ny->y", held.weights, held.targets)
+    given, right = (
+        reaching(held.weights[events]),
+        reaching(held.weights[events] * held.targets[events, labels]),
     )
     micro_f1 = 2 * right.sum(axis=1) / np.maximum(given.sum(axis=1) + wanted.sum(), 1e-12)
     shared = _best(micro_f1)

@@ -18,7 +18,7 @@ from textmaxent.training.batches import Batch
 from textmaxent.training.prior import base_scores, in_whole_events, training_range
 from textmaxent.training.pruning import is_cut_down, without_idle_predicates
 from textmaxent.training.train import finished
-from textmaxent.training.training_set import TrainingSet
+from textmaxent.training.training_set import TrainingSet, set_bits
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -84,8 +84,9 @@ def merged_model(model: Model, result: Model, data: TrainingSet, keys: Keys, cou
     if model.record.settings.tag_dictionary:
         words = extractor.word_counts.keys
         rows = np.searchsorted(words, model.extractor.word_counts.keys)
-        tags = _spread_bits(model.word_tags, rows, columns, (len(words), len(labels)))
-        merged = replace(merged, word_tags=tags | data.word_tags())
+        tags, (old_words, old_labels) = data.word_tags(), _bits_set_in(model.word_tags, len(columns))
+        set_bits(tags, rows[old_words], columns[old_labels])
+        merged = replace(merged, word_tags=tags)
 
     keys, has_weight = merged.extractor.vocabulary.keys, np.diff(merged.weights.indptr) > 0
     # A new predicate has the id −1 in the old model.
@@ -95,13 +96,12 @@ def merged_model(model: Model, result: Model, data: TrainingSet, keys: Keys, cou
     return finished(merged, names.tolist())
 
 
-def _spread_bits(
-    bits: NDArray[np.uint8], rows: NDArray[np.int64], columns: NDArray[np.int32], shape: tuple[int, int]
-) -> NDArray[np.uint8]:
-    """A packed matrix, set into these rows and columns of a larger one."""
-    spread = np.zeros(shape, np.bool_)
-    spread[rows[:, None], columns] = np.unpackbits(bits, axis=1, count=len(columns))
-    return np.packbits(spread, axis=1)
+def _bits_set_in(bits: NDArray[np.uint8], width: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Their rows and columns in a packed matrix."""
+    rows, places = np.nonzero(bits)
+    owners, offsets = np.nonzero(np.unpackbits(bits[rows, places][:, None], axis=1))
+    columns = 8 * places[owners] + offsets
+    return rows[owners[columns < width]], columns[columns < width]
 
 
 def merged_decision(model: Model, result: Model, data: TrainingSet, learnt: tuple[Floats, float]) -> Decision:

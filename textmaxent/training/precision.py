@@ -20,6 +20,8 @@ from numpy.typing import NDArray
 from textmaxent.base.errors import warn
 from textmaxent.base.keys import Floats
 from textmaxent.base.machine import map_threads
+from textmaxent.base.slices import row_slices
+from textmaxent.features.extraction import FeatureKeys
 from textmaxent.model.classifying import as_probabilities
 from textmaxent.model.model import Model
 from textmaxent.model.record import PrecisionReached
@@ -31,6 +33,9 @@ from textmaxent.training.training_set import HeldOut
 
 # 90% on one side.
 _Z = 1.28
+# Past so many answers, and so many for each right one, no threshold is of use, and the rest count as one.
+_MOST_RANKED = 1_000_000
+_MOST_RANKED_A_RIGHT_ANSWER = 100
 
 
 class Answers(NamedTuple):
@@ -97,13 +102,21 @@ def choose_threshold(answers: Answers, wanted: float) -> tuple[float, float]:
     """With the precision that it assures. If none assures enough, the most precise one."""
     if not answers.probabilities.size:
         return 0.0, 0.0
+    probabilities, floor = answers.probabilities, -np.inf
+    most = max(_MOST_RANKED, _MOST_RANKED_A_RIGHT_ANSWER * int(answers.is_right.sum()))
+    if probabilities.size > most:
+        floor = np.partition(probabilities, -most, axis=None)[-most]
+    ranked = np.nonzero(probabilities > floor)
     # Equal probabilities are kept or dropped together.
-    levels, places = np.unique(answers.probabilities.ravel(), return_inverse=True)
-    weights = np.repeat(answers.weights, answers.probabilities.shape[1])
+    levels, places = np.unique(probabilities[ranked], return_inverse=True)
+    weights = answers.weights[ranked[0]]
     given, right = (
         np.bincount(places, counted)[::-1].cumsum()[::-1]
-        for counted in (weights, weights * answers.is_right.ravel())
+        for counted in (weights, weights * answers.is_right[ranked])
     )
+    if probabilities.size > most:
+        all_given, all_right = answers.kept(0)
+        levels, given, right = np.r_[floor, levels], np.r_[all_given, given], np.r_[all_right, right]
     assured = wilson_interval(np.minimum(right / given, 1), given, _Z)[0].clip(0, 1)
     # One more right and one more wrong answer keep a lucky few from seeming the most precise.
     at = int(np.argmax(assured >= wanted if assured.max() >= wanted else (right + 1) / (given + 2)))
@@ -125,15 +138,23 @@ def _held_out_answers(model: Model, held_out: HeldOut) -> Answers:
         spans = np.array([span for part in parts for span in part], np.float64).reshape(-1, 3)
         probabilities, is_right, weights = spans[:, :1], spans[:, 1:2] > 0, spans[:, 2]
     else:
-        scores = map_threads(lambda keys: model.decision.scores(model.evidence(keys)), held_out.keys)
-        probabilities = as_probabilities(model, np.concatenate(scores))
-        is_right = np.concatenate([batch.targets(model.labels) for batch in held_out.batches])
+        judged_labels = map_threads(
+            lambda given: _judged_labels(model, *given), zip(held_out.batches, held_out.keys, strict=True)
+        )
+        probabilities, is_right = map(np.concatenate, zip(*judged_labels, strict=True))
         weights = np.concatenate([batch.weights for batch in held_out.batches])
-        if not model.multi_label:
-            is_right = (probabilities.argmax(axis=1) == is_right)[:, None]
-            probabilities = probabilities.max(axis=1, keepdims=True)
     # Large weights are no more evidence than small ones.
     return Answers(probabilities, is_right, weights / weights.mean() if len(weights) else weights)
+
+
+def _judged_labels(model: Model, batch: Batch, keys: FeatureKeys) -> tuple[Floats, NDArray[np.bool_]]:
+    """The probability of each answer, and whether it is right."""
+    probabilities, targets = model.decision.scores(model.evidence(keys)), batch.targets(model.labels)
+    for rows in row_slices(*probabilities.shape):
+        probabilities[rows] = as_probabilities(model, probabilities[rows])
+    if model.multi_label:
+        return probabilities, targets
+    return probabilities.max(axis=1, keepdims=True), (probabilities.argmax(axis=1) == targets)[:, None]
 
 
 def _judged_spans(model: Model, batch: Batch) -> Iterator[tuple[float, bool, float]]:

@@ -23,7 +23,6 @@ from numpy.typing import NDArray
 
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.keys import Floats, Keys, is_bias
-from textmaxent.base.machine import stream_threads
 from textmaxent.features.rules import Plan
 from textmaxent.model.decision import EXTREME_SHARE, Decision
 from textmaxent.model.labels import Label, label_numbers
@@ -189,20 +188,16 @@ def _single_label_counts(
 
 def _multi_label_counts(data: TrainingData) -> tuple["csr_array", float]:
     """All labels share one prior: a label's own few examples would overrate rare words."""
-    from scipy.sparse import csr_array
+    from scipy.sparse import csr_array, hstack
 
-    n_labels, unit = len(data.labels), weight_unit(data.totals()[1], data.n_events)
-    counts = np.empty((len(data.extractor.vocabulary.keys), n_labels + 1))
-    by_label = stream_threads(
-        lambda label: data.pair_counts(np.ones(2) / unit, label).toarray(), range(n_labels)
-    )
-    for label, by_answer in enumerate(by_label):
-        counts[:, label] = by_answer[:, 1]
+    unit = weight_unit(data.totals()[1], data.n_events)
+    counts = data.pair_counts(np.ones(len(data.labels) + 1) / unit)
+    by_label = counts[:, :-1]
     # The last column stands for having no label.
-    counts[:, -1] = np.maximum(by_answer.sum(axis=1) - counts[:, :-1].sum(axis=1), 0)
+    with_none = np.maximum(counts[:, -1:].toarray()[:, 0] - by_label.sum(axis=1), 0)
     # Examples with several labels can hide all of those with none from the bias, which every event has.
-    counts[is_bias(data.extractor.vocabulary.keys), -1] = counts[:, -1].max()
-    return csr_array(counts), unit
+    with_none[is_bias(data.extractor.vocabulary.keys)] = with_none.max()
+    return hstack([by_label, csr_array(with_none[:, None])], format="csr"), unit
 
 
 def _default_variance(data: TrainingData, settings: Training, n_events: float, active: float) -> float:

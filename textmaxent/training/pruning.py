@@ -1,6 +1,7 @@
 """Small models: which weights can go."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +9,9 @@ from numpy.typing import NDArray
 from textmaxent.base.keys import Index, is_bias, running_total
 from textmaxent.model.decision import length_scales
 from textmaxent.model.model import Model
-from textmaxent.solvers.problem import BinaryMatrix, Weights
+from textmaxent.model.weights import SparseWeights
+from textmaxent.solvers.objective import as_matrix
+from textmaxent.solvers.problem import BinaryMatrix, ByPair
 from textmaxent.training.training_set import event_masses
 
 # Pruning may move the lead of an event's best label over its second by this much, as a root mean square.
@@ -18,20 +21,48 @@ _TOLERATED_SHARE = 0.02
 _THRESHOLDS = 0.2 * 2 ** (-np.arange(24) / 2)
 _SAMPLED_EVENTS = 2000
 _MOST_SAMPLED_WEIGHTS = 20_000_000
+_SAMPLED_WITH_SPARSE_WEIGHTS = 500
 
 
-def negligible_size(model: Model, weights: Weights, events: BinaryMatrix) -> float:
-    """The largest size below which weights can go with hardly a change to these events' decisions."""
-    stride = max(
-        len(events) // _SAMPLED_EVENTS, len(events.indices) * weights.shape[1] // _MOST_SAMPLED_WEIGHTS, 1
+def pruned(weights: ByPair, smallest: float = 0.0) -> SparseWeights:
+    """Without the weights that are 0, or smaller in size than `smallest`."""
+    if isinstance(weights, np.ndarray):
+        return SparseWeights.of(weights, smallest)
+    weights.sort_indices()
+    values, smallest = weights.data, max(smallest, 1e-30)
+    return _kept(weights.indptr, weights.indices, values, (values >= smallest) | (values <= -smallest))
+
+
+def _kept(
+    indptr: NDArray[Any], labels: NDArray[Any], values: NDArray[Any], kept: NDArray[np.bool_]
+) -> SparseWeights:
+    places = np.flatnonzero(kept)
+    return SparseWeights(
+        np.searchsorted(places, indptr),
+        labels[places].astype(np.uint16),
+        values[places].astype(np.float32, copy=False),
     )
+
+
+def negligible_size(model: Model, weights: ByPair, events: BinaryMatrix) -> float:
+    """The largest size below which weights can go with hardly a change to these events' decisions."""
+    is_dense = isinstance(weights, np.ndarray)
+    stride = max(len(events) // (_SAMPLED_EVENTS if is_dense else _SAMPLED_WITH_SPARSE_WEIGHTS), 1)
+    if is_dense:
+        stride = max(len(events.indices) * weights.shape[1] // _MOST_SAMPLED_WEIGHTS, stride)
     rows = [
         events.indices[events.indptr[event] : events.indptr[event + 1]]
         for event in range(0, len(events), stride)
     ]
     indptr, predicates = running_total(list(map(len, rows))), np.concatenate(rows)
     owners = np.repeat(np.arange(len(rows)), np.diff(indptr))
-    ranked = np.argsort(np.add.reduceat(weights[predicates], indptr[:-1]), axis=1, kind="stable")
+    if is_dense:
+        sums = np.add.reduceat(weights[predicates], indptr[:-1])
+    else:
+        sums = (
+            as_matrix(BinaryMatrix(indptr, predicates, events.n_predicates), np.float32) @ weights
+        ).toarray()
+    ranked = np.argsort(sums, axis=1, kind="stable")
     best = weights[predicates, ranked[owners, -1]]
     second = np.zeros_like(best) if model.multi_label else weights[predicates, ranked[owners, -2]]
     scales = np.ones(len(rows))
@@ -47,13 +78,11 @@ def negligible_size(model: Model, weights: Weights, events: BinaryMatrix) -> flo
     return 0.0
 
 
-def strongest_pairs(model: Model, uses: NDArray[np.int64], most: int) -> NDArray[np.bool_]:
-    """F × L: the `most` weights that matter most, by their size and by how often they are used."""
-    rows, weights = model.weights.rows(), model.weights
-    chosen = np.argsort(-np.abs(weights.values) * uses[rows] ** 0.25, kind="stable")[:most]
-    kept = np.zeros((len(uses), len(model.labels)), np.bool_)
-    kept[rows[chosen], weights.labels[chosen]] = True
-    return kept
+def strongest(weights: SparseWeights, uses: NDArray[np.int64], most: int) -> SparseWeights:
+    """The `most` weights that matter most, by their size and by how often they are used."""
+    kept = np.zeros(len(weights.values), np.bool_)
+    kept[np.argsort(-np.abs(weights.values) * (uses**0.25)[weights.rows()], kind="stable")[:most]] = True
+    return _kept(*weights, kept)
 
 
 def is_cut_down(model: Model) -> bool:

@@ -13,10 +13,12 @@ stand-ins alone would leave those weights as they are. That is a shift of the pr
     −Σ_e c_e Σ_y q_ey ln P(y|x_e) + |w − μ|² / 2σ²  =  −Σ_e c_e ln P(y_e|x_e) + |w − μ'|² / 2σ² + constant
     μ'_py = μ_py + σ_p² Σ_e c_e s_e x_ep (q_ey − [y = y_e])
 
-For E stand-ins and L labels, x is E × (F + L), with the fixed predicates last, and q is E × L.
+For E stand-ins and L labels, x is E × (F + L), with the fixed predicates last, and q is E × L. It is found
+for a few labels at a time. Where only the pairs that matter are trained, a slight shift adds no pair to μ.
 """
 
 from dataclasses import dataclass, fields, replace
+from functools import lru_cache, reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,15 +26,16 @@ from numpy.typing import NDArray
 
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import Floats, is_bias, running_total
+from textmaxent.base.slices import row_slices
 from textmaxent.features.extractor import stacked
 from textmaxent.model.labels import label_numbers
 from textmaxent.model.model import Model
-from textmaxent.model.weights import softmax
 from textmaxent.solvers.objective import as_matrix
-from textmaxent.solvers.problem import BinaryMatrix, Prior, Problem, Solution, Watcher, Weights
+from textmaxent.solvers.problem import BinaryMatrix, ByPair, Prior, Problem, Solution, Watcher
 from textmaxent.templates.schema import Training
 from textmaxent.training.merging import placed
 from textmaxent.training.pruning import is_cut_down
+from textmaxent.training.settings import is_sparse
 from textmaxent.training.training_set import LengthScaling, TrainingSet
 
 if TYPE_CHECKING:
@@ -49,8 +52,11 @@ _MOST_COPULA_EVENTS = 5000
 _NOISE = 0.1
 _NOISE_OFFSETS = 2**16
 _FIXED_VARIANCE = 1e-9
+_MOST_WEIGHTS_A_FIXED_PREDICATE = 500
+_SLIGHT_SHIFT = 0.005
 # What a few events have in common is more likely their label's than everyone's.
 _EVENTS_TO_GUESS_FROM = 200
+_MOST_LABELS_A_RARE_GUESS = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +64,7 @@ class StandIns:
     matrix: BinaryMatrix
     targets: NDArray[np.int32]
     weights: Floats
-    fixed_weights: NDArray[np.float32]
+    fixed_weights: "csr_array"
     """L × L."""
     fixed_masses: NDArray[np.float32]
     is_old_label: NDArray[np.bool_]
@@ -76,44 +82,84 @@ class RehearsedSet(TrainingSet):
         """Those of all the data, old and new, since class weights follow from them."""
         return self.all_totals
 
-    def check_memory(self, solver: str) -> None:
-        self._joined().check_memory(solver)
+    def check_memory(self, settings: Training) -> None:
+        self._joined().check_memory(settings)
 
     def problem(
         self, prior: Prior, class_weights: Floats, scaling: LengthScaling | None, label: int | None = None
     ) -> Problem:
-        assert prior.mean is not None
+        """With μ, which `solve` shifts."""
         assert prior.variances is not None
-        old, n_labels = self.stand_ins, len(self.labels)
-        mean = np.vstack([prior.mean, old.fixed_weights])
+        old, n_labels, pairs = self.stand_ins, len(self.labels), prior.pairs
         variances = np.append(prior.variances, np.full(n_labels, _FIXED_VARIANCE))
-        pairs = (
-            None if prior.pairs is None else np.pad(prior.pairs, ((0, n_labels), (0, 0)), constant_values=1)
-        )
+        if isinstance(pairs, np.ndarray):
+            pairs = np.pad(pairs, ((0, n_labels), (0, 0)), constant_values=1)
+        elif pairs is not None:
+            is_whole = n_labels <= _MOST_WEIGHTS_A_FIXED_PREDICATE
+            pairs = _above(
+                pairs, np.ones((n_labels, n_labels), np.bool_) if is_whole else old.fixed_weights != 0
+            )
         if scaling is not None:
             scaling = (np.append(scaling[0], old.fixed_masses), scaling[1])
-        problem = self._joined().problem(Prior(variances, mean, pairs, prior.l1), class_weights, scaling)
+        joined = Prior(variances, _above(prior.mean, old.fixed_weights), pairs, prior.l1)
+        return self._joined().problem(joined, class_weights, scaling)
 
-        events = as_matrix(old.matrix, np.float32)
-        scales = np.ones(1) if problem.event_scales is None else problem.event_scales[self.n_events :]
-        errors = softmax(np.where(old.is_old_label, events @ mean * scales[:, None], -np.inf))
-        errors[np.arange(len(errors)), old.targets] -= 1
-        errors *= (old.weights * class_weights[old.targets] * scales)[:, None]
-        shifted = events.T @ errors.astype(np.float32)
-        shifted *= variances[:, None]
-        shifted += mean
-        return replace(problem, prior=replace(problem.prior, mean=shifted))
-
-    def solve(self, problem: Problem, settings: Training, start: Weights | None, watch: Watcher) -> Solution:
-        start = None if start is None else np.vstack([start, self.stand_ins.fixed_weights])
-        solution = super().solve(problem, settings, start, watch)
+    def solve(self, problem: Problem, settings: Training, start: ByPair | None, watch: Watcher) -> Solution:
+        mean = self._shifted_mean(problem, is_sparse(settings, *problem.weights_shape))
+        start = None if start is None else _above(start, self.stand_ins.fixed_weights)
+        solution = super().solve(
+            replace(problem, prior=replace(problem.prior, mean=mean)), settings, start, watch
+        )
         return replace(solution, weights=solution.weights[: self.matrix.n_predicates])
+
+    def _shifted_mean(self, problem: Problem, sparse: bool) -> ByPair:
+        """μ'."""
+        from scipy.sparse import csr_array, hstack
+        from scipy.special import logsumexp
+
+        old, mean, variances = self.stand_ins, problem.prior.mean, problem.prior.variances
+        assert mean is not None
+        assert variances is not None
+        events, mean = as_matrix(old.matrix, np.float32), mean.tocsc() if sparse else mean
+        weights, scales = (
+            np.ones(len(old.targets)) if given is None else given[self.n_events :]
+            for given in (problem.event_weights, problem.event_scales)
+        )
+        parts = row_slices(problem.n_labels, max(events.shape)) if sparse else [slice(0, problem.n_labels)]
+
+        @lru_cache(1)
+        def means_and_scores(start: int, stop: int) -> tuple[NDArray[np.float32], Floats]:
+            own = (mean[:, start:stop] if sparse else mean).toarray("C")
+            return own, np.where(old.is_old_label[start:stop], events @ own * scales[:, None], -np.inf)
+
+        normalisers = reduce(
+            np.logaddexp, (logsumexp(means_and_scores(part.start, part.stop)[1], axis=1) for part in parts)
+        )
+        found = []
+        for part in parts:
+            own, scores = means_and_scores(part.start, part.stop)
+            errors = np.exp(scores - normalisers[:, None])
+            errors -= old.targets[:, None] == np.arange(part.start, part.stop)
+            errors *= (weights * scales)[:, None]
+            shifted = events.T @ errors.astype(np.float32)
+            shifted *= variances[:, None]
+            shifted += own
+            if not sparse:
+                return shifted
+            found.append(csr_array(shifted * ((np.abs(shifted) >= _SLIGHT_SHIFT) | (own != 0))).tocsc())
+        return hstack(found, format="csc").tocsr()
 
     def _joined(self) -> TrainingSet:
         old = self.stand_ins
         matrix = stacked([replace(self.matrix, n_predicates=old.matrix.n_predicates), old.matrix])
         targets, weights = np.append(self.targets, old.targets), np.append(self.weights, old.weights)
         return TrainingSet(self.extractor, self.labels, False, matrix, targets, weights)
+
+
+def _above(upper: ByPair, lower: ByPair) -> "csr_array":
+    from scipy.sparse import csr_array, vstack
+
+    return vstack([csr_array(upper), csr_array(lower)], format="csr")
 
 
 def rehearsed(model: Model, data: TrainingSet, n_fresh: int, all_totals: tuple[Floats, float]) -> TrainingSet:
@@ -148,7 +194,7 @@ def rehearsed(model: Model, data: TrainingSet, n_fresh: int, all_totals: tuple[F
         draw(own_rates, drawn, data.matrix),
         targets,
         (share * absent * totals / np.maximum(sizes * drawn, 1))[targets],
-        (other_rates.T @ other_weights).toarray().astype(np.float32),
+        _average_scores(other_rates.T.tocsr(), other_weights),
         (other_rates.T @ model.variances).astype(np.float32),
         sizes > 0,
     )
@@ -156,14 +202,36 @@ def rehearsed(model: Model, data: TrainingSet, n_fresh: int, all_totals: tuple[F
     return RehearsedSet(**own, stand_ins=stand_ins, all_totals=all_totals)
 
 
+def _average_scores(rates: "csr_array", weights: "csr_array") -> "csr_array":
+    """L × L, from L × F and F × L. Of very many, each row keeps its largest."""
+    from scipy.sparse import csr_array, vstack
+
+    parts = []
+    for part in row_slices(rates.shape[0], weights.shape[1]):
+        scores = (rates[part] @ weights).toarray().astype(np.float32)
+        if (spare := scores.shape[1] - _MOST_WEIGHTS_A_FIXED_PREDICATE) > 0:
+            np.put_along_axis(scores, np.argpartition(np.abs(scores), spare)[:, :spare], 0, axis=1)
+        parts.append(csr_array(scores))
+    return vstack(parts, format="csr")
+
+
 def _guessed_rates(
     data: TrainingSet, is_uncounted: NDArray[np.bool_], labels: NDArray[np.bool_]
 ) -> "csr_array":
-    """Predicates that may have been cut are taken to be as common in old events as in the update's."""
+    """Predicates that may have been cut are taken to be as common in old events as in the update's.
+
+    Many labels are dealt into groups, and a rare predicate has all its occurrences in one of them.
+    """
     from scipy.sparse import csr_array
 
     usual = is_uncounted * (data.uses() - 1) / (data.n_events + _EVENTS_TO_GUESS_FROM)
-    return csr_array(usual[:, None]) @ csr_array(labels[None].astype(np.float64))
+    n_groups, rows = -(-len(labels) // _MOST_LABELS_A_RARE_GUESS), np.flatnonzero(usual)
+    # The last group has every label.
+    members = np.vstack([n_groups * (np.arange(len(labels)) % n_groups == np.c_[:n_groups]), labels]) * labels
+    groups = np.where(usual[rows] * n_groups < 1, rows % n_groups, n_groups)
+    return csr_array((usual[rows], (rows, groups)), (len(usual), n_groups + 1)) @ csr_array(
+        members, dtype=float
+    )
 
 
 def draw(rates: "csr_array", sizes: NDArray[np.int64], events: BinaryMatrix) -> BinaryMatrix:

@@ -18,7 +18,7 @@ from textmaxent.base.examples import Examples
 from textmaxent.base.keys import is_bias
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.model.model import Model
-from textmaxent.model.weights import SparseWeights
+from textmaxent.model.weights import NO_ROWS
 from textmaxent.solvers.problem import Prior
 from textmaxent.templates.schema import Training
 from textmaxent.text.tokeniser import describe_spacy
@@ -26,7 +26,7 @@ from textmaxent.training.calibration import calibrate, fit_temperature, scored
 from textmaxent.training.fit import Checkpoints, Observer
 from textmaxent.training.fit import fit as fit_once
 from textmaxent.training.prior import prior_of, untrained_model
-from textmaxent.training.pruning import strongest_pairs, without_idle_predicates
+from textmaxent.training.pruning import strongest, without_idle_predicates
 from textmaxent.training.settings import check_against_labels, complete
 from textmaxent.training.training_set import HeldOut, TrainingData, extract_features
 
@@ -76,6 +76,8 @@ def train(
             chosen = model.record.settings
             if settings.variance != "auto":
                 chosen = chosen.model_copy(update={"variance": settings.variance})
+            # The second fit needs only the weights, and not the counts or what scoring has cached.
+            model = replace(model, pair_counts=NO_ROWS)
             final = _within_budget(fit, fit(data, chosen, "training", model), data, "training")
             decision = model.decision.for_fit(final.decision)
             model = replace(final, decision=decision).recording(held_out=model.record.held_out)
@@ -115,14 +117,14 @@ def _within_budget(fit: _Fit, model: Model, data: TrainingData, stage: str) -> M
     settings, vocabulary = model.record.settings, data.extractor.vocabulary
     if settings.max_features is None or len(model.weights.values) <= settings.max_features:
         return model
-    pairs = strongest_pairs(model, data.uses(), settings.max_features)
-    model = replace(model, weights=SparseWeights.of(model.weights_over(vocabulary, model.labels) * pairs))
+    model = replace(model, weights=strongest(model.weights, data.uses(), settings.max_features))
     if model.record.interrupted:
         return model
-    kept = pairs.any(axis=1) | is_bias(vocabulary.keys)
-    data = data.restricted(kept)
+    data = data.restricted((np.diff(model.weights.indptr) > 0) | is_bias(vocabulary.keys))
     untrained = untrained_model(data, settings)
-    prior = replace(prior_of(untrained), pairs=pairs[kept])
+    prior = replace(
+        prior_of(untrained), pairs=model.weights_over(data.extractor.vocabulary, data.labels) != 0
+    )
     return fit(data, settings, f"{stage}, the strongest weights", model, (untrained, prior))
 
 

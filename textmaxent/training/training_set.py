@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 from textmaxent.base.errors import TextmaxentError, listing, warn
 from textmaxent.base.examples import Examples
 from textmaxent.base.jit import kernel
-from textmaxent.base.keys import Floats, Index, Keys
-from textmaxent.base.machine import free_bytes, map_threads, readable_size, stream_threads
+from textmaxent.base.keys import Floats, Index, Keys, running_total
+from textmaxent.base.machine import free_bytes, map_threads, readable_size, stream_threads, thread_count
 from textmaxent.features.extraction import FeatureKeys
 from textmaxent.features.extractor import FeatureExtractor, Sites, renumbered
 from textmaxent.features.names import name_sites
 from textmaxent.model.decision import length_scales
 from textmaxent.model.labels import Label
 from textmaxent.sequence.spans import Scheme
-from textmaxent.solvers.pairs import count_pairs
+from textmaxent.solvers.objective import as_matrix
+from textmaxent.solvers.pairs import count_pairs, sparse_rows
 from textmaxent.solvers.problem import BinaryMatrix, ByPair, Prior, Problem, Solution, Watcher
 from textmaxent.solvers.solve import bytes_needed, solve
 from textmaxent.templates.schema import Training
@@ -38,6 +39,8 @@ if TYPE_CHECKING:
 
 # Besides the solver's arrays: a start, the result, and the sparse copy of it.
 _BYTES_A_WEIGHT = 16
+# What a sparse model keeps after pruning, roughly.
+_KEPT_WEIGHTS_A_FIRING = 2
 
 LengthScaling = tuple[NDArray[np.float32], float]
 """The variances that measure an event's length, and their sum in an average event."""
@@ -103,7 +106,10 @@ class TrainingData(Protocol):
         """The number of events that have each predicate."""
 
     def pair_counts(self, class_weights: Floats, label: int | None = None) -> "csr_array":
-        """F × L: the weighted number of events with each predicate and answer."""
+        """F × L: the weighted number of events with each predicate and answer.
+
+        Multi-label data, asked for no one `label`, has a column for each, and a last one for all events.
+        """
 
     def restricted(self, kept: NDArray[np.bool_]) -> "TrainingData":
         """The same events with only the `kept` predicates."""
@@ -111,7 +117,7 @@ class TrainingData(Protocol):
     def without_held_out(self, min_count: int) -> "TrainingData":
         """The other rows, with the predicates that reach `min_count` in them."""
 
-    def check_memory(self, solver: str) -> None: ...
+    def check_memory(self, settings: Training) -> None: ...
 
     def problem(
         self, prior: Prior, class_weights: Floats, scaling: LengthScaling | None, label: int | None = None
@@ -153,7 +159,8 @@ class TrainingSet:
 
     def totals(self) -> tuple[Floats, float]:
         if self.multi_label:
-            return self.weights @ self.targets, float(self.weights.sum())
+            # A product of matrices would first copy the targets as floats.
+            return np.einsum("n,ny->y", self.weights, self.targets), float(self.weights.sum())
         by_label = np.bincount(self.targets, self.weights, len(self.labels)).astype(np.float64)
         return by_label, float(self.weights.sum())
 
@@ -169,6 +176,11 @@ class TrainingSet:
         return answers, self.weights * class_weights[answers]
 
     def pair_counts(self, class_weights: Floats, label: int | None = None) -> "csr_array":
+        if self.multi_label and label is None:
+            labels, events = np.nonzero(np.pad(self.targets, ((0, 0), (0, 1)), constant_values=True).T)
+            bounds = running_total(np.bincount(labels, minlength=len(class_weights)))
+            having = sparse_rows(bounds, events, self.weights[events] * class_weights[labels], self.n_events)
+            return (having @ as_matrix(self.matrix)).T.tocsr()
         answers, weights = self.answers(class_weights, label)
         return count_pairs(self.matrix, answers, len(class_weights), weights)
 
@@ -193,10 +205,14 @@ class TrainingSet:
             self.extractor.plan.is_frequent(self.extractor.vocabulary.keys, part.uses(), min_count)
         )
 
-    def check_memory(self, solver: str) -> None:
-        sizes = (self.n_events, len(self.matrix.indices), self.matrix.n_predicates, len(self.labels))
-        if (needed := training_bytes(solver, *sizes)) > (free := free_bytes()):
-            raise too_many_weights(self, needed, f"and {readable_size(free)} of memory is free")
+    def check_memory(self, settings: Training) -> None:
+        shape = (self.matrix.n_predicates, len(self.labels))
+        sizes, sparse = (self.n_events, len(self.matrix.indices), *shape), is_sparse(settings, *shape)
+        needed = training_bytes(settings.solver, *sizes, sparse=sparse, multi_label=self.multi_label)
+        if any(rule.labels for rule in self.extractor.plan.rules):  # The prior's mask has a byte a pair.
+            needed += shape[0] * shape[1]
+        if needed > (free := free_bytes()):
+            raise too_many_weights(self, needed, f"and {readable_size(free)} of memory is free", settings)
 
     def problem(
         self, prior: Prior, class_weights: Floats, scaling: LengthScaling | None, label: int | None = None
@@ -281,11 +297,16 @@ def word_tags(
 ) -> NDArray[np.uint8]:
     """Those of several sets of batches combine by bitwise or."""
     words = extractor.word_counts.keys
-    seen = np.zeros((len(words), len(labels)), np.bool_)
+    bits = np.zeros((len(words), (len(labels) + 7) // 8), np.uint8)
     for batch in batches:
         rows = np.searchsorted(words, batch.table.word_hashes)[batch.table.word_ids]
-        seen[rows if batch.known is None else rows[batch.known], batch.targets(labels)] = True
-    return np.packbits(seen, axis=1)
+        set_bits(bits, rows if batch.known is None else rows[batch.known], batch.targets(labels))
+    return bits
+
+
+def set_bits(bits: NDArray[np.uint8], rows: NDArray[np.integer], columns: NDArray[np.integer]) -> None:
+    """In a matrix whose rows are packed as `np.packbits` does."""
+    np.bitwise_or.at(bits, (rows, columns >> 3), (128 >> (columns & 7)).astype(np.uint8))
 
 
 def warn_of_idle_entries(extractor: FeatureExtractor) -> None:
@@ -299,20 +320,47 @@ def warn_of_idle_entries(extractor: FeatureExtractor) -> None:
         )
 
 
-def training_bytes(solver: str, n_events: int, n_firings: int, n_predicates: int, n_labels: int) -> int:
-    solving = bytes_needed(solver, n_events, n_firings, n_predicates, n_labels)
-    return solving + _BYTES_A_WEIGHT * n_predicates * n_labels
+def training_bytes(
+    solver: str,
+    n_events: int,
+    n_firings: int,
+    n_predicates: int,
+    n_labels: int,
+    *,
+    sparse: bool = False,
+    multi_label: bool = False,
+) -> int:
+    n_weights = n_predicates * n_labels
+    if sparse:
+        n_weights = min(n_weights, _KEPT_WEIGHTS_A_FIRING * n_firings)
+    if multi_label:
+        solving = min(thread_count(), n_labels) * bytes_needed(solver, n_events, n_firings, n_predicates, 2)
+    else:
+        solving = bytes_needed(solver, n_events, n_firings, n_predicates, n_labels, sparse=sparse)
+    return solving + _BYTES_A_WEIGHT * n_weights
 
 
-def too_many_weights(data: TrainingData, needed: int, shortage: str) -> TextmaxentError:
+def too_many_weights(
+    data: TrainingData, needed: int, shortage: str, settings: Training | None = None
+) -> TextmaxentError:
     sizes = data.extractor.plan.entry_sizes(data.extractor.vocabulary.keys)
-    largest = max(sizes, key=sizes.__getitem__)
+    largest, shape = max(sizes, key=sizes.__getitem__), (sum(sizes.values()), len(data.labels))
     return TextmaxentError(
-        f"Training needs about {readable_size(needed)} for {sum(sizes.values()):,} predicates × "
-        f"{len(data.labels):,} labels, {shortage}. The largest template is {largest!r}, with "
-        f"{sizes[largest]:,} predicates. Give it a higher min_count or remove it, and check that the label "
-        "column is the right one."
+        f"Training needs about {readable_size(needed)} for {shape[0]:,} predicates × {shape[1]:,} labels, "
+        f"{shortage}. {_way_to_sparse(settings, shape) if settings else ''}The largest template is "
+        f"{largest!r}, with {sizes[largest]:,} predicates. Give it a higher min_count or remove it, and "
+        "check that the label column is the right one."
     )
+
+
+def _way_to_sparse(settings: Training, shape: tuple[int, int]) -> str:
+    """Advice, if only the settings make training hold every pair."""
+    changes = {"solver": "iis"} if settings.solver != "iis" else {}
+    changes |= {"pairs": "auto"} if settings.pairs == "all" else {}
+    if not changes or not is_sparse(settings.model_copy(update=changes), *shape):
+        return ""
+    wanted = " and ".join(f"'{name}: {value}'" for name, value in changes.items())
+    return f"With {wanted}, only the pairs that matter are held, which takes far less. "
 
 
 @kernel()

@@ -17,9 +17,10 @@ tying every common word to the labels it does show. So while training, and only 
 
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from textmaxent.base.errors import TextmaxentError, listing, warn
 from textmaxent.base.examples import Examples
@@ -42,11 +43,14 @@ from textmaxent.training.prior import (
     weight_unit,
     word_variances,
 )
-from textmaxent.training.pruning import is_cut_down
+from textmaxent.training.pruning import is_cut_down, pruned
 from textmaxent.training.rehearsal import rehearsed
 from textmaxent.training.settings import complete
 from textmaxent.training.train import train
 from textmaxent.training.training_set import HeldOut, TrainingSet, labelled, traced_keys
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # ε, by which a handful of examples is taken at face value.
 _SMOOTHING = 3.0
@@ -100,12 +104,11 @@ def update(
 
     vocabulary = data.extractor.vocabulary
     old, bias = model.extractor.vocabulary.find(vocabulary.keys), is_bias(vocabulary.keys)
-    mean = model.weights_over(vocabulary, data.labels)
-    mean[bias] += allowance
+    mean = _raised(model.weights_over(vocabulary, data.labels), bias, allowance)
     if model.multi_label:
         # A new label starts at its share of all examples: log odds of 0 would give it to every text.
         is_new = label_numbers(model.labels, data.labels) < 0
-        mean[bias] += is_new * np.log((learnt[0] + 0.5) / (learnt[1] - learnt[0] + 0.5))
+        mean = _raised(mean, bias, is_new * np.log((learnt[0] + 0.5) / (learnt[1] - learnt[0] + 0.5)))
     untrained = untrained_model(data, settings).deciding(reference_mass=model.decision.reference_mass)
     variances = np.where(old >= 0, model.variances[old], untrained.variances).astype(np.float64)
     if model.has_counts and settings.prior == "informed" and not is_cut_down(model):
@@ -125,11 +128,8 @@ def update(
         given_prior=(untrained, prior),
         observe=lambda _, progress: observe("updating", progress),
     )
-    weights = trained.weights_over(vocabulary, data.labels)
-    weights[bias] -= allowance
-    result = replace(
-        untrained, weights=SparseWeights.of(weights, model.record.pruned_below), record=trained.record
-    )
+    weights = _raised(trained.weights_over(vocabulary, data.labels), bias, -allowance)
+    result = replace(untrained, weights=pruned(weights, model.record.pruned_below), record=trained.record)
 
     updated = merged_model(model, result, data, keys, counts)
     updated = replace(updated, decision=merged_decision(model, result, data, learnt))
@@ -142,6 +142,15 @@ def update(
             f"{most:,}. To keep within that, train again on all the data."
         )
     return updated
+
+
+def _raised(weights: "csr_array", rows: NDArray[np.bool_], amounts: Floats) -> "csr_array":
+    """With an amount for each label added to those rows."""
+    from scipy.sparse import csr_array
+
+    if not amounts.any():
+        return weights
+    return (weights + csr_array(rows[:, None]) @ csr_array(amounts[None])).astype(np.float32)
 
 
 def _update_settings(model: Model, settings: Training) -> Training:
