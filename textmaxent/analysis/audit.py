@@ -83,6 +83,7 @@ def audit(
             judged, found = judged + len(order), int(verdicts.is_doubtful.sum())
             doubtful += found
             ranked += [(verdicts.is_doubtful[at], verdicts.doubt(at)) for at in order[: n or found]]
+            del verdicts  # They are events × labels, and the next fold is yet to be trained.
             report(done)
     ranked.sort(key=lambda pair: (not pair[0], -pair[1].odds, pair[1].example, pair[1].token))
     return Audit(judged, doubtful, [doubt for _, doubt in ranked[:n]])
@@ -102,12 +103,12 @@ class _Verdicts:
         self.has_label, n_learnt = found.has_gold, len(fold.model.labels)
         shares = np.pad(found.probabilities, ((0, 0), (0, len(found.labels) - n_learnt)))
         if found.multi_label:
-            shares, given = np.stack([1 - shares, shares], axis=2), found.gold.astype(np.intp)
+            shares, given = np.stack([1 - shares, shares], axis=2), found.gold.astype(np.int8)
             is_new = found.gold & (np.arange(len(found.labels)) >= n_learnt)
         else:
             shares, given = shares[:, None], found.gold[:, None]
             is_new = given >= n_learnt
-        shares = np.maximum(shares, _TINY)
+        np.maximum(shares, _TINY, out=shares)
         is_disputed = np.zeros(given.shape, np.bool_)
         for events, question in _disputes(fold.aside, found.bounds, given):
             votes = np.bincount(given[events, question], minlength=shares.shape[2])
@@ -121,7 +122,7 @@ class _Verdicts:
         # it is not blamed for being rare, while a misspelt one on a clear example is. Where an example may
         # have several labels, the others are no rivals.
         own[is_new] = 1 if found.multi_label else np.maximum(1 - rival[is_new], _TINY)
-        odds = rival / own
+        odds = np.divide(rival, own, out=rival)
         self.odds: Floats = odds.max(axis=1)
         is_doubted = (odds >= _DOUBTFUL_ODDS) | (is_disputed & (odds > 1))
         self.is_doubtful = self.has_label & is_doubted.any(axis=1)

@@ -15,6 +15,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from textmaxent.analysis.inspection import label_number
 from textmaxent.analysis.occlusion import summing_to, token_losses
@@ -22,6 +23,7 @@ from textmaxent.analysis.rendering import render
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.base.keys import Floats, hash_strings
+from textmaxent.base.slices import row_slices
 from textmaxent.features.extraction import FeatureKeys
 from textmaxent.features.names import Predicate, list_predicates
 from textmaxent.features.rules import BIAS
@@ -214,9 +216,10 @@ def _account(
     if rival is None and not model.multi_label:
         rival = next(number for number in ranked if number != wanted)
 
-    weights = model.weights.dense(predicates, len(model.labels))
-    own = weights[:, wanted].astype(np.float64) * factors
-    other = np.zeros_like(own) if rival is None else weights[:, rival].astype(np.float64) * factors
+    sides = (wanted,) if rival is None else (wanted, rival)
+    weights = _weights_of(model, predicates, sides).astype(np.float64)
+    own = weights[:, 0] * factors
+    other = np.zeros_like(own) if rival is None else weights[:, 1] * factors
     parts, has_weight, is_encoded = [], (own != 0) | (other != 0), model.plan.is_encoded(keys)
     for at in np.flatnonzero(has_weight & ~is_encoded).tolist():
         predicate, rule = fired[at], model.plan.rules[fired[at].rule]
@@ -240,7 +243,6 @@ def _account(
         for token in part.tokens:
             leads[token] += part.lead / len(part.tokens)
     if len(encoded := np.flatnonzero(has_weight & is_encoded)):
-        sides = (wanted,) if rival is None else (wanted, rival)
         shares = _encoder_shares(model, event, sides, float((own - other)[encoded].sum()))
         for token, share in enumerate(shares.tolist(), starts[0]):
             leads[token] += share
@@ -259,6 +261,12 @@ def _account(
         int((~has_weight).sum()),
         _threshold(model, wanted, ranked[0]),
     )
+
+
+def _weights_of(model: Model, predicates: NDArray[np.int32], labels: tuple[int, ...]) -> NDArray[np.float32]:
+    n_labels = len(model.labels)
+    parts = row_slices(len(predicates), n_labels)
+    return np.concatenate([model.weights.dense(predicates[rows], n_labels)[:, labels] for rows in parts])
 
 
 def _encoder_part(model: Model, fired: list[Predicate], own: Floats, other: Floats) -> Contribution:
@@ -290,7 +298,7 @@ def _encoder_shares(model: Model, event: _Event, sides: tuple[int, ...], total: 
         extracted = model.extractor.extract(table, history)
         keys = extracted.keys[extracted.indptr[place] : extracted.indptr[place + 1]]
         predicates = model.extractor.vocabulary.find(keys[model.plan.is_encoded(keys)])
-        return float((model.weights.dense(predicates, len(model.labels))[:, sides] @ signs).sum())
+        return float((_weights_of(model, predicates, sides) @ signs).sum())
 
     return summing_to(total, token_losses(model.table_maker, event.table, event.texts, event.token, lead))
 

@@ -37,6 +37,7 @@ from textmaxent.analysis.summary import (
 from textmaxent.base.files import replacing
 from textmaxent.base.keys import Floats
 from textmaxent.base.progress import counting
+from textmaxent.base.slices import row_slices
 from textmaxent.model.labels import label_numbers
 from textmaxent.model.model import Model
 
@@ -112,6 +113,10 @@ def write_report(
             maker = makers[predictions.position(event)[0]] if makers else model
             errors.append(_explained(maker, evaluated, beam, event, gold, predicted))
             report(len(errors))
+    matrix, listed = _confusion_matrix(predictions.scorable), None
+    if len(model.labels) > _MOST_LABELS_IN_MATRIX:
+        numbers = label_numbers(model.labels, [predictions.labels[number] for number in matrix])
+        listed = [model.labels[number] for number in numbers if number >= 0]
     html = render(
         "report.html",
         title=page.title,
@@ -124,10 +129,11 @@ def write_report(
         precision_table=precision_table(curve) if curve else None,
         comparisons=[_shown_comparison(one) for one in scores.get("comparisons", ())],
         training_rows=summary_rows(training_summary(model)),
-        matrix=_confusion_matrix(predictions.scorable),
+        matrix=matrix,
         charts=charts,
         span_errors=shown_span_errors(evaluated, spans) if spans else {},
-        strongest=strongest_features(model, _FEATURES_A_LABEL),
+        strongest=strongest_features(model, _FEATURES_A_LABEL, listed),
+        lists_all_labels=listed is None,
         errors=errors,
         n_errors=int((~predictions.scorable.correct).sum()),
         script=script,
@@ -216,7 +222,9 @@ def _worst_errors(predictions: Predictions) -> list[tuple[int, int, int]]:
     """
     events = np.flatnonzero(~predictions.correct & predictions.has_gold)
     if predictions.multi_label:
-        gold, predicted, confidence = _multi_label_errors(predictions, events)
+        parts = (events[rows] for rows in row_slices(len(events), len(predictions.labels)))
+        found = (_multi_label_errors(predictions, part) for part in parts)
+        gold, predicted, confidence = map(np.concatenate, zip(*found, strict=True))
     else:
         gold, predicted = predictions.gold[events], predictions.predicted[events]
         confidence = predictions.confidence[events]

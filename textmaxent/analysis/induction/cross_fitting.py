@@ -20,15 +20,20 @@ from numpy.typing import NDArray
 from textmaxent.analysis.folds import fold_numbers
 from textmaxent.analysis.induction.gain import Gain, Residuals
 from textmaxent.analysis.trials import USUAL_FOLDS, Split
+from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
-from textmaxent.base.keys import Floats, running_total
+from textmaxent.base.keys import Floats, Index, running_total
+from textmaxent.base.machine import free_bytes, readable_size
+from textmaxent.base.slices import row_slices
 from textmaxent.features.extraction import FeatureKeys
 from textmaxent.features.extractor import FeatureExtractor, stacked
 from textmaxent.model.model import Model
-from textmaxent.model.weights import log_softmax, sigmoid, softmax
+from textmaxent.model.weights import sigmoid, softmax
+from textmaxent.solvers.pairs import as_dense
 from textmaxent.solvers.problem import BinaryMatrix
 from textmaxent.templates.schema import Training
 from textmaxent.training.batches import Batch, assign_folds, identities
+from textmaxent.training.calibration import log_losses
 from textmaxent.training.fit import Observer
 from textmaxent.training.train import train
 from textmaxent.training.training_set import TrainingSet
@@ -38,6 +43,8 @@ _FOLDS = 3
 _TOL = 0.01
 _RUNS, _LONGEST_RUN = 100, 100
 _MOST_CALIBRATING_CELLS = 500_000
+# For each event and label: the scores, the probabilities, and the masks that choose among them.
+_BYTES_A_CELL = 20
 _COMBINATIONS_A_ROW = 10
 _NO_TRACE = (np.empty((0, 3), np.int32), np.empty(0, np.int32))
 
@@ -109,6 +116,7 @@ class CrossFit:
         self._matrix = stacked([data.matrix, *map(data.extractor.transform, data.held_out.keys)])
         self._targets = np.concatenate([batch.targets(data.labels) for batch in batches])
         weights = np.concatenate([batch.weights for batch in batches])
+        _check_memory(len(weights), len(data.labels))
         self.n_searched = n = data.n_events
         self.weights = np.concatenate([part / part.mean() for part in (weights[:n], weights[n:])])
         if not data.multi_label:
@@ -131,7 +139,7 @@ class CrossFit:
             self._scales[held] = model.decision.factors_and_trust(evidence)[0]
             scores[held] = evidence.sums * self._scales[held, None]
         self._scores = self._calibrated(scores)
-        self.losses = self.weights * _losses(self._scores, self._targets)
+        self.losses = self.weights * log_losses(self._scores, self._targets)
         self.loss = float(self.losses[:n].sum())
 
     @property
@@ -140,7 +148,9 @@ class CrossFit:
 
     @cached_property
     def residuals(self) -> Residuals:
-        probabilities = (sigmoid if self._targets.ndim == 2 else softmax)(self._scores)
+        probabilities = np.empty_like(self._scores)
+        for rows in row_slices(*probabilities.shape):
+            probabilities[rows] = (sigmoid if self._targets.ndim == 2 else softmax)(self._scores[rows])
         return Residuals.of(probabilities, self._targets, self.weights, self._groups, self.n_searched)
 
     def less(self, gains: Floats) -> "CrossFit":
@@ -176,14 +186,18 @@ class CrossFit:
                 self._scores.astype(np.float32),
             )
             for model, rows, block in zip(self.models, folds, blocks, strict=True):
-                weights = model.weights.dense(model.extractor.vocabulary.find(keys[columns]), scores.shape[1])
-                scores[rows] -= (block[:, columns] @ weights) * self._scales[rows, None]
-            yield self._summed(self.losses - self.weights * _losses(scores, self._targets))
+                weights = model.weights_over(Index.of(keys[columns]), model.labels)
+                # Few labels fill their rows, which are then added faster as dense ones.
+                is_small = len(row_slices(*weights.shape)) == 1
+                sums = as_dense(block[:, columns] @ (weights.toarray() if is_small else weights))
+                scores[rows] -= sums * self._scales[rows, None]
+            yield self._summed(self.losses - self.weights * log_losses(scores, self._targets))
 
     def _summed(self, gains: Floats) -> Gain:
         return Gain(float(gains[: self.n_searched].sum()), float(gains[self.n_searched :].sum()))
 
     def _calibrated(self, scores: Floats) -> Floats:
+        """In place."""
         from scipy.optimize import minimize_scalar
 
         totals, whole = self.split.data.totals()
@@ -192,18 +206,24 @@ class CrossFit:
         sample = slice(0, self.n_searched, self.n_searched * len(base) // _MOST_CALIBRATING_CELLS + 1)
         leads, targets, weights = scores[sample] - base, self._targets[sample], self.weights[sample]
         factor = minimize_scalar(
-            lambda factor: weights @ _losses(base + factor * leads, targets),
+            lambda factor: weights @ log_losses(base + factor * leads, targets),
             bounds=(0, 5),
             options={"xatol": 2e-3},
         ).x
         self._scales *= factor
-        return base + factor * (scores - base)
+        scores -= base
+        scores *= factor
+        scores += base
+        return scores
 
 
-def _losses(scores: NDArray[Any], targets: NDArray[Any]) -> Floats:
-    if targets.ndim == 2:
-        return np.logaddexp(0, np.where(targets, -scores, scores)).sum(axis=1)
-    return -log_softmax(scores)[np.arange(len(scores)), targets]
+def _check_memory(n_events: int, n_labels: int) -> None:
+    if (needed := _BYTES_A_CELL * n_events * n_labels) > (free := free_bytes()):
+        raise TextmaxentError(
+            f"Inducing templates needs about {readable_size(needed)} to score {n_events:,} events × "
+            f"{n_labels:,} labels, and {readable_size(free)} of memory is free. Induce on a sample of the "
+            "examples, and train on all."
+        )
 
 
 def _events_of_examples(batch: Batch) -> NDArray[np.int64]:

@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import RULE_BITS, Floats, Keys, running_total
+from textmaxent.base.slices import row_slices
 
 LARGEST_STEP = 2.0
 DAMPING = 0.7
@@ -61,7 +62,10 @@ class Residuals(NamedTuple):
         n_labels, multi_label = probabilities.shape[1], targets.ndim == 2
         truths = targets if multi_label else targets[:, None] == np.arange(n_labels)
         kept = (truths | (probabilities > _NEGLIGIBLE)) & (weights > 0)[:, None]
-        kept &= (np.abs(truths - probabilities) > _NEGLIGIBLE).any(axis=1, keepdims=True)
+        for rows in row_slices(*kept.shape):
+            kept[rows] &= (np.abs(truths[rows] - probabilities[rows]) > _NEGLIGIBLE).any(
+                axis=1, keepdims=True
+            )
         sizes = kept.sum(axis=1)
         events = np.flatnonzero(sizes)
         return Residuals(
