@@ -111,14 +111,19 @@ def pair_accuracy(
 
 
 def fasttext_labels(corpus: str, train: Examples, test: Examples, folder: Path) -> list[str]:
+    return fasttext_classifier(corpus, train, folder)(test.inputs["text"])
+
+
+def fasttext_classifier(corpus: str, train: Examples, folder: Path) -> Callable[[Sequence[str]], list[str]]:
     import fasttext
 
     def line(text: str) -> str:
         return " ".join(re.findall(r"\S" if corpus == "waimai" else _TOKEN, text.lower()))
 
     names = sorted(set(train.labels))
+    numbers = {name: number for number, name in enumerate(names)}
     rows = [
-        f"__label__{names.index(label)} {line(text)}\n"
+        f"__label__{numbers[label]} {line(text)}\n"
         for text, label in zip(train.inputs["text"], train.labels, strict=True)
     ]
     # fastText reads its file in order, and some corpora are sorted by label.
@@ -127,9 +132,8 @@ def fasttext_labels(corpus: str, train: Examples, test: Examples, folder: Path) 
     model = fasttext.train_supervised(
         str(folder / "fasttext.txt"), epoch=25, lr=1.0, wordNgrams=2, thread=2, verbose=0
     )
-    return [
-        names[int(best[0].removeprefix("__label__"))]
-        for best in model.predict(list(map(line, test.inputs["text"])))[0]
+    return lambda texts: [
+        names[int(best[0].removeprefix("__label__"))] for best in model.predict(list(map(line, texts)))[0]
     ]
 
 
