@@ -5,7 +5,7 @@ import re
 import pytest
 
 from benchmarks.products import product_titles
-from textmaxent import TextClassifier
+from textmaxent import TextClassifier, induce
 from textmaxent.analysis import report
 from textmaxent.base import slices
 from textmaxent.base.errors import TextmaxentError
@@ -43,4 +43,4 @@ def test_a_report_lists_features_only_for_the_labels_of_its_matrix(tmp_path, mon
 def test_induction_is_refused_if_its_scores_do_not_fit(monkeypatch):
     monkeypatch.setattr("textmaxent.analysis.induction.cross_fitting.free_bytes", lambda: 10_000)
     with pytest.raises(TextmaxentError, match=r"200 events × 20 labels.*a sample"):
-        TextClassifier(WORDS).induce(TITLES, LABELS)
+        induce(TextClassifier(WORDS), TITLES, LABELS)
