@@ -39,8 +39,8 @@ if TYPE_CHECKING:
 
 # Besides the solver's arrays: a start, the result, and the sparse copy of it.
 _BYTES_A_WEIGHT = 16
-# What a sparse model keeps after pruning, roughly.
-_KEPT_WEIGHTS_A_FIRING = 2
+# What a sparse model keeps beside the solver's pairs, roughly.
+_KEPT_WEIGHTS_A_FIRING, _LOG_ODDS_A_FIRING = 2, 10
 
 LengthScaling = tuple[NDArray[np.float32], float]
 """The variances that measure an event's length, and their sum in an average event."""
@@ -332,7 +332,9 @@ def training_bytes(
 ) -> int:
     n_weights = n_predicates * n_labels
     if sparse:
-        n_weights = min(n_weights, _KEPT_WEIGHTS_A_FIRING * n_firings)
+        n_weights = min(
+            n_weights, (_LOG_ODDS_A_FIRING if multi_label else _KEPT_WEIGHTS_A_FIRING) * n_firings
+        )
     if multi_label:
         solving = min(thread_count(), n_labels) * bytes_needed(solver, n_events, n_firings, n_predicates, 2)
     else:
