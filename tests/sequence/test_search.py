@@ -98,7 +98,7 @@ def test_viterbi_n_best_and_marginals_equal_brute_force(model, words, data):
     assert [shares[tuple(path)] for path, _ in ranked] == pytest.approx([share for _, share in ranked])
     assert len({tuple(path) for path, _ in ranked}) == len(ranked)
     marginals = sum(share * (np.array(path)[:, None] == np.array(model.labels)) for path, share in expected)
-    np.testing.assert_allclose(tag_marginals(model, examples, search)[2], marginals, atol=1e-9)
+    np.testing.assert_allclose(list(tag_marginals(model, examples, search))[2], marginals, atol=1e-9)
 
 
 def plain_beam(model, words, width):
@@ -135,4 +135,4 @@ def test_a_wide_beam_equals_viterbi_and_any_beam_is_valid(model, parts):
     assert found == unpruned[0][0] or unpruned[0][1] == pytest.approx(unpruned[1][1])
     for width in (1, 2):
         assert is_valid(best_tags(model, examples, Search(beam=width))[0], model.scheme)
-        np.testing.assert_allclose(tag_marginals(model, examples, Search(beam=width))[0].sum(axis=1), 1)
+        np.testing.assert_allclose(next(tag_marginals(model, examples, Search(beam=width))).sum(axis=1), 1)

@@ -98,7 +98,7 @@ class _Verdicts:
     """On each event of one fold. An event has Q questions, each with A answers: 1 × L, or L × 2."""
 
     def __init__(self, fold: Fold) -> None:
-        found = predict_labelled(fold.model, fold.aside)
+        found = predict_labelled(fold.model, fold.aside, keep_marginals=True)
         self._fold, self._found = fold, found
         self.has_label, n_learnt = found.has_gold, len(fold.model.labels)
         shares = np.pad(found.probabilities, ((0, 0), (0, len(found.labels) - n_learnt)))

@@ -161,7 +161,7 @@ def _explain_token(
     if not any(words):
         raise TextmaxentError("The text has no tokens to explain.")
     tags = best_tags(model, sentences, search)
-    marginals = np.concatenate(tag_marginals(model, sentences, search))
+    marginals = np.concatenate(list(tag_marginals(model, sentences, search)))
     chosen = label_numbers(model.labels, chain.from_iterable(tags))
     if token is None:
         token = int(marginals[np.arange(len(chosen)), chosen].argmin())

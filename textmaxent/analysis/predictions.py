@@ -18,12 +18,12 @@ from textmaxent.model.classifying import as_probabilities, chosen_labels
 from textmaxent.model.labels import Label, label_numbers, sorted_labels
 from textmaxent.model.model import Model
 from textmaxent.model.scored_spans import finds_spans, span_probabilities
-from textmaxent.model.tagging import DEFAULT_BEAM, build_lattice, search_width
+from textmaxent.model.tagging import DEFAULT_BEAM, build_lattice, short_runs
 from textmaxent.model.weights import log_softmax
 from textmaxent.sequence.marginals import marginals
 from textmaxent.sequence.spans import UNKNOWN, Span, find_spans, judged, scheme_of, written_scheme
 from textmaxent.sequence.viterbi import best_paths
-from textmaxent.training.batches import Batch, make_batches
+from textmaxent.training.batches import Batch, check_examples, make_batches
 
 SentenceSpans = list[tuple[set[Span], set[Span]]]
 
@@ -42,13 +42,15 @@ class Predictions:
     predicted: NDArray[Any]
     """Shaped as `gold` is."""
     probabilities: Floats
-    """N × L. A tagger's are its marginals."""
+    """N × L. A tagger's marginals are too many to keep unasked, and are then 0 × L."""
     losses: Floats
     """−ln P of the gold label (given the gold earlier tags); NaN where the model lacks that label."""
     is_unknown_word: NDArray[np.bool_]
     """For a tagger, whether training never saw the token."""
     span_probabilities: Floats = field(default_factory=lambda: np.empty(0))
     """N: each predicted span's, at its first token, and NaN elsewhere. Empty if spans were not scored."""
+    tag_probabilities: Floats = field(default_factory=lambda: np.empty(0))
+    """N: the marginal of each predicted tag. Empty for a classifier."""
 
     @property
     def multi_label(self) -> bool:
@@ -71,14 +73,17 @@ class Predictions:
         """Without the tokens whose tags are unknown. Spans cannot be read from these."""
         if (kept := self.has_gold).all():
             return self
-        arrays: list[Any] = [self.gold, self.predicted, self.probabilities, self.losses, self.is_unknown_word]
-        return Predictions(
-            True, self.labels, running_total(kept)[self.bounds], *(one[kept] for one in arrays)
+        names = ("gold", "predicted", "probabilities", "losses", "is_unknown_word", "tag_probabilities")
+        arrays = {name: array[kept] for name in names if len(array := getattr(self, name))}
+        return replace(
+            self, bounds=running_total(kept)[self.bounds], span_probabilities=np.empty(0), **arrays
         )
 
     @property
     def confidence(self) -> Floats:
         """The probability of each predicted label. Not for multi-label data."""
+        if len(self.tag_probabilities):
+            return self.tag_probabilities
         return self.probabilities[np.arange(len(self.predicted)), self.predicted]
 
     def names(self, answers: NDArray[Any], event: int) -> list[str]:
@@ -120,16 +125,34 @@ class Evaluated:
 
 
 def predict_labelled(
-    model: Model, examples: Examples, beam: int | None = None, *, spans: bool = False
+    model: Model,
+    examples: Examples,
+    beam: int | None = None,
+    *,
+    spans: bool = False,
+    keep_marginals: bool = False,
 ) -> Predictions:
     model.table_maker  # noqa: B018  It warns if the tokeniser has changed.
-    return predict_batches(model, list(make_batches(model.extractor, examples)), beam, spans=spans)
+    runs = [examples]
+    if model.layout.task == "tag":
+        check_examples(model.extractor, examples)  # So that an error counts sentences from the very first.
+        runs = list(short_runs(model, examples))
+    batches = [batch for run in runs for batch in make_batches(model.extractor, run)]
+    return predict_batches(model, batches, beam, spans=spans, keep_marginals=keep_marginals)
 
 
 def predict_batches(
-    model: Model, batches: Sequence[Batch], beam: int | None = None, *, spans: bool = False
+    model: Model,
+    batches: Sequence[Batch],
+    beam: int | None = None,
+    *,
+    spans: bool = False,
+    keep_marginals: bool = False,
 ) -> Predictions:
-    """With `spans`, a span tagger's spans get their probabilities, which takes one more pass."""
+    """With `spans`, a span tagger's spans get their probabilities, which takes one more pass.
+
+    With `keep_marginals`, a tagger keeps the probability of every label at every token.
+    """
     if not sum(len(batch.weights) for batch in batches):
         raise TextmaxentError("There are no labelled examples to evaluate.")
     is_tagged = batches[0].is_tagged
@@ -138,7 +161,9 @@ def predict_batches(
     if batches[0].label_bounds is not None and not model.multi_label:
         raise TextmaxentError("The data has lists of labels, but the model gives one label an example.")
     labels = _all_labels(model, (label for batch in batches for label in batch.labels))
-    parts = map_threads(lambda batch: _predict_batch(model, batch, labels, beam, spans), batches)
+    parts = map_threads(
+        lambda batch: _predict_batch(model, batch, labels, beam, spans, keep_marginals), batches
+    )
     sizes = [
         np.diff(batch.table.starts) if is_tagged else np.ones(len(batch.weights), int) for batch in batches
     ]
@@ -201,6 +226,7 @@ def pooled(parts: Sequence[Predictions]) -> Predictions:
             part.losses,
             part.is_unknown_word,
             part.span_probabilities,
+            part.tag_probabilities,
         )
 
     return Predictions(
@@ -223,7 +249,7 @@ def _all_labels(model: Model, found: Iterable[Label]) -> tuple[Label, ...]:
 
 
 def _predict_batch(
-    model: Model, batch: Batch, labels: tuple[Label, ...], beam: int | None, spans: bool
+    model: Model, batch: Batch, labels: tuple[Label, ...], beam: int | None, spans: bool, keep_marginals: bool
 ) -> tuple[NDArray[Any], ...]:
     gold, n_known = batch.by_token(batch.targets(labels)), len(model.labels)
     scores = model.scores(batch.table, batch.history())
@@ -237,10 +263,11 @@ def _predict_batch(
     losses = np.where(gold < n_known, -log_softmax(scores)[np.arange(len(gold)), gold % n_known], np.nan)
     if not batch.is_tagged:
         return gold, scores.argmax(axis=1), as_probabilities(model, scores), losses, is_unknown_word
-    lattice, width = build_lattice(model, batch.table), search_width(model, beam)
+    lattice = build_lattice(model, batch.table, beam=beam)
     is_unknown_word = model.extractor.word_counts.look_up(batch.table.word_hashes)[batch.table.word_ids] == 0
     # Exact marginals of a long history would take far longer than the tagging that is being scored.
-    probabilities = marginals(lattice, min(width, max(n_known, DEFAULT_BEAM)))[0]
-    path = best_paths(lattice, width)[0][0]
-    shares = span_probabilities(model, lattice, width, path) if spans and finds_spans(model) else np.empty(0)
-    return gold, path, probabilities, losses, is_unknown_word, shares
+    probabilities = marginals(lattice._replace(width=min(lattice.width, max(n_known, DEFAULT_BEAM))))
+    path = best_paths(lattice)[0][0]
+    shares = span_probabilities(model, lattice, path) if spans and finds_spans(model) else np.empty(0)
+    kept = probabilities if keep_marginals else np.empty((0, n_known))
+    return gold, path, kept, losses, is_unknown_word, shares, probabilities[np.arange(len(path)), path]

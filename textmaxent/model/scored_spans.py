@@ -13,8 +13,8 @@ from textmaxent.base.examples import Examples
 from textmaxent.base.keys import Floats
 from textmaxent.model.labels import Label
 from textmaxent.model.model import Model
-from textmaxent.model.tagging import DEFAULT_BEAM, Fixed, Search, best_tags, each_batch
-from textmaxent.sequence.lattice import Lattice
+from textmaxent.model.tagging import DEFAULT_BEAM, Fixed, Search, best_tags, each_sentence
+from textmaxent.sequence.lattice import Lattice, widened
 from textmaxent.sequence.span_marginals import span_marginals
 from textmaxent.sequence.spans import OUTSIDE, UNNAMED, find_spans, scheme_of, span_tables
 from textmaxent.sequence.viterbi import best_paths
@@ -63,29 +63,29 @@ def tags_and_spans(
 ) -> list[_Tagged]:
     """The same tags, and the spans that they stand for."""
     least = model.decision.threshold(min_probability)
-    found = each_batch(model, examples, search, partial(best_spans, model))
+    found = list(each_sentence(model, examples, search, partial(best_spans, model)))
     if not least:
         return found
     fixed = [None] * len(found) if search is None or search.fixed is None else search.fixed
     return [_filtered(*sentence, least, given) for sentence, given in zip(found, fixed, strict=True)]
 
 
-def best_spans(model: Model, lattice: Lattice, width: int) -> list[_Tagged]:
+def best_spans(model: Model, lattice: Lattice) -> list[_Tagged]:
     """Each sentence's best tags and all their spans, however unlikely."""
-    path = best_paths(lattice, width)[0][0]
+    path = best_paths(lattice)[0][0]
     tags = np.array(model.labels, object)[path].tolist()
-    shares = span_probabilities(model, lattice, width, path).tolist()
+    shares = span_probabilities(model, lattice, path).tolist()
     return [
         (tags[start:end], _scored(tags[start:end], shares[start:end]))
         for start, end in pairwise(lattice.starts.tolist())
     ]
 
 
-def span_probabilities(model: Model, lattice: Lattice, width: int, path: NDArray[np.int32]) -> Floats:
+def span_probabilities(model: Model, lattice: Lattice, path: NDArray[np.int32]) -> Floats:
     """T: at the first token of each span of `path`, its probability, and NaN elsewhere."""
     tempered = lattice._replace(bias=lattice.bias * _SHARE_OF_BIAS)
     # A narrow beam holds so few rivals that every span would seem certain, or impossible.
-    return span_marginals(tempered, max(width, DEFAULT_BEAM), path, *_tables(model.labels))
+    return span_marginals(widened(tempered, DEFAULT_BEAM), path, *_tables(model.labels))
 
 
 def _scored(tags: Sequence[Label], shares: Sequence[float]) -> list[ScoredSpan]:

@@ -1,9 +1,9 @@
 """A tagger's best sequences and marginals."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,15 +16,21 @@ from textmaxent.base.machine import stream_threads
 from textmaxent.features.table import TokenTable
 from textmaxent.model.labels import Label, label_hashes, label_numbers
 from textmaxent.model.model import Model
-from textmaxent.sequence.lattice import Lattice, remove_dead_ends
-from textmaxent.sequence.marginals import marginals
+from textmaxent.sequence.lattice import Lattice, remove_dead_ends, widened
+from textmaxent.sequence.marginals import log_totals, marginals
 from textmaxent.sequence.spans import OUTSIDE, Scheme, valid_transitions
 from textmaxent.sequence.viterbi import best_paths
 
 MOST_EXACT_STATES = 1024
+_MOST_EXACT_LABELS = 128
 DEFAULT_BEAM = 32
+# On dev data, tags began to differ from exact search's at floors of 0.1 and 0.001. A span scheme needs the
+# lower one, because it can bar the leading state from the label that the next token wants.
+_FLOOR, _FLOOR_WITH_SCHEME = 0.01, 0.0001
 MOST_SEQUENCES = 1000
 _WIDEST_BEAM = 4096
+# Tokens × labels in one lattice: 32 MB.
+_MOST_SCORES = 4_000_000
 
 Fixed = Mapping[int, Any] | Sequence[Any] | None
 """A sentence's fixed labels: by token position, or one a token with None where it is free."""
@@ -38,11 +44,11 @@ class Search:
 
 
 def best_tags(model: Model, examples: Examples, search: Search | None = None) -> list[list[Label]]:
-    return each_batch(model, examples, search, lambda lattice, width: decode(model, lattice, width))
+    return list(each_sentence(model, examples, search, lambda lattice: decode(model, lattice)))
 
 
-def decode(model: Model, lattice: Lattice, width: int) -> list[list[Label]]:
-    tags = np.array(model.labels, object)[best_paths(lattice, width)[0][0]].tolist()
+def decode(model: Model, lattice: Lattice) -> list[list[Label]]:
+    tags = np.array(model.labels, object)[best_paths(lattice)[0][0]].tolist()
     return [tags[start:end] for start, end in pairwise(lattice.starts.tolist())]
 
 
@@ -53,11 +59,12 @@ def n_best_tags(
     if not 1 <= n <= MOST_SEQUENCES:
         raise TextmaxentError(f"The number of sequences should be from 1 to {MOST_SEQUENCES:,}, not {n}.")
 
-    def rank(lattice: Lattice, width: int) -> list[list[tuple[list[Label], float]]]:
-        paths, totals = best_paths(lattice, width, n)
-        # A beam's sum leaves sequences out, but it cannot be less than that of those found.
-        log_totals = np.maximum(marginals(lattice, width)[1], np.logaddexp.reduce(totals, axis=1))
-        shares, tags = np.exp(totals - log_totals[:, None]), np.array(model.labels, object)[paths]
+    def rank(lattice: Lattice) -> list[list[tuple[list[Label], float]]]:
+        # A beam that was asked for is kept to. The default one has room for n sequences of one token.
+        paths, totals = best_paths(widened(lattice, n) if lattice.floor else lattice, n)
+        # A pruned sum is an estimate, but it cannot be less than that of the sequences found.
+        wholes = np.maximum(log_totals(lattice), np.logaddexp.reduce(totals, axis=1))
+        shares, tags = np.exp(totals - wholes[:, None]), np.array(model.labels, object)[paths]
         return [
             [
                 (tags[at, start:end].tolist(), float(shares[sentence, at]))
@@ -66,20 +73,21 @@ def n_best_tags(
             for sentence, (start, end) in enumerate(pairwise(lattice.starts))
         ]
 
-    return each_batch(model, examples, search, rank)
+    return list(each_sentence(model, examples, search, rank))
 
 
-def tag_marginals(model: Model, examples: Examples, search: Search | None = None) -> list[Floats]:
-    """For each sentence, tokens × labels."""
+def tag_marginals(model: Model, examples: Examples, search: Search | None = None) -> Iterator[Floats]:
+    """For each sentence in turn, tokens × labels. A whole corpus's may not fit in memory."""
 
-    def split(lattice: Lattice, width: int) -> list[Floats]:
-        probabilities = marginals(lattice, width)[0]
+    def split(lattice: Lattice) -> list[Floats]:
+        probabilities = marginals(lattice)
         return [probabilities[start:end] for start, end in pairwise(lattice.starts)]
 
-    return each_batch(model, examples, search, split)
+    return each_sentence(model, examples, search, split)
 
 
-def search_width(model: Model, beam: int | None = None) -> int:
+def _pruning(model: Model, beam: int | None) -> tuple[int, float]:
+    """A lattice's width and floor."""
     if beam is not None and not 1 <= beam <= _WIDEST_BEAM:
         raise TextmaxentError(f"The beam should be from 1 to {_WIDEST_BEAM:,} wide, not {beam}.")
     states = len(model.labels) ** max(model.plan.order, 1)
@@ -87,14 +95,28 @@ def search_width(model: Model, beam: int | None = None) -> int:
         raise TextmaxentError(
             f"{len(model.labels):,} labels are too many for a history of {model.plan.order}."
         )
-    return beam or model.record.settings.beam or (states if states <= MOST_EXACT_STATES else DEFAULT_BEAM)
+    if beam := beam or model.record.settings.beam:
+        return min(int(beam), states), 0.0
+    if states <= MOST_EXACT_STATES and len(model.labels) <= _MOST_EXACT_LABELS:
+        return states, 0.0
+    return DEFAULT_BEAM, _FLOOR_WITH_SCHEME if model.scheme else _FLOOR
 
 
-def each_batch(
-    model: Model, examples: Examples, search: Search | None, work: Callable[[Lattice, int], list[_Result]]
-) -> list[_Result]:
+def short_runs(model: Model, examples: Examples) -> Iterator[Examples]:
+    """The sentences, cut into runs whose scores take little memory however many labels there are."""
+    sizes = [len(one) if isinstance(one, Sized) else 0 for one in examples.inputs[model.layout.texts[0]]]
+    cuts = np.flatnonzero(np.diff(np.cumsum(sizes) * len(model.labels) // _MOST_SCORES)) + 1
+    if not len(cuts):
+        return iter([examples])
+    return (examples.take(range(*ends)) for ends in pairwise([0, *cuts.tolist(), len(sizes)]))
+
+
+def each_sentence(
+    model: Model, examples: Examples, search: Search | None, work: Callable[[Lattice], list[_Result]]
+) -> Iterator[_Result]:
+    """`work` gives a result for each sentence of a lattice."""
     search = search or Search()
-    width = search_width(model, search.beam)
+    _pruning(model, search.beam)  # Refuses a bad beam, even with no sentences.
     if isinstance(search.fixed, Mapping | str) or not all(
         isinstance(item, Iterable | None) for item in search.fixed or ()
     ):
@@ -108,15 +130,18 @@ def each_batch(
 
     def batches() -> Iterator[tuple[TokenTable, Sequence[Fixed]]]:
         done = 0
-        for table in model.tables(examples):
+        for table in chain.from_iterable(map(model.tables, short_runs(model, examples))):
             yield table, () if search.fixed is None else search.fixed[done : done + table.n_examples]
             done += table.n_examples
 
-    parts = stream_threads(lambda batch: work(build_lattice(model, *batch), width), batches())
-    return [result for part in parts for result in part]
+    parts = stream_threads(lambda batch: work(build_lattice(model, *batch, search.beam)), batches())
+    return chain.from_iterable(parts)
 
 
-def build_lattice(model: Model, table: TokenTable, fixed: Sequence[Fixed] = ()) -> Lattice:
+def build_lattice(
+    model: Model, table: TokenTable, fixed: Sequence[Fixed] = (), beam: int | None = None
+) -> Lattice:
+    width, floor = _pruning(model, beam)
     model.extractor.check(table)
     static, partial_keys = model.extractor.extract_for_search(table)
     follows = _follows(model.labels, model.scheme)
@@ -134,6 +159,8 @@ def build_lattice(model: Model, table: TokenTable, fixed: Sequence[Fixed] = ()) 
         label_biases(model.labels, model.decision.recall_bias),
         _allowed(model, table, fixed, follows),
         follows,
+        width,
+        floor,
     )
 
 

@@ -3,8 +3,8 @@
     α_t(state) ∝ Σ_{earlier states} α_{t−1}(earlier) · exp step(earlier → state)
 
 A node is a state that is kept at a token, and `states` and `alpha` have one place a node. Nodes bounds[i] up
-to bounds[i + 1] are those after i tokens. At every token α is rescaled to sum to 1, and at most `width` nodes
-are kept, each with an α above `floor`.
+to bounds[i + 1] are those after i tokens. Their α is rescaled to sum to 1, so they stand in for the states
+that were pruned.
 """
 
 import math
@@ -14,58 +14,73 @@ from numpy.typing import NDArray
 
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import Floats
-from textmaxent.sequence.lattice import Lattice, beam_threshold, group_of, step_scores, with_capacity
-
-# Keeps a forced but very unlikely label from leaving a sentence with no probability at all.
-_LOWEST_STEP = -300.0
+from textmaxent.sequence.beam import choose_cells, list_contexts, place_of, with_capacity
+from textmaxent.sequence.lattice import Lattice, highest, local_scores
 
 
 @kernel()
 def forward(
-    lattice: Lattice, sentence: int, width: int, floor: float, states: NDArray[np.int64], alpha: Floats
+    lattice: Lattice, sentence: int, states: NDArray[np.int64], alpha: Floats, pruned: Floats
 ) -> tuple[NDArray[np.int64], Floats, NDArray[np.int64], float]:
-    """`states` and `alpha`, which are reused if long enough; the bounds; and ln Σ exp(score)."""
-    n_labels, n_contexts = len(lattice.bias), lattice.powers[-1]
-    step, top = np.empty(n_labels), np.empty(width)
-    groups = np.empty(min(width, n_contexts), np.int64)
-    cells = np.empty(len(groups) * n_labels)
+    """`states` and `alpha`, which are reused if long enough; the bounds; and ln Σ exp(score).
+
+    Unless it is empty, `pruned` is T × L, and gains the share of α that was pruned at each token and label.
+    """
+    n_labels, modulus = len(lattice.bias), lattice.powers[-1]
+    step, top, boosts = np.empty(n_labels), np.empty(lattice.width), np.exp(lattice.bias)
+    contexts = np.empty(min(lattice.width, modulus), np.int64)
+    cells, chosen = np.empty(len(contexts) * n_labels), np.empty(len(contexts) * n_labels, np.int64)
     start, length = lattice.starts[sentence], lattice.starts[sentence + 1] - lattice.starts[sentence]
     bounds, log_total = np.zeros(length + 2, np.int64), 0.0
     states[0], alpha[0], bounds[1] = 0, 1.0, 1
     for position in range(length):
-        n_groups, total = 0, 0.0
-        for node in range(bounds[position], bounds[position + 1]):
-            step_probabilities(lattice, start + position, position, states[node], step)
-            group = group_of(groups, n_groups, states[node] % n_contexts)
-            if group == n_groups:
-                groups[group] = states[node] % n_contexts
-                cells[group * n_labels : (group + 1) * n_labels] = 0.0
-                n_groups += 1
-            for label in range(n_labels):
-                cells[group * n_labels + label] += alpha[node] * step[label]
-                total += alpha[node] * step[label]
-        lowest, ties, above = floor * total, 0, 0
-        for cell in range(n_groups * n_labels):
-            above += cells[cell] > lowest
-        if above > width:
-            lowest, ties = beam_threshold(cells, n_groups * n_labels, top)
-        node = bounds[position + 1]
-        states, alpha = with_capacity(states, node + width), with_capacity(alpha, node + width)
-        for cell in range(n_groups * n_labels):
-            if cells[cell] > lowest or (cells[cell] == lowest > 0 and ties > 0):
-                ties -= cells[cell] == lowest
-                states[node] = groups[cell // n_labels] * n_labels + cell % n_labels
-                alpha[node] = cells[cell] / total
-                node += 1
-        bounds[position + 2] = node
+        token, first, total, kept = start + position, bounds[position + 1], 0.0, 0.0
+        n_contexts = list_contexts(states, bounds[position], first, modulus, contexts)
+        used = cells[: n_contexts * n_labels]
+        used[:] = 0.0
+        for node in range(bounds[position], first):
+            total += alpha[node] * step_probabilities(lattice, token, position, states[node], boosts, step)
+            row = place_of(contexts, 0, n_contexts, states[node] % modulus)
+            _add(cells[row * n_labels :], alpha[node], step)
+        count = choose_cells(cells, len(used), lattice.floor * highest(used), top, chosen)
+        states, alpha = with_capacity(states, first + count), with_capacity(alpha, first + count)
+        for at in range(count):
+            kept += cells[chosen[at]]
+        for at in range(count):
+            row, label = divmod(chosen[at], n_labels)
+            states[first + at], alpha[first + at] = contexts[row] * n_labels + label, cells[chosen[at]] / kept
+            cells[chosen[at]] = 0.0
+        for row in range(n_contexts if len(pruned) else 0):
+            _add(pruned[token], 1 / total, cells[row * n_labels : (row + 1) * n_labels])
+        bounds[position + 2] = first + count
         log_total += math.log(total)
     return states, alpha, bounds, log_total
 
 
-@kernel()
-def step_probabilities(lattice: Lattice, token: int, position: int, state: int, out: Floats) -> None:
-    step_scores(lattice, token, position, state, out)
-    previous = state % len(out) if position else len(out)
+@kernel(fastmath={"reassoc", "contract"})
+def step_probabilities(
+    lattice: Lattice, token: int, position: int, state: int, boosts: Floats, out: Floats
+) -> float:
+    """Writes exp step(state → y), or 0 where y is not valid, and returns the sum. `boosts` is exp bias."""
+    scale, total = 1 / local_scores(lattice, token, position, state, out, True), 0.0
+    allowed, follows = lattice.allowed[token], lattice.follows[state % len(out) if position else len(out)]
     for label in range(len(out)):
-        is_valid = lattice.allowed[token, label] and lattice.follows[previous, label]
-        out[label] = math.exp(max(out[label], _LOWEST_STEP)) if is_valid else 0.0
+        out[label] *= scale * boosts[label] * (allowed[label] & follows[label])
+        total += out[label]
+    return total
+
+
+@kernel()
+def successors(
+    lattice: Lattice, states: NDArray[np.int64], bounds: NDArray[np.int64], position: int, node: int
+) -> tuple[int, int, int]:
+    """The range of nodes that this one leads to, and what their states exceed their labels by."""
+    base = states[node] % lattice.powers[-1] * len(lattice.bias)
+    low = place_of(states, bounds[position + 1], bounds[position + 2], base)
+    return low, place_of(states, low, bounds[position + 2], base + len(lattice.bias)), base
+
+
+@kernel()
+def _add(sums: Floats, factor: float, values: Floats) -> None:
+    for at in range(len(values)):
+        sums[at] += factor * values[at]

@@ -8,7 +8,7 @@ which a state's labels extend to a predicate's key.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,11 @@ from numpy.typing import NDArray
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import RULE_MASK, Floats, Keys, extend, find, padding
 
-# exp of this is below the precision of a sum that includes exp(0).
-_NEGLIGIBLE = -37.0
+# Keeps a forced but very unlikely label from leaving a sentence with no probability at all.
+_LOWEST_SCORE = -300.0
+_SERIES = tuple(1 / math.factorial(power) for power in range(12))
+# These let loops over labels run several labels at a time. Infinities keep their meaning.
+_VECTORISE = {"reassoc", "contract", "nnan", "nsz"}
 
 
 class Lattice(NamedTuple):
@@ -48,15 +51,29 @@ class Lattice(NamedTuple):
     """T × L, already narrowed by `remove_dead_ends`."""
     follows: NDArray[np.bool_]
     """(L + 1) × (L + 1): whether a label may follow another. L stands for a sentence's edge."""
+    width: int
+    """The most states that a search keeps at a token. No more than there are."""
+    floor: float
+    """A state is kept only if it has more than this share of the best one's probability."""
 
 
 def state_count(lattice: Lattice) -> int:
     return int(lattice.powers[-1]) * len(lattice.bias)
 
 
-@kernel(inline="always")
-def step_scores(lattice: Lattice, token: int, position: int, state: int, out: Floats) -> None:
-    """ln P(y | x, state) + bias[y] for the token at `position` in its sentence."""
+def is_exact(lattice: Lattice) -> bool:
+    return lattice.width == state_count(lattice) and not lattice.floor
+
+
+def widened(lattice: Lattice, width: int) -> Lattice:
+    return lattice._replace(width=max(lattice.width, min(width, state_count(lattice))))
+
+
+@kernel(fastmath=_VECTORISE)
+def local_scores(
+    lattice: Lattice, token: int, position: int, state: int, out: Floats, exponentiate: bool
+) -> float:
+    """Writes ln(Z · P(y | x, state)), or its exp, and returns Z. `position` is within the sentence."""
     n_labels = len(out)
     for label in range(n_labels):
         out[label] = lattice.scores[token, label]
@@ -71,19 +88,37 @@ def step_scores(lattice: Lattice, token: int, position: int, state: int, out: Fl
                     key = extend(key, lattice.label_hashes[state // lattice.powers[distance - 1] % n_labels])
         predicate = find(lattice.keys, lattice.directory, lattice.shift, key)
         if predicate >= 0:
-            for at in range(lattice.weight_indptr[predicate], lattice.weight_indptr[predicate + 1]):
+            # Unsigned positions spare the loop a test for negative indices.
+            low, high = lattice.weight_indptr[predicate], lattice.weight_indptr[predicate + 1]
+            for at in range(np.uint64(low), np.uint64(high)):
                 out[lattice.weight_labels[at]] += lattice.weight_values[at]
-    highest = -np.inf
+    most, total = highest(out), 0.0
     for label in range(n_labels):
-        highest = max(highest, out[label])
-    total = 0.0
-    for label in range(n_labels):
-        out[label] = (out[label] - highest) * lattice.inverse_temperature
-        if out[label] > _NEGLIGIBLE:
-            total += math.exp(out[label])
-    log_total = math.log(total)
-    for label in range(n_labels):
-        out[label] += lattice.bias[label] - log_total
+        score = (out[label] - most) * lattice.inverse_temperature
+        share = _exp(score if score > _LOWEST_SCORE else _LOWEST_SCORE)
+        out[label] = share if exponentiate else score
+        total += share
+    return total
+
+
+@kernel(fastmath=_VECTORISE)
+def highest(values: Floats) -> float:
+    most = values[0]
+    for at in range(len(values)):
+        most = values[at] if values[at] > most else most
+    return float(most)
+
+
+@kernel(fastmath=_VECTORISE)
+def _exp(x: float) -> float:
+    """eˣ = 2ᵏ · eʳ to 13 digits, for x from −700 to 0. A loop that calls `math.exp` is not vectorised."""
+    k = np.floor(x * (1 / math.log(2)) + 0.5)
+    r = x - k * math.log(2)
+    # Two halves of the series, so that neither waits for the other.
+    even, odd = _SERIES[10], _SERIES[11]
+    for power in range(8, -1, -2):
+        even, odd = even * (r * r) + _SERIES[power], odd * (r * r) + _SERIES[power + 1]
+    return float((even + odd * r) * np.int64((np.int32(k) + 1023) << 52).view(np.float64))
 
 
 @kernel()
@@ -96,58 +131,26 @@ def remove_dead_ends(
     """
     edge = allowed.shape[1]
     possible = np.ones(len(starts) - 1, np.bool_)
+    # The labels that can come next, and for each label the last that could follow it, which often still can.
+    ahead, witnesses = np.empty(edge, np.int64), np.zeros(edge, np.int64)
     for sentence in range(len(possible)):
         start, end = starts[sentence], starts[sentence + 1]
+        n_ahead = 0
         for token in range(end - 1, start - 1, -1):
-            can_start = False
             for label in range(edge):
-                can_finish = token == end - 1 and follows[label, edge]
-                if token < end - 1 and allowed[token, label]:
-                    for following in range(edge):
-                        if allowed[token + 1, following] and follows[label, following]:
-                            can_finish = True
+                witness = witnesses[label]
+                if token == end - 1:
+                    allowed[token, label] &= follows[label, edge]
+                elif allowed[token, label] and not (allowed[token + 1, witness] and follows[label, witness]):
+                    allowed[token, label] = False
+                    for at in range(n_ahead):
+                        if follows[label, ahead[at]]:
+                            allowed[token, label], witnesses[label] = True, ahead[at]
                             break
-                allowed[token, label] &= can_finish
-                can_start |= allowed[token, label] and follows[edge, label]
-            possible[sentence] = can_start
+            n_ahead, possible[sentence] = 0, False
+            for label in range(edge):
+                if allowed[token, label]:
+                    ahead[n_ahead] = label
+                    n_ahead += 1
+                    possible[sentence] |= follows[edge, label]
     return possible
-
-
-@kernel()
-def group_of(groups: NDArray[np.int64], count: int, context: int) -> int:
-    """The place of `context` among the first `count` groups; if it has none, `count`.
-
-    A context is a state less its oldest label. States that share one lead to the same next states.
-    """
-    for group in range(count):
-        if groups[group] == context:
-            return group
-    return count
-
-
-@kernel()
-def beam_threshold(values: Floats, count: int, top: Floats) -> tuple[float, int]:
-    """The lowest of the `len(top)` highest among the first `count` values, and how many of them equal it."""
-    top[:] = -np.inf
-    for value in values[:count]:
-        at = len(top) - 1
-        if value > top[at]:
-            while at > 0 and top[at - 1] < value:
-                top[at] = top[at - 1]
-                at -= 1
-            top[at] = value
-    ties = 0
-    for value in top:
-        ties += value == top[-1]
-    return top[-1], ties
-
-
-@kernel()
-def with_capacity(array: NDArray[Any], size: int) -> NDArray[Any]:
-    """The array, or a longer copy if it has fewer than `size` places."""
-    if size <= len(array):
-        return array
-    larger = np.empty(size + size // 2, array.dtype)
-    for at in range(len(array)):
-        larger[at] = array[at]
-    return larger

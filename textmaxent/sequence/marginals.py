@@ -1,56 +1,73 @@
 """Each token's label probabilities over all valid sequences, by the forward–backward algorithm.
 
-    P(y_t = y | x) ∝ Σ_{states ending in y} α_t(state) β_t(state)
+    P(y_t = y | x) = Σ_{states ending in y} α_t(state) β_t(state)
 
-Marginals are T × L. α and β are rescaled at every token. When `width` is below the number of states, only
-that many are kept at each token, and the sums run over the sequences through them.
+Marginals are T × L. α is rescaled to sum to 1 at every token, and β so that its mean under α is 1. A pruned
+state keeps its α and takes that mean as its β, so any label that can follow a kept state has a marginal.
+
+Every step's probabilities sum to 1 unless a label is barred or biased. Then β is 1 throughout, and the
+forward pass is enough.
 """
 
 import numpy as np
 
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import Floats
-from textmaxent.sequence.forward import forward, step_probabilities
-from textmaxent.sequence.lattice import Lattice, group_of, state_count
+from textmaxent.sequence.forward import forward, step_probabilities, successors
+from textmaxent.sequence.lattice import Lattice
 
 
-def marginals(lattice: Lattice, width: int) -> tuple[Floats, Floats]:
-    """The marginals, and for each sentence ln Σ exp(score) over its valid sequences."""
-    return _forward_backward(lattice, min(width, state_count(lattice)))
+def marginals(lattice: Lattice) -> Floats:
+    result = np.zeros(lattice.scores.shape)
+    _forward_backward(lattice, not _is_normalised(lattice), result)
+    return result
+
+
+def log_totals(lattice: Lattice) -> Floats:
+    """For each sentence, ln Σ exp(score) over its valid sequences."""
+    if _is_normalised(lattice):
+        return np.zeros(len(lattice.starts) - 1)
+    return _forward_backward(lattice, False, np.empty((0, 0)))
+
+
+def _is_normalised(lattice: Lattice) -> bool:
+    return bool(lattice.allowed.all() and lattice.follows.all() and not lattice.bias.any())
 
 
 @kernel()
-def _forward_backward(lattice: Lattice, width: int) -> tuple[Floats, Floats]:
-    n_labels, n_contexts = len(lattice.bias), lattice.powers[-1]
-    result = np.zeros((len(lattice.scores), n_labels))
-    log_totals = np.zeros(len(lattice.starts) - 1)
-    step, beta = np.empty(n_labels), np.empty(width)
-    groups = np.empty(min(width, n_contexts), np.int64)
-    cells = np.empty(len(groups) * n_labels)
+def _forward_backward(lattice: Lattice, needs_beta: bool, result: Floats) -> Floats:
+    """Returns the log totals, and fills in `result` unless it is empty."""
+    n_labels, totals = len(lattice.bias), np.zeros(len(lattice.starts) - 1)
+    step, boosts = np.empty(n_labels), np.exp(lattice.bias)
+    beta, earlier_beta = np.empty(lattice.width), np.empty(lattice.width)
     states, alpha = np.empty(1024, np.int64), np.empty(1024)
 
-    for sentence in range(len(log_totals)):
+    for sentence in range(len(totals)):
         start, length = lattice.starts[sentence], lattice.starts[sentence + 1] - lattice.starts[sentence]
-        states, alpha, bounds, log_totals[sentence] = forward(lattice, sentence, width, 0.0, states, alpha)
+        states, alpha, bounds, totals[sentence] = forward(lattice, sentence, states, alpha, result)
         beta[:] = 1.0
-        for position in range(length - 1, -1, -1):
-            token, n_groups, total = start + position, 0, 0.0
-            for node in range(bounds[position + 1], bounds[position + 2]):
-                total += alpha[node] * beta[node - bounds[position + 1]]
-            for node in range(bounds[position + 1], bounds[position + 2]):
-                context, label = divmod(states[node], n_labels)
-                group = group_of(groups, n_groups, context)
-                if group == n_groups:
-                    groups[group] = context
-                    cells[group * n_labels : (group + 1) * n_labels] = 0.0
-                    n_groups += 1
-                cells[group * n_labels + label] = beta[node - bounds[position + 1]] / total
-                result[token, label] += alpha[node] * cells[group * n_labels + label]
-            for node in range(bounds[position], bounds[position + 1]):
-                group = group_of(groups, n_groups, states[node] % n_contexts)
-                beta[node - bounds[position]] = 0.0
-                if group < n_groups:
-                    step_probabilities(lattice, token, position, states[node], step)
-                    for label in range(n_labels):
-                        beta[node - bounds[position]] += step[label] * cells[group * n_labels + label]
-    return result, log_totals
+        for position in range(length - 1 if len(result) else -1, -1, -1):
+            token, first, mean = start + position, bounds[position + 1], 0.0
+            kept = 1 - _sum(result[token])
+            for node in range(first, bounds[position + 2]):
+                result[token, states[node] % n_labels] += kept * alpha[node] * beta[node - first]
+            if not needs_beta:
+                continue
+            for node in range(bounds[position], first):
+                step_probabilities(lattice, token, position, states[node], boosts, step)
+                low, high, base = successors(lattice, states, bounds, position, node)
+                for following in range(low, high):
+                    step[states[following] - base] *= beta[following - first]
+                earlier_beta[node - bounds[position]] = _sum(step)
+                mean += alpha[node] * earlier_beta[node - bounds[position]]
+            for at in range(first - bounds[position]):
+                beta[at] = earlier_beta[at] / mean
+    return totals
+
+
+@kernel(fastmath={"reassoc"})
+def _sum(values: Floats) -> float:
+    total = 0.0
+    for at in range(len(values)):
+        total += values[at]
+    return total

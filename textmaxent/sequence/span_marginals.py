@@ -14,16 +14,15 @@ from numpy.typing import NDArray
 
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import Floats
-from textmaxent.sequence.forward import forward, step_probabilities
-from textmaxent.sequence.lattice import Lattice, group_of, state_count
+from textmaxent.sequence.forward import forward, step_probabilities, successors
+from textmaxent.sequence.lattice import Lattice
 
-# States with a smaller share of α are dropped. With a history of two labels, that is most of them.
+# Even an exact search drops states so far below the best. With a history of two labels, that is most of them.
 _FLOOR = 1e-5
 
 
 def span_marginals(
     lattice: Lattice,
-    width: int,
     path: NDArray[np.int32],
     kinds: NDArray[np.int64],
     continues: NDArray[np.bool_],
@@ -32,27 +31,21 @@ def span_marginals(
     previous = np.roll(path, 1)
     previous[lattice.starts[lattice.starts < len(path)]] = len(kinds)
     goes_on = continues[previous, path]
-    return _backward(
-        lattice, min(width, state_count(lattice)), _FLOOR, kinds[path], goes_on, kinds, continues
-    )
+    return _backward(lattice._replace(floor=_FLOOR), kinds[path], goes_on, kinds, continues)
 
 
 @kernel()
 def _backward(
     lattice: Lattice,
-    width: int,
-    floor: float,
     kind_at: NDArray[np.int64],
     goes_on: NDArray[np.bool_],
     kinds: NDArray[np.int64],
     continues: NDArray[np.bool_],
 ) -> Floats:
-    n_labels, n_contexts = len(lattice.bias), lattice.powers[-1]
-    result = np.full(len(kind_at), np.nan)
-    step, beta, gamma = np.empty(n_labels), np.empty(width), np.empty(width)
-    groups = np.empty(min(width, n_contexts), np.int64)
-    # β and γ of the token after, by context and label.
-    next_beta, next_gamma = np.empty(len(groups) * n_labels), np.empty(len(groups) * n_labels)
+    n_labels, result = len(lattice.bias), np.full(len(kind_at), np.nan)
+    step, boosts, nowhere = np.empty(n_labels), np.exp(lattice.bias), np.empty((0, 0))
+    beta, gamma = np.empty(lattice.width), np.empty(lattice.width)
+    next_beta, next_gamma = np.empty(lattice.width), np.empty(lattice.width)
     states, alpha = np.empty(1024, np.int64), np.empty(1024)
 
     for sentence in range(len(lattice.starts) - 1):
@@ -62,44 +55,33 @@ def _backward(
             first += 1
         if first == end:
             continue
-        states, alpha, bounds, _ = forward(lattice, sentence, width, floor, states, alpha)
-        beta[:], gamma[:] = 1.0, 1.0
+        states, alpha, bounds, _ = forward(lattice, sentence, states, alpha, nowhere)
+        next_beta[:], next_gamma[:] = 1.0, 1.0
         for token in range(end - 1, first - 1, -1):
-            position, n_groups = token - start, 0
-            for node in range(bounds[position + 1], bounds[position + 2]):
-                context, label = divmod(states[node], n_labels)
-                group = group_of(groups, n_groups, context)
-                if group == n_groups:
-                    groups[group] = context
-                    next_beta[group * n_labels : (group + 1) * n_labels] = 0.0
-                    next_gamma[group * n_labels : (group + 1) * n_labels] = 0.0
-                    n_groups += 1
-                next_beta[group * n_labels + label] = beta[node - bounds[position + 1]]
-                next_gamma[group * n_labels + label] = gamma[node - bounds[position + 1]]
+            position = token - start
             total = opened = 0.0
             for node in range(bounds[position], bounds[position + 1]):
-                group = group_of(groups, n_groups, states[node] % n_contexts)
+                low, high, base = successors(lattice, states, bounds, position, node)
                 previous = states[node] % n_labels if position else n_labels
                 free = inside = closed = opening = 0.0
-                if group < n_groups:
-                    step_probabilities(lattice, token, position, states[node], step)
-                    for label in range(n_labels):
-                        cell = group * n_labels + label
-                        free += step[label] * next_beta[cell]
-                        if continues[previous, label]:
-                            inside += step[label] * next_gamma[cell]
-                        else:
-                            closed += step[label] * next_beta[cell]
-                            if kinds[label] == kind_at[token]:
-                                opening += step[label] * next_gamma[cell]
+                if low < high:
+                    step_probabilities(lattice, token, position, states[node], boosts, step)
+                for following in range(low, high):
+                    label, at = states[following] - base, following - bounds[position + 1]
+                    free += step[label] * next_beta[at]
+                    if continues[previous, label]:
+                        inside += step[label] * next_gamma[at]
+                    else:
+                        closed += step[label] * next_beta[at]
+                        if kinds[label] == kind_at[token]:
+                            opening += step[label] * next_gamma[at]
                 beta[node - bounds[position]] = free
                 # Unless a span goes on here, γ starts afresh for one that may end just before.
                 gamma[node - bounds[position]] = inside if goes_on[token] else closed
                 total += alpha[node] * free
                 opened += alpha[node] * opening
             for at in range(bounds[position + 1] - bounds[position]):
-                beta[at] /= total
-                gamma[at] /= total
+                next_beta[at], next_gamma[at] = beta[at] / total, gamma[at] / total
             if kind_at[token] >= 0 and not goes_on[token]:
                 result[token] = min(opened / total, 1.0)
     return result

@@ -75,11 +75,9 @@ def valid_transitions(tags: Sequence[object], scheme: Scheme | None) -> NDArray[
     """(L + 1) × (L + 1): whether the column's tag may follow the row's. L stands for a sentence's edge."""
     if scheme in (None, "io"):
         return np.ones((len(tags) + 1, len(tags) + 1), np.bool_)
-    roles, kinds = map(np.array, zip(*map(parse_tag, [*tags, OUTSIDE]), strict=True))
-    is_open = np.isin(roles, ("B", "I"))[:, None]
-    continues = np.isin(roles, ("I", "L"))[None, :]
-    may_start = ~is_open if scheme == "bilou" else True
-    return np.where(continues, is_open & (kinds[:, None] == kinds[None, :]), may_start)
+    roles, _, continues = _continuations(tags)
+    may_stop = ~np.isin(roles, ("B", "I"))[:, None] if scheme == "bilou" else True
+    return np.where(np.isin(roles, ("I", "L")), continues, may_stop)
 
 
 def span_tables(tags: Sequence[object]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
@@ -88,10 +86,16 @@ def span_tables(tags: Sequence[object]) -> tuple[NDArray[np.int64], NDArray[np.b
     Each one's kind as a number, or −1 outside spans; and (L + 1) × L, whether the column's tag continues the
     span of the row's. L stands for a sentence's start.
     """
+    _, kinds, continues = _continuations(tags)
+    return kinds[:-1], np.ascontiguousarray(continues[:, :-1])
+
+
+def _continuations(tags: Sequence[object]) -> tuple[NDArray[np.str_], NDArray[np.int64], NDArray[np.bool_]]:
+    """Of the tags and then O: the roles, the kinds, and whether the column's continues the row's span."""
     roles, names = map(np.array, zip(*map(parse_tag, [*tags, OUTSIDE]), strict=True))
     kinds = np.where(roles == OUTSIDE, -1, np.unique(names, return_inverse=True)[1]).astype(np.int64)
-    continues = np.isin(roles, ("B", "I"))[:, None] & np.isin(roles[:-1], ("I", "L"))
-    return kinds[:-1], continues & (kinds[:, None] == kinds[:-1])
+    continues = np.isin(roles, ("B", "I"))[:, None] & np.isin(roles, ("I", "L")) & (kinds[:, None] == kinds)
+    return roles, kinds, continues
 
 
 def find_spans(tags: Sequence[object], strict: str | None = None) -> list[Span]:

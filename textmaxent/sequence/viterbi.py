@@ -1,105 +1,125 @@
-"""The n best label sequences: Viterbi, which becomes beam search when `width` is below the number of states.
+"""The n best label sequences: Viterbi, which becomes beam search when the lattice is pruned.
 
     best_t(state) = max over earlier states of best_{t−1}(earlier) + step(earlier → state)
 
 No step is above 0, so a prefix that scores below a whole sequence cannot begin the best one. A greedy
-pass supplies such a sequence, and the exact pass then visits few states.
+pass supplies such a sequence, and the exact pass then visits few states, or none.
 
 Paths are n × T; totals are sentences × n, and −inf where a sentence has fewer than n sequences.
 """
+
+import math
 
 import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import Floats
-from textmaxent.sequence.lattice import (
-    Lattice,
-    beam_threshold,
-    group_of,
-    state_count,
-    step_scores,
-    with_capacity,
-)
+from textmaxent.sequence.beam import choose_cells, list_contexts, place_of, push, with_capacity
+from textmaxent.sequence.lattice import Lattice, is_exact, local_scores
 
 
-def best_paths(lattice: Lattice, width: int, n: int = 1) -> tuple[NDArray[np.int32], Floats]:
-    lower_bounds = np.full(len(lattice.starts) - 1, -np.inf)
-    if n > 1 or width < state_count(lattice):
-        return _search(lattice, min(width, state_count(lattice)), n, lower_bounds)
-    paths, totals = _search(lattice, 1, 1, lower_bounds)
-    # A sequence with more than half of the probability has no rival, so its sentence is not searched again.
-    undecided = totals[:, 0] <= np.log(0.5)
-    if undecided.any():
-        lower_bounds = np.where(undecided, totals[:, 0] - 1e-9 * (1 - totals[:, 0]), np.inf)
-        exact_paths, exact_totals = _search(lattice, state_count(lattice), 1, lower_bounds)
-        paths = np.where(np.repeat(undecided, np.diff(lattice.starts)), exact_paths, paths)
-        totals[undecided] = exact_totals[undecided]
+def best_paths(lattice: Lattice, n: int = 1) -> tuple[NDArray[np.int32], Floats]:
+    paths = np.zeros((n, len(lattice.scores)), np.int32)
+    totals = np.full((len(lattice.starts) - 1, n), -np.inf)
+    lower_bounds = np.full(len(totals), -np.inf)
+    if n == 1 and is_exact(lattice):
+        _greedy(lattice, paths, totals, lower_bounds)
+    _search(lattice, paths, totals, lower_bounds)
     return paths, totals
 
 
 @kernel()
-def _search(lattice: Lattice, width: int, n: int, lower_bounds: Floats) -> tuple[NDArray[np.int32], Floats]:
-    n_labels, n_contexts = len(lattice.bias), lattice.powers[-1]
-    paths = np.zeros((n, len(lattice.scores)), np.int32)
-    totals = np.full((len(lower_bounds), n), -np.inf)
-    step, top = np.empty(n_labels), np.empty(width)
-    # Hypotheses alive at this token, those of one state together.
+def _just_below(score: float) -> float:
+    """Leaves room for rounding, however low the score."""
+    return score - 1e-9 * (1 - score)
+
+
+@kernel()
+def _greedy(lattice: Lattice, paths: NDArray[np.int32], totals: Floats, lower_bounds: Floats) -> None:
+    """A sentence's bound is infinite if every turn off the greedy path scores below the whole of it."""
+    n_labels = len(lattice.bias)
+    step = np.empty(n_labels)
+    for sentence in range(len(totals)):
+        start, state, previous, total, rival = lattice.starts[sentence], 0, n_labels, 0.0, -np.inf
+        for token in range(start, lattice.starts[sentence + 1]):
+            total -= math.log(local_scores(lattice, token, token - start, state, step, False))
+            winner, best, second = 0, -np.inf, -np.inf
+            for label in range(n_labels):
+                if lattice.allowed[token, label] & lattice.follows[previous, label]:
+                    score = step[label] + lattice.bias[label]
+                    winner = label if score > best else winner
+                    best, second = max(best, score), max(second, min(best, score))
+            total, rival = total + best, max(rival, total + second)
+            paths[0, token], previous, state = winner, winner, state % lattice.powers[-1] * n_labels + winner
+        totals[sentence, 0], bound = total, _just_below(total)
+        lower_bounds[sentence] = bound if rival > bound else np.inf
+
+
+@kernel()
+def _search(lattice: Lattice, paths: NDArray[np.int32], totals: Floats, lower_bounds: Floats) -> None:
+    n, n_labels, modulus, width = len(paths), len(lattice.bias), lattice.powers[-1], lattice.width
+    step, top, leaders, margin = np.empty(n_labels), np.empty(width), np.empty(n), np.log(lattice.floor)
+    # Hypotheses alive at this token, those of one state together and in order.
     states, scores = np.empty(width * n, np.int64), np.empty(width * n)
-    # Candidates for the next: cell group · L + label holds its n best, in order.
-    groups = np.empty(min(width, n_contexts), np.int64)
-    best = np.empty((n, len(groups) * n_labels))
-    origin = np.empty((n, len(groups) * n_labels), np.int64)
+    # Candidates for the next: each cell holds its `sizes[cell]` best, in order.
+    contexts = np.empty(min(width, modulus), np.int64)
+    n_cells = len(contexts) * n_labels
+    best, origin = np.empty((n, n_cells)), np.empty((n, n_cells), np.int64)
+    firsts, sizes, chosen = best[0], np.empty(n_cells, np.int32), np.empty(n_cells, np.int64)
     # Every hypothesis of the sentence, as its parent · L + its label.
     backpointers = np.empty(1024, np.int64)
 
     for sentence in range(len(lower_bounds)):
+        if lower_bounds[sentence] == np.inf:
+            continue
         start, end = lattice.starts[sentence], lattice.starts[sentence + 1]
         states[0], scores[0] = 0, 0.0
         first, alive = 0, 1
         for token in range(start, end):
-            n_groups = group = 0
-            for live in range(alive):
-                state = states[live]
-                if live == 0 or state != states[live - 1]:
-                    step_scores(lattice, token, token - start, state, step)
-                    group = group_of(groups, n_groups, state % n_contexts)
-                    if group == n_groups:
-                        groups[group] = state % n_contexts
-                        n_groups += 1
-                        for rank in range(n):
-                            for label in range(n_labels):
-                                best[rank, group * n_labels + label] = -np.inf
-                previous = state % n_labels if token > start else n_labels
+            n_contexts = list_contexts(states, 0, alive, modulus, contexts)
+            for cell in range(n_contexts * n_labels):
+                firsts[cell], sizes[cell] = -np.inf, 0
+            # The floor is measured from the nth best prefix, so that n always remain.
+            leaders[:], lowest, high = -np.inf, lower_bounds[sentence], 0
+            while high < alive:
+                low, state = high, states[high]
+                while high < alive and states[high] == state:
+                    high += 1
+                log_total = math.log(local_scores(lattice, token, token - start, state, step, False))
+                row = place_of(contexts, 0, n_contexts, state % modulus)
+                previous, head = state % n_labels if token > start else n_labels, scores[low] - log_total
                 for label in range(n_labels):
-                    score, cell, rank = scores[live] + step[label], group * n_labels + label, n - 1
-                    if score < lower_bounds[sentence] or score <= best[rank, cell]:
+                    gain = step[label] + lattice.bias[label]
+                    if head + gain <= lowest:
                         continue
-                    if lattice.allowed[token, label] and lattice.follows[previous, label]:
+                    if not lattice.allowed[token, label] & lattice.follows[previous, label]:
+                        continue
+                    cell = row * n_labels + label
+                    for live in range(low, high):
+                        score, rank = scores[live] - log_total + gain, min(sizes[cell], n - 1)
+                        if score <= lowest or (sizes[cell] == n and score <= best[rank, cell]):
+                            break
                         while rank > 0 and best[rank - 1, cell] < score:
-                            best[rank, cell], origin[rank, cell] = (
-                                best[rank - 1, cell],
-                                origin[rank - 1, cell],
-                            )
+                            best[rank, cell] = best[rank - 1, cell]
+                            origin[rank, cell] = origin[rank - 1, cell]
                             rank -= 1
                         best[rank, cell], origin[rank, cell] = score, first + live
-            lowest, ties = -np.inf, 0
-            if n_groups * n_labels > width:
-                lowest, ties = beam_threshold(best[0], n_groups * n_labels, top)
+                        sizes[cell] = min(sizes[cell] + 1, n)
+                        if lattice.floor and score > leaders[n - 1]:
+                            push(leaders, score)
+                            lowest = _just_below(leaders[n - 1]) + margin
+            count = choose_cells(firsts, n_contexts * n_labels, lowest, top, chosen)
             first, alive = first + alive, 0
-            if first + width * n > len(backpointers):
-                backpointers = with_capacity(backpointers, first + width * n)
-            for group in range(n_groups):
-                for label in range(n_labels):
-                    cell = group * n_labels + label
-                    if best[0, cell] < lowest or (best[0, cell] == lowest and ties == 0):
-                        continue
-                    ties -= best[0, cell] == lowest
-                    for rank in range(n):
-                        if best[rank, cell] > -np.inf:
-                            states[alive], scores[alive] = groups[group] * n_labels + label, best[rank, cell]
-                            backpointers[first + alive] = origin[rank, cell] * n_labels + label
-                            alive += 1
+            if first + count * n > len(backpointers):
+                backpointers = with_capacity(backpointers, first + count * n)
+            for at in range(count):
+                cell = chosen[at]
+                row, label = divmod(cell, n_labels)
+                for rank in range(sizes[cell]):
+                    states[alive], scores[alive] = contexts[row] * n_labels + label, best[rank, cell]
+                    backpointers[first + alive] = origin[rank, cell] * n_labels + label
+                    alive += 1
         for rank in range(min(n, alive)):
             winner = 0
             for live in range(alive):
@@ -108,4 +128,3 @@ def _search(lattice: Lattice, width: int, n: int, lower_bounds: Floats) -> tuple
             node = first + winner
             for token in range(end - 1, start - 1, -1):
                 node, paths[rank, token] = divmod(backpointers[node], n_labels)
-    return paths, totals

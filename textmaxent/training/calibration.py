@@ -23,11 +23,13 @@ from textmaxent.base.keys import Floats
 from textmaxent.base.machine import map_threads
 from textmaxent.base.slices import row_slices
 from textmaxent.model.decision import EXTREME_SHARE, Decision, Evidence
+from textmaxent.model.labels import Label
 from textmaxent.model.model import Model
 from textmaxent.model.record import HeldOutScore
-from textmaxent.model.tagging import build_lattice, decode, label_biases, search_width
+from textmaxent.model.tagging import build_lattice, decode, label_biases
 from textmaxent.model.weights import log_softmax, sigmoid
 from textmaxent.sequence.spans import UNKNOWN, scheme_of, span_f1
+from textmaxent.training.batches import Batch
 from textmaxent.training.precision import reach_precision
 from textmaxent.training.training_set import HeldOut
 
@@ -175,18 +177,21 @@ def _tagging_scores(model: Model, held_out: HeldOut, recall_biases: tuple[float,
     for batch in held_out.batches:
         tags = batch.tags()
         gold += [tags[start:end] for start, end in pairwise(batch.table.starts)]
-    lattices = [build_lattice(model, batch.table) for batch in held_out.batches]
 
-    def score(recall_bias: float) -> float:
-        bias = label_biases(model.labels, recall_bias)
-        decoded = (decode(model, lattice._replace(bias=bias), search_width(model)) for lattice in lattices)
-        predicted = [list(map(str, sentence)) for sentences in decoded for sentence in sentences]
+    def decoded(batch: Batch) -> list[list[list[Label]]]:
+        lattice = build_lattice(model, batch.table)
+        biases = (label_biases(model.labels, recall_bias) for recall_bias in recall_biases)
+        return map_threads(lambda bias: decode(model, lattice._replace(bias=bias)), biases)
+
+    def score(parts: tuple[list[list[Label]], ...]) -> float:
+        predicted = [list(map(str, sentence)) for sentences in parts for sentence in sentences]
         if scheme_of(model.labels):
             return span_f1(gold, predicted)
         wanted = np.concatenate(gold)
         return float(np.mean(wanted == np.concatenate(predicted), where=wanted != UNKNOWN))
 
-    return map_threads(score, recall_biases)
+    # One lattice at a time, since each is tokens × labels.
+    return list(map(score, zip(*map(decoded, held_out.batches), strict=True)))
 
 
 def calibrated(

@@ -26,7 +26,7 @@ from textmaxent.model.classifying import as_probabilities
 from textmaxent.model.model import Model
 from textmaxent.model.record import PrecisionReached
 from textmaxent.model.scored_spans import best_spans
-from textmaxent.model.tagging import build_lattice, search_width
+from textmaxent.model.tagging import build_lattice
 from textmaxent.sequence.spans import find_spans, judged
 from textmaxent.training.batches import Batch
 from textmaxent.training.training_set import HeldOut
@@ -160,7 +160,7 @@ def _judged_labels(model: Model, batch: Batch, keys: FeatureKeys) -> tuple[Float
 def _judged_spans(model: Model, batch: Batch) -> Iterator[tuple[float, bool, float]]:
     """The probability of each span that is found, whether it is right, and its weight."""
     tags, events = batch.tags(), batch.by_token(np.arange(len(batch.weights), dtype=np.int32))
-    sentences = best_spans(model, build_lattice(model, batch.table), search_width(model))
+    sentences = best_spans(model, build_lattice(model, batch.table))
     for start, (given, scored) in zip(batch.table.starts.tolist(), sentences, strict=False):
         gold = tags[start : start + len(given)]
         right, shares = set(find_spans(gold)), {span.start: span.probability for span in scored}
