@@ -31,11 +31,18 @@ class SparseWeights(NamedTuple):
     values: NDArray[np.float32]
 
     @staticmethod
-    def of(dense: NDArray[np.floating] | NDArray[np.uint8], smallest: float = 0.0) -> "SparseWeights":
+    def of(
+        weights: "NDArray[np.floating] | NDArray[np.uint8] | csr_array", smallest: float = 0.0
+    ) -> "SparseWeights":
         """Without the weights that are 0, or smaller in size than `smallest`."""
-        kept = np.abs(dense) >= max(smallest, 1e-30)
-        labels = np.broadcast_to(np.arange(dense.shape[1], dtype=np.uint16), dense.shape)[kept]
-        return SparseWeights(running_total(kept.sum(axis=1)), labels, dense[kept].astype(np.float32))
+        smallest = max(smallest, 1e-30)
+        if not isinstance(weights, np.ndarray):
+            kept = np.abs(weights.data) >= smallest
+            pruned = weights.data[kept], weights.indices[kept], running_total(kept)[weights.indptr]
+            return SparseWeights.of_matrix(type(weights)(pruned, weights.shape))
+        kept = np.abs(weights) >= smallest
+        labels = np.broadcast_to(np.arange(weights.shape[1], dtype=np.uint16), weights.shape)[kept]
+        return SparseWeights(running_total(kept.sum(axis=1)), labels, weights[kept].astype(np.float32))
 
     @staticmethod
     def of_matrix(matrix: "csr_array") -> "SparseWeights":
