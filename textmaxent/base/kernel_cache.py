@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 
 _PACKAGE = Path(__file__).parent.parent
 # Parsing the files would slow every start.
@@ -29,6 +30,12 @@ class KernelCache(FunctionCache):
         self._digest = _digest_of(self._source)
         name = f"{self._impl.filename_base}.{self._digest}"
         self._cache_file = IndexDataCacheFile(self.cache_path, name, self._digest)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba would first import its whole compiler and SciPy. Compiled code needs only the runtime."""
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):  # A full disk costs only the next process's time.

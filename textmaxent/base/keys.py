@@ -112,9 +112,21 @@ def find(keys: Keys, directory: NDArray[np.int32], shift: np.uint64, key: np.uin
 
 @kernel()
 def _find_all(keys: Keys, directory: NDArray[np.int32], shift: np.uint64, wanted: Keys) -> NDArray[np.int32]:
-    ids = np.empty(len(wanted), np.int32)
-    for position in range(len(wanted)):
-        ids[position] = find(keys, directory, shift, wanted[position])
+    """`find`, in passes that hardly branch, so that many waits for memory overlap."""
+    if not len(keys):
+        return np.full(len(wanted), -1, np.int32)
+    ids, last = np.empty(len(wanted), np.int32), len(keys) - 1
+    for position, key in enumerate(wanted):
+        ids[position] = min(directory[key >> shift], last)
+    for position, key in enumerate(wanted):
+        rank = ids[position]
+        rank += (keys[np.uint64(rank)] < key) + (keys[np.uint64(min(rank + 1, last))] < key)
+        ids[position] = min(rank, last)
+    for position, key in enumerate(wanted):
+        rank = ids[position]
+        while keys[np.uint64(rank)] < key and rank < last:
+            rank += 1
+        ids[position] = rank if keys[np.uint64(rank)] == key else -1
     return ids
 
 

@@ -26,6 +26,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import Floats
+from textmaxent.model.weights import best_label
 
 _Share = Annotated[float, Field(ge=0, le=1)]
 _Size = Annotated[float, Field(ge=0, le=1e30)]
@@ -162,7 +163,7 @@ def _apply_familiarity(
     least_mass: float,
 ) -> None:
     for event, mass in enumerate(masses):
-        factors[event] *= _ramp(familiar[event] / fired[event], usual[sums[event].argmax()]) ** power
+        factors[event] *= _ramp(familiar[event] / fired[event], usual[best_label(sums, event)]) ** power
         # A few common words are all familiar, and length scaling has just enlarged them.
         factors[event] *= _ramp(mass, least_mass) ** 2
 
@@ -173,7 +174,7 @@ def _leads(sums: Floats, factors: Floats) -> Floats:
     leads = np.empty(len(sums))
     for event in range(len(sums)):
         row, factor = sums[event], factors[event]
-        best, second, others = row.argmax(), -np.inf, 0.0
+        best, second, others = best_label(sums, event), -np.inf, 0.0
         for label in range(len(row)):
             second = second if label == best else max(second, row[label])
         for label in range(len(row)):

@@ -158,19 +158,46 @@ def _add_rows(
     dense_rows: NDArray[np.float32],
     scores: Floats,
 ) -> None:
+    """An event's predicates are first parted, without branching, into the dense rows and the others.
+
+    Unsigned positions spare the loops a test for negative indices.
+    """
+    longest = 0
     for event in range(len(scores)):
-        for position in range(events[event], events[event + 1]):
-            predicate = predicates[position]
-            if predicate < 0:
-                continue
-            row, chance = dense_numbers[predicate], np.float64(chances[position] if len(chances) else 1)
-            if row >= 0:
-                for label in range(scores.shape[1]):
-                    scores[event, label] += chance * dense_rows[row, label]
-            else:
-                # Unsigned positions spare the loop a test for negative indices.
-                for at in range(np.uint64(indptr[predicate]), np.uint64(indptr[predicate + 1])):
-                    scores[event, labels[at]] += chance * values[at]
+        longest = max(longest, events[event + 1] - events[event])
+    rows, shares = np.zeros(longest + 4, np.uint32), np.zeros(longest + 4)
+    others = np.zeros(longest + 1, np.uint64)
+    for event in range(len(scores)):
+        n_rows = n_others = 0
+        for position in range(np.uint64(events[event]), np.uint64(events[event + 1])):
+            is_known, row = predicates[position] >= 0, dense_numbers[np.uint64(max(predicates[position], 0))]
+            rows[np.uint64(n_rows)], others[np.uint64(n_others)] = max(row, 0), position
+            shares[np.uint64(n_rows)] = chances[position] if len(chances) else 1
+            n_rows += is_known & (row >= 0)
+            n_others += is_known & (row < 0)
+        # Four rows at a time, of which the last may count for nothing.
+        shares[n_rows] = shares[n_rows + 1] = shares[n_rows + 2] = 0
+        for at in range(0, n_rows, 4):
+            a, b, c, d = rows[at], rows[at + 1], rows[at + 2], rows[at + 3]
+            of_a, of_b, of_c, of_d = shares[at], shares[at + 1], shares[at + 2], shares[at + 3]
+            for label in range(scores.shape[1]):
+                first = of_a * dense_rows[a, label] + of_b * dense_rows[b, label]
+                scores[event, label] += first + (of_c * dense_rows[c, label] + of_d * dense_rows[d, label])
+        for other in range(n_others):
+            position = others[other]
+            predicate, chance = predicates[position], np.float64(chances[position] if len(chances) else 1)
+            for at in range(np.uint64(indptr[predicate]), np.uint64(indptr[predicate + 1])):
+                scores[event, labels[at]] += chance * values[at]
+
+
+@kernel()
+def best_label(scores: Floats, event: int) -> int:
+    """A kernel that calls `argmax` imports SciPy whenever it is loaded."""
+    best, highest = 0, scores[event, 0]
+    for label in range(scores.shape[1]):
+        if scores[event, label] > highest:
+            best, highest = label, scores[event, label]
+    return best
 
 
 @kernel()
@@ -186,9 +213,7 @@ def _tally(
     tallies: Floats,
 ) -> None:
     for event in range(len(scores)):
-        best = 0
-        for label in range(scores.shape[1]):
-            best = label if scores[event, label] > scores[event, best] else best
+        best = best_label(scores, event)
         bit = best % _SUMMARY_BITS
         is_shared = bit + _SUMMARY_BITS < scores.shape[1]
         mass = fired = known = familiar = 0.0
