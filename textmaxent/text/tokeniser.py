@@ -31,7 +31,8 @@ _LONGEST_CHUNK = 500
 _SYMBOL_RUN = re.compile(r"([\W_]{32})")
 # Some segmenters refuse long input.
 _LONGEST_SEGMENTED = 10_000
-_PLAIN_ENGLISH = re.compile(r"([A-Za-z]+)|([A-Za-z]*[a-z]{2})([,.?!])")
+_MATCHERS = ("prefix_search", "suffix_search", "infix_finditer", "token_match", "url_match")
+_PLAIN_ENGLISH = re.compile(r"([A-Za-z]+|[0-9]+)[,?!]?|([A-Za-z]*[a-z]{2})\.")
 
 _spacy_lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -46,6 +47,25 @@ def check_length(text: str) -> None:
         raise TextmaxentError(
             f"A text has {len(text):,} characters, and the limit is {MOST_CHARACTERS:,}. Split it up."
         )
+
+
+class _LazyTokenizer:
+    """Has the rules of a language's own `Tokenizer`, which is slow to build and seldom called."""
+
+    def __init__(self, nlp: Any) -> None:
+        from spacy import util
+
+        stock, self._vocab = nlp.Defaults, nlp.vocab
+        self.rules = dict(sorted(stock.tokenizer_exceptions.items()))
+        self.prefix_search = util.compile_prefix_regex(stock.prefixes).search if stock.prefixes else None
+        self.suffix_search = util.compile_suffix_regex(stock.suffixes).search if stock.suffixes else None
+        self.infix_finditer = util.compile_infix_regex(stock.infixes).finditer if stock.infixes else None
+        self.token_match, self.url_match = stock.token_match, stock.url_match
+        self._built: Any = None
+
+    def __call__(self, text: str) -> Any:
+        self._built = self._built or _tokenizer_like(self, self.rules, self._vocab)
+        return self._built(text)
 
 
 class _ChunkCache(dict[str, tuple[str, ...]]):
@@ -70,7 +90,7 @@ class Tokeniser:
         self._template = template
         self.nlp = load_spacy(template)
         self._strings_at_load = len(self.nlp.vocab.strings)
-        self._is_rule_based = type(self.nlp.tokenizer) is Tokenizer
+        self._is_rule_based = type(self.nlp.tokenizer) in (Tokenizer, _LazyTokenizer)
         self.by_character = getattr(self.nlp.tokenizer, "segmenter", None) == "char"
         self.segments_words = not self._is_rule_based and not self.by_character
         self.folds = not template.is_format_1
@@ -94,7 +114,8 @@ class Tokeniser:
     def split(self, text: str) -> list[str]:
         """The tokens, each in its `form`."""
         if self._is_chunked_at_whitespace and len(text) <= MOST_CHARACTERS and ZERO_WIDTH_SPACE not in text:
-            return list(chain.from_iterable(map(self._cache.__getitem__, text.split())))
+            cache = self._cache
+            return [token for chunk in text.split() for token in cache[chunk]]
         check_length(text)
         return self._split(self.respaced(text))
 
@@ -142,27 +163,20 @@ class Tokeniser:
         with _spacy_lock:
             if self._bare is None or len(self._bare.vocab.strings) > _MOST_SPACY_STRINGS:
                 rules = self._rules if self._cases is None else self._cases.rules
-                self._bare = _without_lexical_attributes(self.nlp.tokenizer, rules)
+                self._bare = _tokenizer_like(self.nlp.tokenizer, rules)
             tokens = [token.text for token in self._bare(asked)]
         if asked != chunk:
             tokens = [chunk[start:end] for start, end in pairwise(accumulate(map(len, tokens), initial=0))]
         return tuple(filter(str.strip, tokens) if " " in chunk else tokens)
 
 
-def _without_lexical_attributes(tokenizer: Any, rules: Rules) -> Any:
-    """The same rules over an empty vocabulary, which spends nothing on describing each new word."""
+def _tokenizer_like(tokenizer: Any, rules: Rules, vocab: Any = None) -> Any:
+    """With no `vocab` it has an empty one, which spends nothing on describing each new word."""
     from spacy.tokenizer import Tokenizer
     from spacy.vocab import Vocab
 
-    return Tokenizer(
-        Vocab(),
-        rules=rules,
-        prefix_search=tokenizer.prefix_search,
-        suffix_search=tokenizer.suffix_search,
-        infix_finditer=tokenizer.infix_finditer,
-        token_match=tokenizer.token_match,
-        url_match=tokenizer.url_match,
-    )
+    matchers = {name: getattr(tokenizer, name) for name in _MATCHERS}
+    return Tokenizer(Vocab() if vocab is None else vocab, rules, **matchers)
 
 
 def _cut(text: str, size: int) -> list[str]:
@@ -193,14 +207,23 @@ def load_spacy(template: Template) -> Any:
                 f"spaCy has no language {language!r}. Give a two-letter code, or xx for any language. "
                 f"{suggest(language, known)}"
             )
-        config = {"nlp": {"tokenizer": {"segmenter": template.segmenter}}}
         try:
-            nlp = spacy.blank(language, config=config if template.segmenter and language == "zh" else {})
+            nlp = _blank(language, template.segmenter)
         except (ImportError, OSError, RuntimeError) as error:
             raise TextmaxentError(f"The tokeniser for {language!r} needs another package: {error}") from None
     if template.segmenter is not None and (template.pipeline or nlp.lang != "zh"):
         raise template.fault(("segmenter",), "segmenter applies only to 'language: zh' with no pipeline.")
     return nlp
+
+
+def _blank(language: str, segmenter: str | None) -> Any:
+    import spacy
+
+    kind = spacy.util.get_lang_class(language)
+    if kind.default_config["nlp"]["tokenizer"] == {"@tokenizers": "spacy.Tokenizer.v1"}:
+        return kind(create_tokenizer=_LazyTokenizer)
+    config = {"nlp": {"tokenizer": {"segmenter": segmenter}}}
+    return spacy.blank(language, config=config if segmenter and language == "zh" else {})
 
 
 def _load_pipeline(template: Template) -> Any:
@@ -233,9 +256,9 @@ def describe_spacy(nlp: Any, has_pipeline: bool) -> dict[str, str]:
     import spacy
 
     tokenizer = nlp.tokenizer
-    matchers = ("prefix_search", "suffix_search", "infix_finditer", "token_match", "url_match")
     patterns = [
-        getattr(getattr(getattr(tokenizer, name, None), "__self__", None), "pattern", "") for name in matchers
+        getattr(getattr(getattr(tokenizer, name, None), "__self__", None), "pattern", "")
+        for name in _MATCHERS
     ]
     # Some languages build their patterns from sets, so the order of alternatives means nothing.
     rules = [
