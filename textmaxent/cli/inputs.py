@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from textmaxent.base.errors import TextmaxentError, suggest
 from textmaxent.base.examples import Examples, Layout, Task
 from textmaxent.cli.options import DataOptions, parse_fields
+from textmaxent.cli.process import import_spacy_for
 
 if TYPE_CHECKING:
     from textmaxent.data.reading import ExampleReader
@@ -23,6 +24,7 @@ def open_model(path: Path, encoder: str | None, task: Task) -> "Model":
     if model.layout.task != task:
         kind, verb = ("tagger", "tag") if task == "classify" else ("classifier", "predict")
         raise TextmaxentError(f"{path} is a {kind}. Use `textmaxent {verb}` with it.")
+    import_spacy_for(model.plan)
     return model
 
 

@@ -19,6 +19,7 @@ from textmaxent.base.errors import TextmaxentError, TextmaxentWarning
 from textmaxent.base.files import OutputLost
 from textmaxent.cli.code import CodeFiles, using_code
 from textmaxent.cli.outputs import check_output
+from textmaxent.cli.process import tune_process
 from textmaxent.cli.streams import guard_streams, stdout_fault
 from textmaxent.cli.terminal import note
 
@@ -41,6 +42,7 @@ class Command(TyperCommand):
 
 
 def run_program(app: typer.Typer) -> None:
+    tune_process()
     guard_streams()
     progress.log_line = note
     try:

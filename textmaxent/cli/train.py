@@ -20,6 +20,7 @@ from textmaxent.cli.options import (
     WeightColumn,
 )
 from textmaxent.cli.outputs import check_output
+from textmaxent.cli.process import import_spacy_for
 from textmaxent.cli.saving import train_and_save
 from textmaxent.cli.scale import ScaleOptions, print_forecast
 from textmaxent.cli.scoreboard import print_training
@@ -79,6 +80,7 @@ def train(
     extractor, coding = prepared.extractor, Coding.of_training(prepared.reader)
     for path in (output, report):
         check_output(path, *extractor.files)
+    import_spacy_for(extractor.plan)
 
     def open_beside(other: str | None, split: str) -> ExampleReader | None:
         if other is None:
