@@ -1,6 +1,5 @@
 """Weights as they are kept, and summed."""
 
-import numpy as np
 import pytest
 from scipy.sparse import csr_array
 

@@ -1,4 +1,5 @@
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 from typer import Option
@@ -12,6 +13,7 @@ from textmaxent.cli.outputs import check_output, output_format, text_output
 from textmaxent.cli.terminal import aligned, column_widths, note, visible
 
 if TYPE_CHECKING:
+    from textmaxent.base.keys import Floats
     from textmaxent.model.model import Model
 
 _FORMATS = ("table", "jsonl", "csv")
@@ -62,9 +64,18 @@ def predict(
 def _results(
     model: "Model", examples: Examples, top_k: int | None, min_probability: float | None
 ) -> dict[str, list[Any]]:
-    from textmaxent.model.classifying import chosen_labels, class_probabilities, ranked_labels
+    from textmaxent.model.classifying import by_batch
 
-    probabilities = class_probabilities(model, examples)
+    parts = by_batch(model, examples, partial(_batch_results, model, top_k, min_probability))
+    return {name: [cell for part in parts for cell in part[name]] for name in parts[0]}
+
+
+def _batch_results(
+    model: "Model", top_k: int | None, min_probability: float | None, scores: "Floats"
+) -> dict[str, list[Any]]:
+    from textmaxent.model.classifying import as_probabilities, chosen_labels, ranked_labels
+
+    probabilities = as_probabilities(model, scores)
     chosen = chosen_labels(model, probabilities, min_probability)
     results: dict[str, list[Any]]
     if model.multi_label:

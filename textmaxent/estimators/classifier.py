@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,17 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from textmaxent.analysis.explanation import Explanation, explain
+from textmaxent.base.keys import Floats
 from textmaxent.estimators.answers import per_example
 from textmaxent.estimators.workbench import WorkbenchEstimator
-from textmaxent.model.classifying import chosen_labels, class_probabilities, class_scores, ranked_labels
+from textmaxent.model.classifying import (
+    as_probabilities,
+    by_batch,
+    chosen_labels,
+    class_probabilities,
+    class_scores,
+    ranked_labels,
+)
 from textmaxent.model.coding import Coding
 from textmaxent.model.labels import label_numbers
 from textmaxent.model.weights import log_softmax
@@ -95,15 +104,26 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
         thresholds. A model that was trained on a matrix of 0s and 1s gives one, of examples × `classes_`.
         """
         model = self._model
+        examples = self._unlabelled(X)
         if not _answers_by_column(self) and model.decision.threshold(min_probability) is None:
-            return self.classes_[class_scores(model, self._unlabelled(X)).argmax(axis=1)]
-        chosen = chosen_labels(model, class_probabilities(model, self._unlabelled(X)), min_probability)
-        if Coding.of(model).columns:
-            return self._by_class(chosen.astype(np.int64), 0)
+            return self.classes_[class_scores(model, examples, lambda scores: scores.argmax(axis=1))]
         labels = np.array(model.labels, object)
+
+        def chosen(scores: Floats) -> NDArray[np.bool_]:
+            return chosen_labels(model, as_probabilities(model, scores), min_probability)
+
+        def lists(scores: Floats) -> list[list[Any]]:
+            return [labels[row].tolist() for row in chosen(scores)]
+
+        def best_if_sure(scores: Floats) -> NDArray[Any]:
+            given = chosen(scores)
+            return np.where(given.any(axis=1), labels[given.argmax(axis=1)], np.array(None))
+
+        if Coding.of(model).columns:
+            return self._by_class(class_scores(model, examples, chosen).astype(np.int64), 0)
         if model.multi_label:
-            return per_example(labels[row].tolist() for row in chosen)
-        return np.where(chosen.any(axis=1), labels[chosen.argmax(axis=1)], np.array(None))
+            return per_example(chain.from_iterable(by_batch(model, examples, lists)))
+        return class_scores(model, examples, best_if_sure)
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Examples × `classes_`."""
@@ -126,7 +146,13 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
 
     def predict_top_k(self, X: Any, k: int = 3) -> list[list[tuple[Any, float]]]:
         """Each example's `k` likeliest labels, as (label, probability) pairs."""
-        return ranked_labels(self._model, class_probabilities(self._model, self._unlabelled(X)), k)
+        model = self._model
+        ranked = by_batch(
+            model,
+            self._unlabelled(X),
+            lambda scores: ranked_labels(model, as_probabilities(model, scores), k),
+        )
+        return list(chain.from_iterable(ranked))
 
     def explain(self, text: Any, *, label: Any = None, against: Any = None) -> Explanation:
         """One example's answer as a sum of contributions, set against the runner-up.

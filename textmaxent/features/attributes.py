@@ -155,7 +155,10 @@ def _norm(tokens: Tokens) -> list[str]:
 
 
 def _outlines(tokens: Tokens) -> list[str]:
-    return [word[:_LONG_WORD].translate(_CHARACTER_CLASSES) for word in tokens.words]
+    words = [word[:_LONG_WORD] for word in tokens.words]
+    # All at once is far quicker, and will do unless a word holds a line break.
+    outlines = "\n".join(words).translate(_CHARACTER_CLASSES).split("\n")
+    return outlines if len(outlines) == len(words) else [word.translate(_CHARACTER_CLASSES) for word in words]
 
 
 class _CharacterClasses(dict[int, str]):

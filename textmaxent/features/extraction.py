@@ -27,7 +27,9 @@ _WORD, _TOKEN, _ROW, _TEXT = map(int, Level)
 _VALUE, _REQUIRE, _FORBID = map(int, Role)
 # The columns of `Program.atoms` and `Program.rules`.
 _LEVEL, _ROLE, _OFFSET, _COLUMN = range(4)
-_FROM, _TO, _SOURCE, _SLIDES, _HISTORY, _PLAIN = range(6)
+_FROM, _TO, _SOURCE, _SLIDES, _HISTORY, _PATH = range(6)
+# Most rules have one value of each of some words, or all the values of one token. They need no search.
+_GENERAL, _PLAIN, _LONE = range(3)
 
 
 class Program(NamedTuple):
@@ -49,8 +51,7 @@ def assemble(plan: Plan, numbers: list[int]) -> Program:
         for atom in rule.conditions + rule.atoms:
             if not atom.is_history:
                 atoms.append((atom.attribute.kind.level, atom.role, atom.offset, columns[atom.attribute]))
-        is_plain = all(atom.is_history or _is_plain(atom) for atom in rule.conditions + rule.atoms)
-        rules.append((first, len(atoms), rule.source, rule.slides, history_bits(rule.history), is_plain))
+        rules.append((first, len(atoms), rule.source, rule.slides, history_bits(rule.history), _path(rule)))
     return Program(
         plan.seeds[numbers],
         np.array(rules, np.int64).reshape(-1, 6),
@@ -60,9 +61,15 @@ def assemble(plan: Plan, numbers: list[int]) -> Program:
     )
 
 
-def _is_plain(atom: Atom) -> bool:
-    """Whether it has exactly one value for each word, so that its rule needs no search."""
-    return atom.role == Role.VALUE and atom.attribute.kind.is_single
+def _path(rule: Rule) -> int:
+    atoms = rule.conditions + rule.atoms
+    if all(atom.is_history or (atom.role == Role.VALUE and atom.attribute.kind.is_single) for atom in atoms):
+        return _PLAIN
+    first, *others = atoms
+    is_lone = (
+        not (others or first.offset) and first.role == Role.VALUE and first.attribute.kind.level.has_place
+    )
+    return _LONE if is_lone else _GENERAL
 
 
 def history_bits(distances: list[int]) -> int:
@@ -199,7 +206,13 @@ def _extract(
     keys: Keys,
     sites: NDArray[np.int32],
 ) -> None:
-    """Counts every firing in `indptr`, and writes those for which `keys` has room."""
+    """Counts every firing in `indptr`, and writes those for which `keys` has room.
+
+    Unsigned positions spare the inner loops a test for negative indices.
+    """
+    first_values = np.empty(len(atoms), np.int64)
+    for atom in range(len(atoms)):
+        first_values[atom] = slots[base[atoms[atom, _COLUMN]]]
     total = example = indptr[0] = 0
     for event in range(len(indptr) - 1):
         if per_token:
@@ -208,30 +221,43 @@ def _extract(
         else:
             example = event
         for rule in range(len(seeds)):
-            segment = example * n_sources + rules[rule, _SOURCE]
-            start, end = starts[segment], starts[segment + 1]
+            seed, segment = seeds[rule], example * n_sources + rules[rule, _SOURCE]
+            start, end = starts[np.uint64(segment)], starts[np.uint64(segment + 1)]
             first = event if per_token else start
             last = end if rules[rule, _SLIDES] and not per_token else first + 1
-            if rules[rule, _PLAIN] and total + last - first <= len(keys):
+            if rules[rule, _PATH] == _PLAIN and total + last - first <= len(keys):
                 for token in range(first, last):
-                    key = seeds[rule]
-                    for atom in range(rules[rule, _FROM], rules[rule, _TO]):
-                        at = token + atoms[atom, _OFFSET]
+                    key = seed
+                    for own in range(np.uint64(rules[rule, _FROM]), np.uint64(rules[rule, _TO])):
+                        at = token + atoms[own, _OFFSET]
                         if start <= at < end:
-                            key = extend(key, hashes[slots[base[atoms[atom, _COLUMN]]] + word_ids[at]])
+                            key = extend(key, hashes[np.uint64(first_values[own] + word_ids[np.uint64(at)])])
                         else:
                             key = extend(key, padding(at - start if at < start else at - end + 1))
                     if rules[rule, _HISTORY] and len(label_hashes):
                         key = _with_history(key, rules[rule, _HISTORY], label_hashes, start, token)
-                    keys[total] = key
+                    keys[np.uint64(total)] = key
                     if len(sites):
                         sites[total, 0], sites[total, 1], sites[total, 2] = example, token, 0
                     total += 1
                 continue
+            if rules[rule, _PATH] == _LONE and last <= end:
+                atom = rules[rule, _FROM]
+                first_slot, is_of_word = base[atoms[atom, _COLUMN]], atoms[atom, _LEVEL] == _WORD
+                for token in range(first, last):
+                    slot = first_slot + (word_ids[token] if is_of_word else token)
+                    first_value, found = slots[slot], slots[slot + 1] - slots[slot]
+                    for value in range(min(found, len(keys) - total)):
+                        at = total + value
+                        keys[np.uint64(at)] = extend(seed, hashes[np.uint64(first_value + value)])
+                        if len(sites):
+                            sites[at, 0], sites[at, 1], sites[at, 2] = example, token, value
+                    total += found
+                continue
             for token in range(first, last):
                 combination, combinations = 0, 1
                 while combination < combinations:
-                    key, rest, combinations = seeds[rule], combination, 1
+                    key, rest, combinations = seed, combination, 1
                     for atom in range(rules[rule, _FROM], rules[rule, _TO]):
                         level, role, column = (
                             atoms[atom, _LEVEL],

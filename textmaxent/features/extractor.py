@@ -46,7 +46,7 @@ from textmaxent.solvers.problem import BinaryMatrix
 from textmaxent.templates.schema import Template
 
 Sites = NDArray[np.int32]
-"""For each predicate, where it first fired: the table's number, then as in `FeatureKeys.sites`."""
+"""For each predicate, a place where it fired: the table's number, then as in `FeatureKeys.sites`."""
 
 
 class FeatureExtractor:
@@ -247,9 +247,9 @@ def _number_keys(extracted: FeatureKeys) -> tuple[Counts, BinaryMatrix, NDArray[
     """One table's own vocabulary, its matrix over that, and a site of each key: far less than the keys."""
     own = Counts.of(extracted.keys)
     columns = Index.of(own.keys).find(extracted.keys)
-    firsts = np.full(len(own.keys), len(columns))
-    np.minimum.at(firsts, columns, np.arange(len(columns)))
-    return own, BinaryMatrix(extracted.indptr, columns, len(own.keys)), extracted.sites[firsts]
+    firings = np.empty(len(own.keys), np.int32)
+    firings[columns] = np.arange(len(columns), dtype=np.int32)
+    return own, BinaryMatrix(extracted.indptr, columns, len(own.keys)), extracted.sites[firings]
 
 
 def _knows(

@@ -5,6 +5,7 @@ token, example or segment, by its level. Slot i of column a holds the values `sl
 `slots[base[a] + i + 1]`. A value is a span of one long string, so no string is built for a slice of a word.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from copy import copy
@@ -42,6 +43,8 @@ _BATCH_CHARACTERS = 400_000
 _ENCODED_BATCH_CHARACTERS, _USUAL_WIDTH = 60_000, 384
 _FEWEST_SHARED_CHARACTERS = 20_000
 _CHARACTERS_A_TOKEN = 6
+# So many take the memory of one character's keys.
+_SCORES_A_CHARACTER = 5
 
 
 class Level(IntEnum):
@@ -249,9 +252,12 @@ class TableMaker:
         maker.tokeniser = self.tokeniser.knowing(known)
         return maker
 
-    def batches(self, examples: Examples, *, shared: bool = False) -> Iterator[Examples]:
-        """Cut examples into runs of bounded size; if `shared`, into enough to give each thread one."""
-        sizes = [_CHARACTERS_A_TOKEN] * len(examples)
+    def batches(self, examples: Examples, *, shared: bool = False, n_scores: int = 0) -> Iterator[Examples]:
+        """Cut examples into runs of bounded size; if `shared`, into enough to give each thread one.
+
+        `n_scores` is how many numbers the caller will hold for each example.
+        """
+        sizes = [_CHARACTERS_A_TOKEN + n_scores // _SCORES_A_CHARACTER] * len(examples)
         for name in self.layout.texts:
             sizes = [size + _size(text) for size, text in zip(sizes, examples.inputs[name], strict=True)]
         most = _BATCH_CHARACTERS
@@ -352,13 +358,16 @@ def _is_invisible(token: Any) -> bool:
 
 
 def _number_words(tokens: list[str], form: Normaliser) -> tuple[list[str], list[int]]:
+    numbers = defaultdict[str, int](count().__next__)
     try:
-        numbers = dict(zip(dict.fromkeys(tokens), count()))
+        word_ids = list(map(numbers.__getitem__, tokens))
         is_ascii = "".join(numbers).isascii()
     except TypeError:
         wrong = next(token for token in tokens if not isinstance(token, str))
         raise TextmaxentError(f"A token should be a string, but one is {wrong!r:.60}.") from None
-    return list(numbers if is_ascii else map(form, numbers)), list(map(numbers.__getitem__, tokens))
+    return list(numbers) if is_ascii else [
+        word if word.isascii() else form(word) for word in numbers
+    ], word_ids
 
 
 def _lay_out(

@@ -1,7 +1,9 @@
 """A classifier's probabilities and answers."""
 
+from collections.abc import Callable
+from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +15,21 @@ from textmaxent.base.machine import map_threads
 from textmaxent.model.model import Model
 from textmaxent.model.weights import sigmoid, softmax
 
+_Answers = TypeVar("_Answers")
 
-def class_scores(model: Model, examples: Examples) -> Floats:
-    parts = map_threads(model.scores, model.tables(examples))
+
+def by_batch(model: Model, examples: Examples, answer: Callable[[Floats], _Answers]) -> list[_Answers]:
+    """What `answer` makes of each batch's scores. Those of all the examples are never held at once."""
+    maker = model.table_maker
+    tables = map(maker.table, maker.batches(examples, shared=True, n_scores=len(model.labels)))
+    return map_threads(lambda table: answer(model.scores(table)), tables)
+
+
+def class_scores(
+    model: Model, examples: Examples, answer: Callable[[Floats], NDArray[Any]] = np.asarray
+) -> NDArray[Any]:
+    """Examples × labels, or what `answer` makes of each row."""
+    parts = by_batch(model, examples, answer)
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
@@ -25,7 +39,7 @@ def as_probabilities(model: Model, scores: Floats) -> Floats:
 
 def class_probabilities(model: Model, examples: Examples) -> Floats:
     """Examples × labels. The rows of a multi-label model need not sum to 1."""
-    return as_probabilities(model, class_scores(model, examples))
+    return class_scores(model, examples, partial(as_probabilities, model))
 
 
 def chosen_labels(

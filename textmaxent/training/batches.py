@@ -195,7 +195,12 @@ def _frozen(cell: Any) -> Hashable:
         return cell.strip()
     if is_doc(cell):
         return tuple(token.text for token in cell)
-    return tuple(map(_frozen, cell)) if isinstance(cell, list | tuple) else repr(cell)
+    if not isinstance(cell, list | tuple):
+        return repr(cell)
+    try:
+        return tuple(map(str.strip, cell))
+    except TypeError:
+        return tuple(map(_frozen, cell))
 
 
 def needs_held_out(extractor: FeatureExtractor, settings: Training, labels: Sequence[object]) -> bool:

@@ -35,7 +35,7 @@ class _Columns(Mapping[str, list[Any]]):
     def __getitem__(self, name: str) -> list[Any]:
         if name not in self._picked:
             at = self._positions[name]
-            self._picked[name] = [self._pick(sentence, at) for sentence in self._sentences]
+            self._picked[name] = _sharing_strings([self._pick(sentence, at) for sentence in self._sentences])
         return self._picked[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -43,6 +43,14 @@ class _Columns(Mapping[str, list[Any]]):
 
     def __len__(self) -> int:
         return len(self._positions)
+
+
+def _sharing_strings(column: list[list[Any]]) -> list[list[Any]]:
+    """Words and tags repeat, and a string for each token would take most of a corpus's memory."""
+    if not isinstance(next(chain.from_iterable(column), None), str):
+        return column
+    first_like = dict[str, str]().setdefault
+    return [list(map(first_like, cells, cells)) for cells in column]
 
 
 def sentence_batches(
