@@ -130,3 +130,25 @@ def plain_update(problem, weights, constant_size=False):
         if excess(0):
             updated[p, y] += brentq(excess, -40, 40, xtol=1e-14)
     return updated
+
+
+def plain_sweep(problem, weights, predicates, split_evenly=False):
+    """Sequential scaling: each predicate's features take their IIS roots. f# is the event's scale."""
+    event_weights, scales, variance, mean, pairs = _parts(problem)
+    rows, weights, l1 = rows_of(problem.matrix), weights.astype(float), problem.prior.l1
+    for p in predicates:
+        table, holders = plain_probabilities(problem, weights), [n for n, row in enumerate(rows) if p in row]
+        masses = event_weights[holders] * scales[holders]
+        for y in np.flatnonzero(pairs[p]):
+            expected, observed = masses * table[holders, y], masses[problem.labels[holders] == y].sum()
+
+            def excess(weight, pull, p=p, y=y, holders=holders, expected=expected, observed=observed):
+                grown = expected @ np.exp((weight - weights[p, y]) * scales[holders])
+                return grown + (weight - mean[p, y]) / variance[p] - observed + pull
+
+            at_zero = excess(0, 0)
+            pull = -l1 * np.sign(at_zero)
+            weights[p, y] = 0 if abs(at_zero) <= l1 else brentq(excess, -40, 40, (pull,), xtol=1e-14)
+        if split_evenly:
+            weights[p] -= (weights[p] - mean[p]).mean()
+    return weights

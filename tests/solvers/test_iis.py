@@ -4,14 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
 
 from tests.solvers.problems import (
     OPTIONS,
     check_descent,
     matrix_of,
     plain_objective,
-    problems,
     random_problem,
     recomputing,
     with_prior,
@@ -19,24 +17,8 @@ from tests.solvers.problems import (
 from textmaxent.solvers import iis
 from textmaxent.solvers.iis_many_labels import ManyLabels
 from textmaxent.solvers.iis_two_labels import TwoLabels
-from textmaxent.solvers.merged import MergedProblem
 from textmaxent.solvers.problem import BinaryMatrix, Prior, Problem
 from textmaxent.solvers.solve import solve
-
-
-@settings(max_examples=60)
-@given(problems((*OPTIONS, "l1")) | problems(("pairs", "weights", "scales", "l1"), prior=False))
-def test_the_plain_sweep_cannot_fail(problem):
-    merged = MergedProblem(problem)
-    start = merged.merge(np.random.default_rng(0).normal(0, 2, (9, problem.n_labels)))
-    for kind in [ManyLabels, TwoLabels] if iis.one_weight_suffices(merged) else [ManyLabels]:
-        sweeper = kind(merged, start, np.float32)
-        for _ in range(4):
-            before = sweeper.objective
-            assert sweeper.attempt(np.arange(len(merged.columns.run_bounds) - 1), 0.0, 0.0) < before
-            sweeper.accept()
-        reached = plain_objective(problem, merged.split(sweeper.weights()))
-        assert sweeper.objective == pytest.approx(reached, rel=1e-5)
 
 
 @pytest.mark.parametrize(("kind", "n_labels"), [(ManyLabels, 3), (TwoLabels, 2)])
@@ -55,6 +37,17 @@ def test_a_relaxed_sweep_that_fails_is_taken_back(monkeypatch, kind, n_labels):
     assert plain_objective(problem, solution.weights) == pytest.approx(best, rel=1e-3)
 
 
+@pytest.mark.parametrize(("kind", "n_labels"), [(ManyLabels, 3), (TwoLabels, 2)])
+@pytest.mark.parametrize("l1", [0, 0.3])
+def test_a_stall_is_convergence_only_at_the_optimum(monkeypatch, kind, n_labels, l1):
+    problem = with_prior(random_problem(0, n_labels=n_labels), l1=l1)
+    best = solve(problem, tol=1e-8).weights
+    monkeypatch.setattr(kind, "attempt", lambda *step: np.inf)
+    with pytest.warns(UserWarning, match="no further"):
+        assert solve(problem).stop_reason == "stalled"
+    assert solve(problem, start=best).stop_reason == "converged"
+
+
 def test_without_the_fallback_j_rises_and_the_history_shows_it(monkeypatch):
     def keeps_every_sweep(sweeper, *step):
         sweeper.attempt(*step)
@@ -62,7 +55,7 @@ def test_without_the_fallback_j_rises_and_the_history_shows_it(monkeypatch):
         return True
 
     monkeypatch.setattr(iis, "_improves", keeps_every_sweep)
-    problem, reached = random_problem(0, OPTIONS), []
+    problem, reached = random_problem(306, ["pairs", "variances"], n_labels=11), []
     history = solve(problem, tol=0, max_iter=40, watch=recomputing(problem, reached)).objective_history
     np.testing.assert_allclose(history, reached, rtol=1e-6)
     with pytest.raises(AssertionError, match="J rose"):

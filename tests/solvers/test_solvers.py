@@ -239,3 +239,14 @@ def test_a_very_weak_prior(solver):
     )
     reached = objective(problem, solve(problem, solver, max_iter=2000).weights)
     assert reached == pytest.approx(optimum(problem).objective_history[-1], rel=5e-4)
+
+
+@pytest.mark.parametrize("options", [(), ("mean", "scales")])
+@pytest.mark.parametrize("variance", [1e4, 1e9])
+def test_dual_never_returns_weights_worse_than_its_first(options, variance):
+    problem = with_prior(random_problem(2, options, n_events=200), variances=np.full(9, variance))
+    first = np.zeros((9, 3)) if problem.prior.mean is None else problem.prior.mean
+    reached = []
+    solution = solve(problem, "dual", tol=0, max_iter=20, watch=recomputing(problem, reached))
+    check_descent(solution.objective_history, reached, rounding=1e-5)
+    assert plain_objective(problem, solution.weights) <= plain_objective(problem, first) * (1 + 1e-6)

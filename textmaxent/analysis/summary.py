@@ -49,6 +49,7 @@ _UNNAMED = "unnamed, kept in the model"
 _ENDINGS = {
     "converged": "converged",
     "max_iter": "ran out of iterations",
+    "stalled": "stalled, not converged",
     "early": "stopped early on the dev data",
     "interrupted": "interrupted, not converged",
 }

@@ -32,7 +32,7 @@ from textmaxent.solvers.problem import Problem, Weights
 _MOMENTUM_DELAY = 4
 _FIRST_RELAXATION = 0.5
 _LEAST_RELAXATION = 1 / 16
-_RELAXATION_GROWTH = 1.2
+_RELAXATION_GROWTH, _RELAXATION_DECAY = 1.2, 0.75
 _LATENESS_PER_LOG_COUNT = 0.4
 
 
@@ -86,7 +86,9 @@ def sweeps(sweeper: Sweeper, orders: Iterator[NDArray[np.int64]], from_zero: boo
         if streak and _improves(sweeper, order, streak / (streak + _MOMENTUM_DELAY), applied):
             streak += 1
         elif _improves(sweeper, order, 0.0, applied):
-            streak, relaxation = 1, min(relaxation * _RELAXATION_GROWTH, 1.0)
+            # If even the least momentum fails, steps overshoot, and J could hover as if it had converged.
+            growth = _RELAXATION_GROWTH if streak != 1 else _RELAXATION_DECAY
+            streak, relaxation = 1, min(max(relaxation * growth, _LEAST_RELAXATION), 1.0)
         else:
             streak = int(_improves(sweeper, order, 0.0, 0.0))
             relaxation = max(relaxation / 2, _LEAST_RELAXATION)

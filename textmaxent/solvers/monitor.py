@@ -8,6 +8,7 @@ An iteration in which no attempt lowers J says nothing of the gap. It ends the r
 if the gradient promises no fall above tol · J.
 """
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -101,7 +102,7 @@ def warn_of_max_iter(solver: str, tol: float, max_iter: int) -> None:
 
 
 def estimated_gap(history: Sequence[float]) -> float:
-    window = max(_SHORTEST_WINDOW, len(history) // _WINDOWS_IN_A_RUN)
+    window = max(_SHORTEST_WINDOW, math.ceil(len(history) / _WINDOWS_IN_A_RUN))
     if len(history) <= 2 * window:
         return np.inf
     earlier = history[-1 - 2 * window] - history[-1 - window]
