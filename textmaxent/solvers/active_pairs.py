@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import running_total
-from textmaxent.solvers.lanes import WIDTH
+from textmaxent.solvers.lanes import WIDTH, inlined
 from textmaxent.solvers.merged import aligned_zeros, whole_lanes
 from textmaxent.solvers.pairs import sparse_rows
 from textmaxent.solvers.problem import CsrArrays
@@ -104,31 +104,37 @@ def rebalance(
     weights: Values,
 ) -> None:
     """The move of `merged.rebalance`, for each label that a parent and all its children have."""
-    (indptr, children), n_labels = nests, pairs.n_labels
-    slopes, holders = np.zeros(n_labels + 1, np.float32), np.zeros(n_labels + 1, np.int32)
-    moves = np.zeros(n_labels + 1, np.float32)
+    (indptr, children), places = nests, np.empty(len(pairs.sizes), np.int64)
     for nest, p in enumerate(parents):
-        family, curvature = children[indptr[nest] : indptr[nest + 1]], np.float64(precision[p])
-        first, stop = np.uint64(pairs.bounds[p]), np.uint64(pairs.bounds[p] + pairs.sizes[p])
-        for at in range(first, stop):
-            slopes[pairs.labels[at]], holders[pairs.labels[at]] = 0, 0
+        family, fewest = children[indptr[nest] : indptr[nest + 1]], p
         for c in family:
-            curvature += precision[c]
-            for at in range(np.uint64(pairs.bounds[c]), np.uint64(pairs.bounds[c] + pairs.sizes[c])):
-                slopes[pairs.labels[at]] += (weights[at] - (mean[at] if len(mean) else 0)) * precision[c]
-                holders[pairs.labels[at]] += 1
-        for at in range(first, stop):
-            y = pairs.labels[at]
-            if holders[y] == len(family):
-                moves[y] = (
-                    (weights[at] - (mean[at] if len(mean) else 0)) * precision[p] - slopes[y]
-                ) / curvature
-                weights[at] -= moves[y]
-        for c in family:
-            for at in range(np.uint64(pairs.bounds[c]), np.uint64(pairs.bounds[c] + pairs.sizes[c])):
-                weights[at] += moves[pairs.labels[at]]
-        for at in range(first, stop):
-            moves[pairs.labels[at]] = 0
+            fewest = c if pairs.sizes[c] < pairs.sizes[fewest] else fewest
+        for label in pairs.labels[pairs.bounds[fewest] : pairs.bounds[fewest] + pairs.sizes[fewest]]:
+            at = _place(pairs, p, label)
+            slope, curvature = 0.0, np.float64(precision[p])
+            for k, c in enumerate(family):
+                places[k] = _place(pairs, c, label)
+                if at < 0 or places[k] < 0:
+                    break
+                slope -= (weights[places[k]] - (mean[places[k]] if len(mean) else 0)) * precision[c]
+                curvature += precision[c]
+            else:
+                move = (slope + (weights[at] - (mean[at] if len(mean) else 0)) * precision[p]) / curvature
+                weights[at] -= move
+                for k in range(len(family)):
+                    weights[places[k]] += move
+
+
+@inlined
+def _place(pairs: ActivePairs, p: int, label: int) -> int:
+    """Or −1."""
+    start, size = pairs.bounds[p], pairs.sizes[p]
+    if size == pairs.n_labels:
+        return start + label
+    while size > 1:
+        half = size // 2
+        start, size = start + half * (pairs.labels[start + half] <= label), size - half
+    return start if size and pairs.labels[start] == label else -1
 
 
 @kernel()

@@ -84,19 +84,22 @@ def find_candidates(
     draws, losses = np.random.default_rng(0).random(n_events), np.empty(n_events)
     block = aligned_zeros(min(_SCORES_A_BLOCK // width + 1, n_events), width, np.float32)
 
+    by_column = merged.columns.by_column.arrays()
+    parts = thread_count() if n_events > len(block) else 1
+    cursors = [by_column[0][part:-1:parts].copy() for part in range(parts)]
+
     def pass_over(first: int, count: int) -> None:
         cost = int(by_row[0][first + count] - by_row[0][first]) * width
 
         def score(begin: int, end: int) -> None:
             _choose(first, begin, end, by_row, events, pairs, weights, draws, block, found, losses)
 
+        def correct(part: int) -> None:
+            _correct(first, count, part, parts, by_column, pairs, block, cursors[part], found.corrections)
+
         over_events(score, count, cost)
         # Each column is one thread's, so the order of its sum never changes.
-        parts = thread_count() if cost > _SCORES_A_BLOCK else 1
-        map_threads(
-            lambda part: _correct(first, count, part, parts, by_row, pairs, block, found.corrections),
-            range(parts),
-        )
+        map_threads(correct, range(parts))
 
     for first in range(0, n_events, len(block)):
         pass_over(first, min(len(block), n_events - first))
@@ -150,7 +153,7 @@ def _add_weights(
     block: Padded,
     row: int,
 ) -> None:
-    scores, width, n_whole = block[row], whole_lanes_of(pairs), 0
+    scores, n_whole = block[row], 0
     scores[:] = 0
     for p in columns:
         if pairs.sizes[p] == pairs.n_labels:
@@ -159,21 +162,21 @@ def _add_weights(
         else:
             for at in range(np.uint64(pairs.bounds[p]), np.uint64(pairs.bounds[p] + pairs.sizes[p])):
                 scores[pairs.labels[at]] += weights[at]
-    fours = n_whole - n_whole % 4
-    for k in range(0, fours, 4):
-        a, b, c, d = four_items(whole_rows, k)
-        for j in range(0, width, WIDTH):
-            lanes = load(weights, 0, a + j) + load(weights, 0, b + j)
-            lanes += load(weights, 0, c + j) + load(weights, 0, d + j)
-            add_to(block, row, j, lanes)
-    for k in range(fours, n_whole):
-        for j in range(0, width, WIDTH):
-            add_to(block, row, j, load(weights, 0, item(whole_rows, k) + j))
+    _add_rows(weights, whole_rows, n_whole, block.shape[1], block, row * block.shape[1])
 
 
 @inlined
-def whole_lanes_of(pairs: ActivePairs) -> int:
-    return (pairs.n_labels + WIDTH - 1) // WIDTH * WIDTH
+def _add_rows(source: Padded, starts: NDArray[np.int64], count: int, width: int, out: Padded, at: int) -> None:
+    """Both arrays are read as flat ones."""
+    fours = count - count % 4
+    for k in range(0, fours, 4):
+        a, b, c, d = four_items(starts, k)
+        for j in range(0, width, WIDTH):
+            lanes = load(source, 0, a + j) + load(source, 0, b + j)
+            add_to(out, 0, at + j, lanes + load(source, 0, c + j) + load(source, 0, d + j))
+    for k in range(fours, count):
+        for j in range(0, width, WIDTH):
+            add_to(out, 0, at + j, load(source, 0, item(starts, k) + j))
 
 
 @inlined
@@ -248,21 +251,24 @@ def _correct(
     count: int,
     part: int,
     parts: int,
-    by_row: CsrArrays,
+    by_column: CsrArrays,
     pairs: ActivePairs,
     block: Padded,
+    cursors: NDArray[np.int64],
     corrections: Values,
 ) -> None:
-    (indptr, columns), width = by_row, whole_lanes_of(pairs)
-    for row in range(count):
-        errors = block[row]
-        for p in columns[indptr[first + row] : indptr[first + row + 1]]:
-            if p % parts != part:
-                continue
-            start = pairs.bounds[p]
-            if pairs.sizes[p] == pairs.n_labels:
-                for j in range(0, width, WIDTH):
-                    add_to(corrections, 0, start + j, load(block, row, j))
-            else:
+    """For one column in every `parts`. Its cursor is at the first of its events that is not yet added."""
+    (indptr, members), width, starts = by_column, block.shape[1], np.empty(count, np.int64)
+    for c, cursor in enumerate(cursors):
+        p, n_rows = part + c * parts, 0
+        while cursor + n_rows < indptr[p + 1] and members[cursor + n_rows] < first + count:
+            starts[n_rows] = (members[cursor + n_rows] - first) * width
+            n_rows += 1
+        cursors[c], start = cursor + n_rows, pairs.bounds[p]
+        if pairs.sizes[p] == pairs.n_labels:
+            _add_rows(block, starts, n_rows, width, corrections, start)
+        else:
+            for k in range(n_rows):
+                errors = block[starts[k] // width]
                 for at in range(np.uint64(start), np.uint64(start + pairs.sizes[p])):
                     corrections[at] += errors[pairs.labels[at]]

@@ -48,9 +48,9 @@ def minimise(problem: Problem, start: "csr_array | None", monitor: Monitor) -> "
     admits = not is_cold
     while True:
         admitted = admits and run.admit()
-        before, promised = run.point.objective, run.step(is_cold, admits, monitor.tol)
+        before, promised = run.point.objective, run.step(is_cold, admits, monitor.tol, is_cold or admitted)
         gain = before - run.point.objective
-        if not (gain > 0 or admitted):
+        if not (gain > 0 or admitted or is_cold):
             monitor.stall(promised)
         gap = np.inf if admitted or is_cold else max(promised, gain)
         if monitor.should_stop(run.point.objective, run.weights, gap):
@@ -88,7 +88,14 @@ class _Run:
         precision = prior.precisions(n_columns).astype(np.float32)
         mean = zeros(0) if prior.mean is None else self._placed(prior.mean)
         self._prior = SparsePrior(precision, mean, float(prior.l1))
-        self.point = self._evaluate(zeros(len(self.pairs.labels)) if start is None else self._placed(start))
+        if start is None:
+            # At zero, scores need no pairs, and the one sweep from there is rough enough to need no corrections.
+            none = ActivePairs.none(n_columns, merged.n_labels)
+            loss, candidates = find_candidates(merged, self._events, none, zeros(0))
+            weights = zeros(len(self.pairs.labels))
+            self.point = _Point(weights, loss, candidates._replace(corrections=weights))
+        else:
+            self.point = self._evaluate(self._placed(start))
 
     def weights(self) -> "csr_array":
         return self.merged.split_sparse(self.pairs.as_matrix(self.point.weights))
@@ -113,10 +120,12 @@ class _Run:
         )
         return len(labels)
 
-    def step(self, is_cold: bool, admits: bool, tol: float) -> float:
+    def step(self, is_cold: bool, admits: bool, tol: float, is_new: bool) -> float:
         """Sweep, and keep what lowers J. Return the fall that the sweeps promised."""
         origin, before = self.point.weights, self.point.objective
         weights, promised = self._swept(is_cold, admits, tol)
+        if promised <= tol * before and not is_new:  # Too little to repay a pass over all labels.
+            return promised
         del self.point  # Its corrections are freed before the next are made.
         for _ in range(_MOST_HALVINGS if promised > 0 else 0):
             self.point = self._evaluate(weights)
