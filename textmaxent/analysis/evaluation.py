@@ -46,7 +46,13 @@ def evaluate(
     predictions = predict_labelled(model, examples, beam, spans=True, keep_marginals=top_k is not None)
     evaluated = Evaluated(model, examples.placed(), predictions)
     scores = setup_summary(model.record.template, origin)
-    scores |= compute_metrics(predictions, top_k=top_k, min_probability=min_probability, strict=strict)
+    scores |= compute_metrics(
+        predictions,
+        top_k=top_k,
+        min_probability=min_probability,
+        strict=strict,
+        parts=model.layout.label_parts,
+    )
     with counting("comparing models", len(rivals)) as report:
         for done, rival in enumerate(rivals):
             report(done)

@@ -106,7 +106,7 @@ def cross_validate(
     scores = {
         "folds": n_folds,
         "fold_scores": [primary_metric(part).score for part in parts],
-        **compute_metrics(predictions, min_probability=least),
+        **compute_metrics(predictions, min_probability=least, parts=extractor.layout.label_parts),
     }
     if page is not None:
         rows = np.concatenate([fold.rows for fold in kept]).tolist()

@@ -4,6 +4,7 @@ sklearn.metrics would add over a second of imports to `evaluate`, so the tests c
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from textmaxent.analysis.significance import interval, primary_metric
 from textmaxent.analysis.span_errors import SPAN_ERRORS, span_errors
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.keys import Floats
+from textmaxent.sequence.joint import by_column
 from textmaxent.sequence.morphology import are_bundles, attributes_of
 from textmaxent.sequence.spans import find_spans
 
@@ -28,8 +30,12 @@ def compute_metrics(
     top_k: int | None = None,
     min_probability: float | Floats | None = None,
     strict: bool = False,
+    parts: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """The object that `evaluate --json` prints. Pooled models may have a `min_probability` for each event."""
+    """The object that `evaluate --json` prints. Pooled models may have a `min_probability` for each event.
+
+    `parts` names a joint tagger's columns.
+    """
     whole, predictions = predictions, predictions.scorable
     n_known = predictions.probabilities.shape[1]
     true_positives, predicted, support = label_counts(predictions)
@@ -45,7 +51,13 @@ def compute_metrics(
     if predictions.multi_label:
         scores["micro_f1"] = precision_recall_f1(true_positives.sum(), predicted.sum(), support.sum())["f1"]
     if predictions.is_tagged:
-        scores |= _tagging_scores(predictions) | _attribute_scores(predictions)
+        columns = by_column(predictions.labels, len(parts) or 1)
+        scores |= _tagging_scores(predictions)
+        if parts:
+            pairs = zip(parts, columns, strict=True)
+            scores["per_column"] = {part: _column_scores(predictions, tags) for part, tags in pairs}
+        if bundles := next((tags for tags in columns if are_bundles(tags[:n_known])), None):
+            scores |= _attribute_scores(predictions, bundles)
     sentences = sentence_spans(whole, strict)
     scores |= _span_scores(whole, sentences, strict)
     scores["interval"] = interval(primary_metric(whole, strict))
@@ -143,16 +155,24 @@ def _tagging_scores(predictions: Predictions) -> dict[str, Any]:
     return {
         "tokens": len(correct),
         "sentence_accuracy": _mean(np.diff(errors_before)[np.diff(predictions.bounds) > 0] == 0),
-        "known_accuracy": _mean(correct[~is_unknown]),
-        "unknown_accuracy": _mean(correct[is_unknown]),
+        **_by_familiarity(correct, is_unknown),
         "unknown_tokens": int(is_unknown.sum()),
     }
 
 
-def _attribute_scores(predictions: Predictions) -> dict[str, Any]:
-    if not are_bundles(predictions.labels[: predictions.probabilities.shape[1]]):
-        return {}
-    bundles = list(map(attributes_of, predictions.labels))
+def _column_scores(predictions: Predictions, tags: Sequence[str]) -> dict[str, Any]:
+    """`tags` has each label's part in this column."""
+    numbers = np.unique(tags, return_inverse=True)[1]
+    correct = numbers[predictions.gold] == numbers[predictions.predicted]
+    return {"accuracy": _mean(correct), **_by_familiarity(correct, predictions.is_unknown_word)}
+
+
+def _by_familiarity(correct: NDArray[np.bool_], is_unknown: NDArray[np.bool_]) -> dict[str, Any]:
+    return {"known_accuracy": _mean(correct[~is_unknown]), "unknown_accuracy": _mean(correct[is_unknown])}
+
+
+def _attribute_scores(predictions: Predictions, tags: Sequence[str]) -> dict[str, Any]:
+    bundles = list(map(attributes_of, tags))
     true_positives, predicted, support = Counter[str](), Counter[str](), Counter[str]()
     pairs = Counter(zip(predictions.gold.tolist(), predictions.predicted.tolist(), strict=True))
     for (gold_number, number), count in pairs.items():

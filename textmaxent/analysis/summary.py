@@ -140,7 +140,13 @@ def score_rows(scores: Mapping[str, Any]) -> list[tuple[str, Any]]:
     interval = scores["interval"]
     bounds = f"{interval['level']:.0%} interval {interval['low']:.4f} to {interval['high']:.4f}"
     shown = {**scores, interval["metric"]: f"{scores[interval['metric']]:.4f} ({bounds})"}
-    return [(name.format_map(scores), shown[key]) for key, name in _SCORES.items() if key in scores]
+    rows = []
+    for key in filter(scores.__contains__, _SCORES):
+        rows.append((_SCORES[key].format_map(scores), shown[key]))
+        # A joint tagger's columns stand under each score that they have too.
+        columns = scores.get("per_column", {}).items()
+        rows += [(f"  of {column}", own[key]) for column, own in columns if key in own]
+    return rows
 
 
 def comparison_rows(comparison: Mapping[str, Any]) -> list[tuple[str, Any]]:

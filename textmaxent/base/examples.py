@@ -23,7 +23,7 @@ class Layout:
     texts: tuple[str, ...]
     """A classifier's text columns (none, if it reads only fields), or a tagger's one column of tokens."""
     label: str = "label"
-    """With a column for each label, their names with commas between."""
+    """With a column for each label, or for each part of a tag, their names with commas between."""
     fields: tuple[str, ...] = ()
     """Read by `field(NAME)`: one value a row."""
     token_columns: tuple[str, ...] = ()
@@ -33,6 +33,13 @@ class Layout:
     label_separator: str | None = None
     reads_documents: bool = False
     """Whether a sentence needs to know of the others in its document."""
+    label_parts: tuple[str, ...] = ()
+    """A joint tagger's columns of tags."""
+
+    @property
+    def tag_columns(self) -> tuple[str, ...]:
+        """Those that a tagger fills."""
+        return self.label_parts or (self.label,)
 
     @property
     def inputs(self) -> tuple[str, ...]:

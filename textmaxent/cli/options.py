@@ -70,7 +70,10 @@ class DataOptions:
     ] = None
     label_column: Annotated[
         str | None,
-        Option(metavar="NAME", help="The column of labels or tags; or a column for each label, as in a,b,c."),
+        Option(
+            metavar="NAME",
+            help="The column of labels or tags; or several, as in upos,feats, or one for each label.",
+        ),
     ] = None
     label_separator: Annotated[
         str | None, Option(metavar="TEXT|none", help="What stands between several labels in one cell.")

@@ -72,18 +72,30 @@ def _write_sentences(
     label_columns: Sequence[str],
 ) -> None:
     """With the model's tags wherever the pool has none, to be corrected."""
-    from textmaxent.data.roles.tag_kinds import UNKNOWN_TAGS
+    from textmaxent.data.names import all_matching
     from textmaxent.data.writing.conll import ConlluWriter, ConllWriter, without_last_column
+    from textmaxent.sequence.joint import by_column, joint_tag
 
-    tagset = list(map(str, model.labels))
-    writer = ConllWriter(stream) if form == "conll" else ConlluWriter(stream, model.layout.label, tagset)
+    labels, tagset = model.layout.tag_columns, list(map(str, model.labels))
+    writer = ConllWriter(stream, labels) if form == "conll" else ConlluWriter(stream, labels, tagset)
     for pick, (row, cells, _) in picks:
         assert pick.sentence is not None
-        tags, column = list(map(str, pick.suggested)), next(filter(cells.__contains__, label_columns), "")
-        given = cells.get(column)
-        if isinstance(given, list) and len(given) == len(tags) and not pick.sentence.offsets:
-            pairs = zip(given, tags, strict=True)
-            tags = [tag if own in (None, "", *UNKNOWN_TAGS) else str(own) for own, tag in pairs]
-        if row.format == form == "conll" and column == list(cells)[-1]:
-            row = without_last_column(row)
+        found = (all_matching(name, list(cells)) for name in label_columns)
+        own = next((columns for columns in found if len(columns) == len(labels)), [])
+        parts = by_column(pick.suggested, len(labels))
+        if own and not pick.sentence.offsets:
+            parts = [_filled_in(cells[column], tags) for column, tags in zip(own, parts, strict=True)]
+        if row.format == form == "conll" and own == list(cells)[-len(labels) :]:
+            for _ in own:
+                row = without_last_column(row)
+        tags = list(map(joint_tag, zip(*parts, strict=True))) if len(parts) > 1 else parts[0]
         writer.write([pick.sentence.tokens], [tags], row)
+
+
+def _filled_in(given: object, suggested: list[str]) -> list[str]:
+    from textmaxent.data.roles.tag_kinds import UNKNOWN_TAGS
+
+    if not isinstance(given, list) or len(given) != len(suggested):
+        return suggested
+    pairs = zip(given, suggested, strict=True)
+    return [tag if own in (None, "", *UNKNOWN_TAGS) else str(own) for own, tag in pairs]

@@ -1,10 +1,11 @@
 import sys
 from functools import partial
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from textmaxent.base.errors import TextmaxentError, suggest
+from textmaxent.base.errors import TextmaxentError, listing, suggest
 from textmaxent.cli.cluster import ClusterOptions, ManyData
 from textmaxent.cli.inputs import open_model, unlabelled_batches
 from textmaxent.cli.options import Beam, DataOptions, EncoderPlace, Fields, ModelPath, Output, Texts
@@ -12,6 +13,8 @@ from textmaxent.cli.outputs import check_output, output_format, text_output
 
 if TYPE_CHECKING:
     from textmaxent.data.source import Rows
+    from textmaxent.model.model import Model
+    from textmaxent.model.tagging import Fixed
 
 _FORMATS = ("table", "jsonl", "conll", "conllu")
 
@@ -32,7 +35,11 @@ def tag(
         Option(metavar="P", help="Leave out spans less likely than P. Default: the model's own, if any."),
     ] = None,
     fixed_column: Annotated[
-        str | None, Option(metavar="NAME", help="A column of DATA with tags to keep; _ leaves a token free.")
+        str | None,
+        Option(
+            metavar="NAME",
+            help="A column of DATA with tags to keep, or several for a joint tagger; _ leaves one free.",
+        ),
     ] = None,
     beam: Beam = None,
     encoder: EncoderPlace = None,
@@ -64,11 +71,11 @@ def tag(
         fields,
         reading,
         same_columns=form == "conll",
-        wanted=(fixed_column,) if fixed_column else (),
+        wanted=(fixed_column, *fixed_column.split(",")) if fixed_column else (),
     )
 
     def search(rows: "Rows") -> Search:
-        return Search(None if fixed_column is None else _fixed_tags(rows, fixed_column), beam)
+        return Search(None if fixed_column is None else _fixed_tags(model, rows, fixed_column), beam)
 
     jobs = (((examples, search(rows)), (examples, rows)) for examples, rows in batches)
     spans = form in ("table", "jsonl") and finds_spans(model)
@@ -84,11 +91,26 @@ def tag(
             write(examples.inputs[model.layout.texts[0]], tagged, rows)
 
 
-def _fixed_tags(rows: "Rows", name: str) -> list[list[str | None] | None]:
+def _fixed_tags(model: "Model", rows: "Rows", given: str) -> list["Fixed"]:
+    """A joint tagger takes some of its columns by their names, all in its order, or one of whole tags."""
+    from textmaxent.data.names import all_matching, listed
+
+    names, parts = listed(given, tuple(rows.columns)), model.layout.tag_columns
+    own = all_matching(given, model.layout.label_parts)
+    if len(names) == 1 and not own:
+        return [tags or None for tags in _fixed_cells(rows, given)]
+    if len(names) not in (len(own), len(parts)):
+        raise TextmaxentError(f"--fixed-column names {listing(names)}, but the model gives {listing(parts)}.")
+    keys = own if len(own) == len(names) else parts
+    sentences = zip(*(_fixed_cells(rows, name) for name in names), strict=True)
+    return [[dict(zip(keys, tag, strict=True)) for tag in zip_longest(*cells)] or None for cells in sentences]
+
+
+def _fixed_cells(rows: "Rows", name: str) -> list[list[str | None]]:
     from textmaxent.data.names import matching
 
     found = matching(name, tuple(rows.columns))
     if len(found) != 1:
         raise TextmaxentError(f"The data has no column {name!r} of fixed tags. {suggest(name, rows.columns)}")
     cells = (cell if isinstance(cell, list) else str(cell or "").split() for cell in rows.columns[found[0]])
-    return [[None if tag in ("_", "", None) else tag for tag in cell] or None for cell in cells]
+    return [[None if tag in ("_", "", None) else tag for tag in cell] for cell in cells]

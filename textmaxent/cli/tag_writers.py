@@ -14,6 +14,7 @@ from textmaxent.data.writing.records import JsonLinesWriter
 from textmaxent.model.model import Model
 from textmaxent.model.raw_text import TaggedSentence, text_spans
 from textmaxent.model.scored_spans import finds_spans
+from textmaxent.sequence.joint import by_column
 
 _Batch = list[list[TaggedSentence]]
 _Writer = Callable[[Sequence[Any], _Batch, Rows], None]
@@ -22,13 +23,14 @@ _Writer = Callable[[Sequence[Any], _Batch, Rows], None]
 def tag_writer(
     form: str, stream: TextIO, model: Model, *, marginals: bool, n_best: bool, on_screen: bool
 ) -> _Writer:
+    labels, parts = model.layout.tag_columns, model.layout.label_parts
     if form == "conllu":
-        return partial(_write_conll, ConlluWriter(stream, model.layout.label, list(map(str, model.labels))))
+        return partial(_write_conll, ConlluWriter(stream, labels, list(map(str, model.labels))))
     if form == "conll":
-        return partial(_lined_up, partial(_write_conll, ConllWriter(stream)))
+        return partial(_lined_up, partial(_write_conll, ConllWriter(stream, labels)))
     if form == "jsonl":
-        return partial(_lined_up, partial(_write_jsonl, stream, finds_spans(model), marginals, n_best))
-    return partial(_lined_up, partial(_write_table, stream, on_screen))
+        return partial(_lined_up, partial(_write_jsonl, stream, parts, finds_spans(model), marginals, n_best))
+    return partial(_lined_up, partial(_write_table, stream, parts or ("tag",), on_screen))
 
 
 def _lined_up(write: _Writer, inputs: Sequence[Any], batch: _Batch, rows: Rows) -> None:
@@ -73,6 +75,7 @@ def _write_conll(
 
 def _write_jsonl(
     stream: TextIO,
+    parts: Sequence[str],
     spans: bool,
     marginals: bool,
     n_best: bool,
@@ -84,6 +87,9 @@ def _write_jsonl(
         return [[item for one in sentences for item in getattr(one, name)] for sentences in batch]
 
     results = {"tokens": joined("tokens"), "tags": joined("tags")}
+    if parts:
+        split = [by_column(tags, len(parts)) for tags in results["tags"]]
+        results |= {part: [columns[at] for columns in split] for at, part in enumerate(parts)}
     if any(isinstance(text, str) for text in inputs):
         results["offsets"] = joined("offsets")
         results["sentences"] = [
@@ -106,11 +112,15 @@ def _write_jsonl(
     JsonLinesWriter(stream, replaced=("tokens",) * is_same).write(results, rows)
 
 
-def _write_table(stream: TextIO, on_screen: bool, inputs: Sequence[Any], batch: _Batch, rows: Rows) -> None:
+def _write_table(
+    stream: TextIO, headings: Sequence[str], on_screen: bool, inputs: Sequence[Any], batch: _Batch, rows: Rows
+) -> None:
     for one in (one for sentences in batch for one in sentences):
         if one.spans is not None and one.tokens:
             write_highlighted(stream, one, on_screen=on_screen)
-        columns = [["token", *map(visible, one.tokens)], ["tag", *map(visible, one.tags)]]
+        columns = [["token", *map(visible, one.tokens)]]
+        for heading, parts in zip(headings, by_column(one.tags, len(headings)), strict=True):
+            columns.append(list(map(visible, (heading, *parts))))
         if one.probabilities is not None:
             columns.append(["probability", *(f"{share:.4f}" for share in one.probabilities)])
         if one.offsets:

@@ -58,6 +58,21 @@ def matching(name: str, columns: Sequence[str]) -> list[str]:
     return [column for column in columns if fold(column) == fold(name)]
 
 
+def listed(given: str, columns: Sequence[str]) -> list[str]:
+    """The names that commas join. A comma within a column's own name joins nothing."""
+    pieces, found = given.split(","), []
+    longest = 1 + max((column.count(",") for column in columns), default=0)
+    while pieces:
+        size = next((n for n in range(longest, 1, -1) if matching(",".join(pieces[:n]), columns)), 1)
+        found.append(",".join(pieces[:size]).strip())
+        del pieces[:size]
+    return found
+
+
+def all_matching(given: str | None, columns: Sequence[str]) -> list[str]:
+    return [column for name in listed(given or "", columns) for column in matching(name, columns)]
+
+
 def tag_stem(name: str) -> str:
     """`pos_tags` in a dataset is `pos` in a column file."""
     return re.sub(r"[_ -]tags?$", "", fold(name))

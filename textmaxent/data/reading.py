@@ -10,6 +10,7 @@ from textmaxent.base.examples import Examples, Layout, Place
 from textmaxent.data import names, values
 from textmaxent.data.labels.classes import LabelColumn
 from textmaxent.data.labels.column import Expected
+from textmaxent.data.labels.joint import JointColumns
 from textmaxent.data.labels.spans import SpanAligner
 from textmaxent.data.labels.tags import TagColumn
 from textmaxent.data.roles.columns import bind
@@ -159,12 +160,15 @@ class ExampleReader:
         assert self.split is not None
         return SpanAligner(self.binding.inputs[self.layout.texts[0]], self.binding.labels[0], self.split)
 
-    def _label_column(self) -> LabelColumn | TagColumn | None:
+    def _label_column(self) -> LabelColumn | TagColumn | JointColumns | None:
         labels = self.binding.labels
         if labels and self.layout.task == "tag":
             # The sample of a column of spans has no tags yet.
             source = replace(self.source, sample=None, class_names={}) if self._has_spans else self.source
-            return TagColumn(source, labels[0], self.binding.inputs[self.layout.texts[0]])
+            tokens, parts = self.binding.inputs[self.layout.texts[0]], self.layout.label_parts
+            return (
+                JointColumns(source, labels, parts, tokens) if parts else TagColumn(source, labels[0], tokens)
+            )
         return LabelColumn(self.source, labels, self._separator) if labels else None
 
     def _examples(self, rows: Rows, labels: list[Any] | None) -> Examples:

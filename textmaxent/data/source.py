@@ -68,8 +68,8 @@ class ReadOptions:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The columns that the user or the template asks for."""
-        return (*self.chosen.names, *self.wanted)
+        """The columns that the user, the template or a joint tagger asks for."""
+        return (*self.chosen.names, *self.wanted, *(self.layout.label_parts if self.layout else ()))
 
     @property
     def texts(self) -> tuple[str, ...]:

@@ -65,6 +65,11 @@ class Tally:
         others = f" Other splits, for --split: {listing(splits)}." if splits else ""
         if not self.left_out:
             raise TextmaxentError(f"{name} has no examples.{others}")
+        if self._layout.label_parts:
+            raise TextmaxentError(
+                f"No token of {name} has a tag in each of {listing(self._layout.label_parts)}. Fill them "
+                f"in, or name others with --label-column.{others}"
+            )
         raise TextmaxentError(
             f"None of the {self.left_out:,} examples of {name} has a label in column "
             f"{self._binding.label!r}. Fill it in, or name another with --label-column.{others}"

@@ -173,6 +173,8 @@ class TemplateEstimator(BaseEstimator):
             estimator.set_params(text_column=model.layout.texts)
         if model.layout.label_separator:
             estimator.set_params(label_separator=model.layout.label_separator)
+        if model.layout.label_parts:
+            estimator.set_params(label_column=model.layout.label_parts)
         estimator._fitted = model
         return estimator
 

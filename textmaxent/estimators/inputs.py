@@ -13,6 +13,7 @@ from textmaxent.base.errors import TextmaxentError, listing, warn
 from textmaxent.base.examples import Examples, Layout, Task, is_doc
 from textmaxent.data import values
 from textmaxent.data.formats.docbin import entities_of
+from textmaxent.data.names import listed
 from textmaxent.data.reading import ExampleReader
 from textmaxent.data.source import ColumnChoice, ReadOptions, Source, grouped
 from textmaxent.estimators.targets import (
@@ -131,6 +132,10 @@ def training_input(
         loaded = loaded or default_template(task)
         texts, label = (("tokens",), "tags") if task == "tag" else (("text",), "label")
         layout = Layout(task, texts, label, label_separator=columns.label_separator)
+        if task == "tag" and not is_column(y) and len(parts := listed(columns.label or "", ())) > 1:
+            # The names are then those of the parts of each tag in y.
+            layout = replace(layout, label=",".join(parts), label_parts=tuple(parts))
+            columns = replace(columns, label=None)
         extractor = FeatureExtractor(loaded.in_language(language).with_encoder(encoder), layout)
         batches = _plain_batches(extractor, X, index, streaming)
         _check_unnamed(columns, y, labelled)

@@ -15,6 +15,7 @@ from textmaxent.estimators.workbench import WorkbenchEstimator
 from textmaxent.model.raw_text import TextSpan, as_sentences, tag_inputs, text_spans
 from textmaxent.model.scored_spans import check_spans, given_tags
 from textmaxent.model.tagging import Fixed, Search, n_best_tags, tag_marginals
+from textmaxent.sequence.joint import by_column
 from textmaxent.templates.loading import TemplateSource
 
 
@@ -31,7 +32,7 @@ class SequenceTagger(WorkbenchEstimator):
     `template` is a shipped name, a path or a dict; by default, the one that suits the tags. A setting left at
     None takes the template's value, or else its default. An example is a list of tokens, a spaCy Doc or a row
     of a table; given tokens are never tokenised again. `fixed` has an item for each sentence: None, or a
-    mapping from positions to their labels.
+    mapping from positions to their labels. A joint tagger also takes some parts, as in {0: {"upos": "NOUN"}}.
     """
 
     _task = "tag"
@@ -61,7 +62,7 @@ class SequenceTagger(WorkbenchEstimator):
         tag_dictionary: int | None = None,
         recall_bias: float | str | None = None,
         text_column: str | None = None,
-        label_column: str | None = None,
+        label_column: str | Sequence[str] | None = None,
     ) -> None:
         self.template = template
         self.encoder = encoder
@@ -98,6 +99,19 @@ class SequenceTagger(WorkbenchEstimator):
             check_spans(self._model, "min_probability")
         search = Search(fixed, self.beam)
         return per_example(given_tags(self._model, self._sentences(X), search, min_probability))
+
+    def predict_columns(self, X: Any, *, fixed: Sequence[Fixed] | None = None) -> dict[str, list[list[str]]]:
+        """What `predict` gives, as text under the name of its column. A joint tagger has several."""
+        names = self._model.layout.tag_columns
+        split = [by_column(tags, len(names)) for tags in self.predict(X, fixed=fixed)]
+        return {name: [columns[at] for columns in split] for at, name in enumerate(names)}
+
+    def split_tag(self, tag: Any) -> dict[str, str]:
+        """One of `classes_` by column, as in {"upos": "NOUN", "feats": "Number=Sing"}."""
+        if tag not in self._model.labels:
+            raise TextmaxentError(f"The model has no tag {tag!r:.60}.")
+        names = self._model.layout.tag_columns
+        return {name: part for name, (part,) in zip(names, by_column([tag], len(names)), strict=True)}
 
     def predict_n_best(
         self, X: Any, n: int = 5, *, fixed: Sequence[Fixed] | None = None

@@ -62,7 +62,9 @@ class Targets:
         )
         reader = ExampleReader(
             source,
-            Layout(layout.task, texts, label_separator=layout.label_separator),
+            Layout(
+                layout.task, texts, label_separator=layout.label_separator, label_parts=layout.label_parts
+            ),
             ColumnChoice(label=self.column, weight=None if self.weights is None else "sample_weight"),
             labelled=self.labels is not None,
             split=split,

@@ -16,7 +16,7 @@ from spacy.parts_of_speech import IDS as UNIVERSAL_TAGS
 from spacy.tokens import Doc, MorphAnalysis, Span, Token
 from spacy.util import minibatch
 
-from textmaxent.base.errors import TextmaxentError, listing, suggest
+from textmaxent.base.errors import TextmaxentError, listing, suggest, warn
 from textmaxent.base.examples import Examples
 
 if TYPE_CHECKING:
@@ -57,6 +57,7 @@ def make_component(
 class Component:
     """Sets the `target`, or what the labels suggest: cats, ents or spans, or a token's tag, pos or morph.
 
+    A joint tagger sets one of the last three from each of its columns.
     `spans_key` names the group in `doc.spans`, and implies that target.
     `columns` names the token attribute, such as "tag_", that stands for each token column the model reads.
     `encoder` is the path of the model's encoder, if that is not on the hub.
@@ -140,7 +141,7 @@ class Component:
         if self._min_probability is not None and model.layout.task == "tag":
             check_spans(model, "min_probability")
         self._threshold = model.decision.threshold(self._min_probability)
-        self._target, self._loaded = _choose_target(model, self._asked), model
+        self._targets, self._loaded = _choose_targets(model, self._asked), model
 
     def _annotate(self, docs: list[Doc]) -> None:
         if self._model.layout.task == "classify":
@@ -184,6 +185,7 @@ class Component:
     def _tag(self, docs: list[Doc]) -> None:
         from textmaxent.model.raw_text import segmenter_of
         from textmaxent.model.scored_spans import given_tags, tags_and_spans
+        from textmaxent.sequence.joint import by_column
         from textmaxent.text.documents import in_documents
 
         sentences = [words for doc in docs for words in self._sentences(doc)]
@@ -204,7 +206,7 @@ class Component:
         ]
         examples = self._examples(texts, owners)
         starts = [list(accumulate(map(len, split[:-1]), initial=0)) for split in pieces]
-        if self._target == "spans":
+        if "spans" in self._targets:
             found = (spans for _, spans in tags_and_spans(self._model, examples, None, self._threshold))
             _set_spans(docs, self._spans_key, zip(sentences, starts, found, strict=True))
             return
@@ -215,15 +217,17 @@ class Component:
             )
         )
         tagged = zip(sentences, firsts, strict=True)
-        if self._target == "ents":
+        if "ents" in self._targets:
             _set_entities(docs, tagged)
             return
         for words, tags in tagged:
-            for token, tag in zip(words, tags, strict=True):
-                if self._target == "morph":
-                    token.morph = MorphAnalysis(token.vocab, str(tag))
-                else:
-                    setattr(token, self._target + "_", str(tag))
+            columns = by_column(tags, len(self._model.layout.tag_columns))
+            for target, at in self._targets.items():
+                for token, tag in zip(words, columns[at], strict=True):
+                    if target == "morph":
+                        token.morph = MorphAnalysis(token.vocab, tag)
+                    else:
+                        setattr(token, target + "_", tag)
 
     def _pieces(self, word: str) -> list[str]:
         """`tag` splits CAN'T as it does can't, though spaCy leaves it whole. A user's own tokens stay."""
@@ -336,19 +340,46 @@ def _check_inputs(model: "Model", columns: dict[str, str]) -> None:
             )
 
 
-def _choose_target(model: "Model", asked: str | None) -> str:
+def _choose_targets(model: "Model", asked: str | None) -> dict[str, int]:
+    """Each with the number of the model's column that fills it."""
     from textmaxent.sequence.morphology import are_bundles
     from textmaxent.sequence.spans import scheme_of
 
     if model.layout.task == "classify":
-        possible = ["cats"]
+        possible = {"cats": 0}
+    elif model.layout.label_parts:
+        possible = _targets_of_parts(model)
     else:
         are_universal = all(label in UNIVERSAL_TAGS for label in model.labels)
-        possible = ["ents", "spans"] * bool(scheme_of(model.labels)) + ["pos"] * are_universal
-        possible += ["morph"] * are_bundles(model.labels) + ["tag"]
+        suiting = ["ents", "spans"] * bool(scheme_of(model.labels)) + ["pos"] * are_universal
+        possible = dict.fromkeys(suiting + ["morph"] * are_bundles(model.labels) + ["tag"], 0)
     if asked not in (None, *possible):
         raise TextmaxentError(
             f"A model with the labels {listing(model.labels, 5)} cannot set {asked}. It can set: "
             f"{listing(possible)}."
         )
-    return asked or possible[0]
+    if asked or not (parts := model.layout.label_parts):
+        target = asked or next(iter(possible))
+        return {target: possible[target]}
+    if unplaced := [part for at, part in enumerate(parts) if at not in possible.values()]:
+        warn(f"A spaCy token has no attribute left for the model's {listing(unplaced)}, which is not set.")
+    return possible
+
+
+def _targets_of_parts(model: "Model") -> dict[str, int]:
+    """Each target takes one column that suits it: that with CoNLL-U's name for it, or else the first."""
+    from textmaxent.data.names import fold
+    from textmaxent.sequence.joint import by_column
+    from textmaxent.sequence.morphology import are_bundles
+
+    names = list(map(fold, model.layout.label_parts))
+    free, targets = dict(enumerate(map(set, by_column(model.labels, len(names))))), {}
+    for target, usual, suits in (
+        ("pos", "upos", lambda tags: tags <= UNIVERSAL_TAGS.keys()),
+        ("morph", "feats", lambda tags: are_bundles(tags) or tags == {"_"}),
+        ("tag", "xpos", bool),
+    ):
+        if found := [at for at, tags in free.items() if suits(tags)]:
+            targets[target] = next((at for at in found if names[at] == usual), found[0])
+            del free[targets[target]]
+    return targets

@@ -24,6 +24,7 @@ from textmaxent.model.labels import sorted_labels
 from textmaxent.model.model import Model
 from textmaxent.model.record import TrainingRecord
 from textmaxent.model.weights import NO_ROWS, SparseWeights
+from textmaxent.sequence.joint import parts_of
 from textmaxent.sequence.spans import Scheme, scheme_of
 from textmaxent.templates.schema import Template
 
@@ -323,6 +324,9 @@ def _check_description(described: _Description, extractor: FeatureExtractor) -> 
             and not described.decision.flattening
         )
         _require(is_plain and len(layout.texts) == 1, "it is not laid out as a tagger is")
+    if parts := layout.label_parts:
+        sizes = {len(parts_of(str(label))) for label in labels}
+        _require(layout.task == "tag" and sizes == {len(parts)}, "its labels do not fit its columns")
 
 
 def _check_arrays(

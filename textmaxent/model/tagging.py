@@ -1,5 +1,6 @@
 """A tagger's best sequences and marginals."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,13 +10,14 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from textmaxent.base.errors import TextmaxentError, suggest
+from textmaxent.base.errors import TextmaxentError, listing, suggest
 from textmaxent.base.examples import Examples
 from textmaxent.base.keys import Floats
 from textmaxent.base.machine import stream_threads
 from textmaxent.features.table import TokenTable
 from textmaxent.model.labels import Label, label_hashes, label_numbers
 from textmaxent.model.model import Model
+from textmaxent.sequence.joint import by_column
 from textmaxent.sequence.lattice import Lattice, remove_dead_ends, widened
 from textmaxent.sequence.marginals import log_totals, marginals
 from textmaxent.sequence.spans import OUTSIDE, Scheme, valid_transitions
@@ -33,7 +35,10 @@ _WIDEST_BEAM = 4096
 _MOST_SCORES = 4_000_000
 
 Fixed = Mapping[int, Any] | Sequence[Any] | None
-"""A sentence's fixed labels: by token position, or one a token with None where it is free."""
+"""A sentence's fixed labels: by token position, or one a token with None where it is free.
+
+For a joint tagger, a label may be a mapping from some of its columns to their tags.
+"""
 _Result = TypeVar("_Result")
 
 
@@ -183,8 +188,8 @@ def _allowed(
     """T × L. The user's fixed labels and the span scheme overrule the tag dictionary."""
     n_labels = len(model.labels)
     allowed = np.ones((len(table.word_ids), n_labels), np.bool_)
-    tokens, labels = _fixed_labels(model, table, fixed)
-    allowed[tokens] = np.arange(n_labels) == labels[:, None]
+    tokens, labels = _fixed_labels(table, fixed)
+    allowed[tokens] = _fitting(model, labels)
     if model.scheme:
         for sentence in np.flatnonzero(~remove_dead_ends(table.starts, allowed, follows)):
             words = " ".join(table.tokens(*table.starts[sentence : sentence + 2])[:12])
@@ -203,9 +208,7 @@ def _allowed(
     return np.where(np.repeat(possible, np.diff(table.starts))[:, None], narrowed, allowed)
 
 
-def _fixed_labels(
-    model: Model, table: TokenTable, fixed: Sequence[Fixed]
-) -> tuple[list[int], NDArray[np.int32]]:
+def _fixed_labels(table: TokenTable, fixed: Sequence[Fixed]) -> tuple[list[int], list[Any]]:
     tokens, labels = [], []
     for sentence, given in enumerate(fixed):
         start, end = table.starts[sentence : sentence + 2].tolist()
@@ -222,11 +225,35 @@ def _fixed_labels(
             raise TextmaxentError(
                 f"The fixed labels {given!r:.80} do not fit the {end - start} tokens of {words!r}."
             )
-        tokens += [start + at for at, label in pairs if label is not None]
-        labels += [label for _, label in pairs if label is not None]
-    numbers = label_numbers(model.labels, labels) if labels else np.empty(0, np.int32)
-    for at in np.flatnonzero(numbers < 0):
-        raise TextmaxentError(
-            f"The model has no label {labels[at]!r}. {suggest(str(labels[at]), map(str, model.labels))}"
-        )
-    return tokens, numbers
+        pairs = [(at, label) for at, label in pairs if not _is_free(label)]
+        tokens += [start + at for at, _ in pairs]
+        labels += [label for _, label in pairs]
+    return tokens, labels
+
+
+def _is_free(label: Any) -> bool:
+    return all(part is None for part in label.values()) if isinstance(label, Mapping) else label is None
+
+
+def _fitting(model: Model, fixed: Sequence[Any]) -> NDArray[np.bool_]:
+    """Fixed × L: whether each of the model's labels is that one, or has those parts."""
+    # None stands for the whole label.
+    asked: dict[str | None, dict[int, Any]] = defaultdict(dict)
+    for at, label in enumerate(fixed):
+        for column, tag in label.items() if isinstance(label, Mapping) else [(None, label)]:
+            if tag is not None:
+                asked[column][at] = tag
+    fitting, names = np.ones((len(fixed), len(model.labels)), np.bool_), model.layout.label_parts
+    for column, tags in asked.items():
+        if column not in (None, *names):
+            parts = f"Its parts are {listing(names)}" if names else "It is not a joint tagger"
+            raise TextmaxentError(f"The model has no part {column!r:.60} to fix. {parts}.")
+        known = model.labels if column is None else by_column(model.labels, len(names))[names.index(column)]
+        numbers, given = label_numbers(known, tags.values()), list(tags.values())
+        for at in np.flatnonzero(numbers < 0).tolist():
+            hint = suggest(str(given[at]), dict.fromkeys(map(str, known)))
+            raise TextmaxentError(f"The model has no {column or 'label'} {given[at]!r}. {hint}")
+        fitting[list(tags)] &= label_numbers(known, known) == numbers[:, None]
+    for at in np.flatnonzero(~fitting.any(axis=1)).tolist():
+        raise TextmaxentError(f"The model has no label that joins {fixed[at]}. Leave a part free.")
+    return fitting

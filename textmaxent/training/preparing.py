@@ -168,6 +168,8 @@ def _suiting(tags: Counter[str], has_pos: bool, named: Kind | None = None) -> Te
 def _template_for_tags(source: Source, columns: ColumnChoice) -> tuple[Source, Template]:
     """The tags are looked at until one is not `O`."""
     layout = choose_layout(source, "tag", columns, Needs())
+    if layout.label_parts:
+        return source, default_template("tag")
     column = TagColumn(source, label := layout.label, layout.texts[0])
     tags = Counter[str]()
 

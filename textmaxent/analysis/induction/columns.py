@@ -50,7 +50,7 @@ class Spare:
         """Judged by their names and first rows. `origin` is the reader's; `in_dev` are the dev columns."""
         layout, label = extractor.layout, origin["label_column"] or ""
         taken = [*origin["text_columns"], *origin["other_columns"], origin["weight_column"], label]
-        taken += [*label.split(","), *extractor.template.columns, *source.span_columns]
+        taken += [*names.listed(label, source.columns), *extractor.template.columns, *source.span_columns]
         free = [name for name in source.columns if name not in taken]
         for name in chosen or ():
             if not names.matching(name, free):
@@ -179,7 +179,7 @@ def _doubt(source: Source, name: str, attribute: str, label: str) -> str | None:
         (is_treebank(source) or "upos" in source.columns) and folded in COLUMNS
     )
     # Spans are marked after parts of speech, and entities last.
-    stages = [column_kind(source, column) for column in (name, label)]
+    stages = [column_kind(source, column) for column in (name, names.listed(label, source.columns)[0])]
     is_later = None not in stages and _STAGES.index(str(stages[0])) >= _STAGES.index(str(stages[1]))
     is_known = stages[0] != "pos" or names.is_usual(name, names.TAGS)
     return "annotation that new text will lack" if is_annotation or (is_later and is_known) else None

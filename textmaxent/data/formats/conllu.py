@@ -117,7 +117,7 @@ def _keys(
     spanned = (key for _, line in head for key in _SPAN_KEY.findall(line))
     keys, stems = {}, set(map(tag_stem, names))
     for key in dict.fromkeys([*asked, *spanned]):
-        if tag_stem(key) in stems:
+        if tag_stem(key) in stems or "," in key:
             continue
         stems.add(tag_stem(key))
         pattern = key_pattern(key)

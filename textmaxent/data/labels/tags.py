@@ -19,13 +19,13 @@ class TagColumn(Column):
     lack = "no tag"
 
     def __init__(self, source: Source, column: str, tokens: str) -> None:
-        self._tokens, self._counts = tokens, Counter[str]()
+        self._tokens, self.counts = tokens, Counter[str]()
         super().__init__(source, column)
 
     def read(self, rows: Rows) -> list[Any]:
         sentences = self._final(rows, self._parsed(rows))
         counts = Counter(chain.from_iterable(sentences))
-        self._counts.update({tag: count for tag, count in counts.items() if isinstance(tag, str)})
+        self.counts.update({tag: count for tag, count in counts.items() if isinstance(tag, str)})
         unknown = self._unknown_tags()
         self._refuse_strays(rows, sentences, {tag for tag in counts if tag not in (OUTSIDE, *unknown)})
         for row, tags in enumerate(sentences):
@@ -42,7 +42,7 @@ class TagColumn(Column):
 
     def _unknown_tags(self) -> set[str]:
         """`_` is a value in morphology, and among span tags that have no `O`."""
-        tags = self._counts
+        tags = self.counts
         if are_span_tags(tags) or are_bare_types(tags):
             return {"", *UNKNOWN_TAGS} if OUTSIDE in tags else {"", "-"}
         if self.source.format == "conllu" or is_treebank(self.source):
@@ -54,9 +54,9 @@ class TagColumn(Column):
 
     def _refuse_strays(self, rows: Rows, sentences: list[Any], found: set[Any]) -> None:
         stray = {tag for tag in found if not has_role(tag) and tag != "_"}
-        for row, tags in enumerate(sentences if stray and are_span_tags(self._counts) else ()):
+        for row, tags in enumerate(sentences if stray and are_span_tags(self.counts) else ()):
             for token in (token for token, tag in enumerate(tags) if tag in stray):
                 raise TextmaxentError(
                     f"{rows.where(row, token)}: the tag {tags[token]!r:.60} stands among span tags such as "
-                    f"{next(filter(has_role, self._counts))!r}. Correct it, or write - for an unknown tag."
+                    f"{next(filter(has_role, self.counts))!r}. Correct it, or write - for an unknown tag."
                 )

@@ -38,7 +38,7 @@ class Binding:
 
     inputs: dict[str, str]
     labels: tuple[str, ...]
-    """One column, or a column for each label."""
+    """One column, or a column for each label or for each part of a tag."""
     weight: str | None
 
     @property
@@ -82,6 +82,7 @@ def choose_layout(
         needs.token_columns,
         (source.token_columns or source.columns) if task == "tag" else source.columns,
         chosen.label_separator,
+        label_parts=labels if task == "tag" and len(labels) > 1 else (),
     )
     bind(source, layout, replace(chosen, texts=(), label=layout.label), labelled=labelled)
     return layout
@@ -100,7 +101,7 @@ def bind(source: Source, layout: Layout, chosen: ColumnChoice, *, labelled: bool
         taken = [*(inputs[text] for text in layout.texts), weight]
         if not chosen.label:
             refuse_predictions(source, layout, taken)
-        labels = _labels(source, layout.task, chosen.label, layout.label, taken)
+        labels = _bind_labels(source, layout, chosen.label, taken)
     for name, column in inputs.items():
         if column in labels:
             reader = "It cannot be the text as well" if name in layout.texts else "The template reads it"
@@ -134,11 +135,34 @@ def find_tags(source: Source, name: str) -> str | None:
     return source.aliases.get(stem) or (alike[0] if len(alike) == 1 else None)
 
 
+def _bind_labels(
+    source: Source, layout: Layout, given: str | None, taken: Sequence[str | None]
+) -> tuple[str, ...]:
+    """A joint tagger takes a column for each part, in its own order, or one column of whole tags."""
+    parts = layout.label_parts
+    own = [find_tags(source, part) for part in parts]
+    if any(own) and not given:
+        return tuple(
+            found or _named(source, part, "the model") for part, found in zip(parts, own, strict=True)
+        )
+    labels = _labels(source, layout.task, given, layout.label, taken)
+    if layout.task == "tag" and len(labels) not in (1, len(parts)):
+        raise TextmaxentError(
+            f"--label-column names {listing(labels)}, but the model gives {len(layout.tag_columns)} "
+            f"column(s) of tags: {listing(layout.tag_columns)}."
+        )
+    return tuple(map(str, own)) if set(own) == set(labels) else labels
+
+
 def _unchosen_labels(source: Source, task: Task, needs: Needs, taken: list[str | None]) -> tuple[str, ...]:
     """The column that the template names, or the tags that suit it, or else the usual column."""
     refuse_predictions(source, None, taken)
     if needs.label and (own := find_tags(source, needs.label)) and own not in taken:
         return _labels(source, task, own, None, taken)
+    if needs.label and task == "tag":
+        parts = [find_tags(source, part) for part in names.listed(needs.label, source.columns)]
+        if all(part and part not in taken for part in parts):
+            return _labels(source, task, needs.label, None, taken)
     if task != "tag" or source.span_columns:
         return _labels(source, task, None, None, taken)
     read = [*taken, *(_token_column(source, Layout(task, ()), name) for name in needs.token_columns)]
@@ -158,8 +182,9 @@ def _unchosen_labels(source: Source, task: Task, needs: Needs, taken: list[str |
 def _labels(
     source: Source, task: Task, given: str | None, remembered: str | None, taken: Sequence[str | None]
 ) -> tuple[str, ...]:
-    is_tagged = source.task == "tag" and (
-        not given or _find(source, given) in (*source.token_columns, *source.span_columns)
+    asked = names.listed(given, source.columns) if given else []
+    is_tagged = source.task == "tag" and all(
+        _find(source, name) in (*source.token_columns, *source.span_columns) for name in asked
     )
     if task == "classify" and is_tagged:
         held = "texts with spans" if source.span_columns else "tokens with a tag each"
@@ -168,7 +193,8 @@ def _labels(
             "Use a tagger: its template has `task: tag`, as pos, chunk and ner have."
         )
     if given and task == "tag":
-        return (find_tags(source, given) or _named(source, given, "--label-column"),)
+        tags = (find_tags(source, name) or _named(source, name, "--label-column") for name in asked)
+        return tuple(dict.fromkeys(tags))
     if given:
         return tuple(dict.fromkeys(_given(source, [given], "--label-column")))
     if spans := source.span_columns:
@@ -178,7 +204,12 @@ def _labels(
         return (likely[0],)
     if remembered and (found := find_tags(source, remembered)) and found not in taken:
         return (found,)
-    if remembered and "," in remembered and any(_find(source, part) for part in remembered.split(",")):
+    if (
+        task == "classify"
+        and remembered
+        and "," in remembered
+        and names.all_matching(remembered, source.columns)
+    ):
         return tuple(_given(source, [remembered], "the model"))
     if source.label_column and source.label_column not in taken:
         return (_named(source, source.label_column, "its card"),)
@@ -234,7 +265,7 @@ def _bind_texts(source: Source, layout: Layout, given: Sequence[str]) -> dict[st
             f"{len(found)} text column(s){': ' * bool(found)}{listing(found)}."
         )
     if len(found) == 1 and None in found.values():
-        others = [_find(source, name) for name in (layout.label, *layout.fields)]
+        others = [_find(source, name) for name in (*layout.tag_columns, *layout.fields)]
         guess = _texts(source, layout.task, others, remembered=layout.texts[0])
         if len(guess) == 1:
             return {layout.texts[0]: guess[0]}
@@ -295,9 +326,7 @@ def _by_position(source: Source, layout: Layout, position: int) -> str:
 
 
 def _given(source: Source, given: Sequence[str], asker: str) -> list[str]:
-    """Commas join several names, unless the whole is one column's name."""
-    parts = (part for name in given for part in ([name] if _find(source, name) else name.split(",")))
-    return [_named(source, part.strip(), asker) for part in parts]
+    return [_named(source, part, asker) for name in given for part in names.listed(name, source.columns)]
 
 
 def _find(source: Source, name: str) -> str | None:

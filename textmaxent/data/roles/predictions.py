@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-from textmaxent.base.errors import listing
+from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.examples import Layout
 from textmaxent.data import names, values
-from textmaxent.data.roles.doubt import doubt
+from textmaxent.data.roles.doubt import doubt, flag
 from textmaxent.data.source import Source
 
 _RESULTS = {
@@ -37,6 +37,14 @@ def result_column(source: Source) -> str | None:
 
 def refuse_predictions(source: Source, layout: Layout | None, taken: Sequence[str | None]) -> None:
     """Refuse data with both answers and true labels, unless the model was told which is which."""
+    parts = layout.label_parts if layout else ()
+    if layout and parts and source.has_header and set(parts) <= set(source.columns):
+        # In JSON Lines a joint tagger's answers take the names of its columns, and the true tags make way.
+        added = set(source.columns) - set(layout.header)
+        gold = tuple(f"input_{part}" if f"input_{part}" in added else part for part in parts)
+        if gold != parts:
+            raise _joint_doubt(source, gold, parts)
+        return
     predicted = result_column(source)
     if predicted is None:
         return
@@ -47,6 +55,10 @@ def refuse_predictions(source: Source, layout: Layout | None, taken: Sequence[st
     ]
     if not others or (layout and _was_chosen(source, layout, predicted, others)):
         return
+    if layout and source.format == "conll" and len(source.columns) > 2 * (n := len(parts)) > 0:
+        had_header = len(source.columns) == len(layout.header) + n and set(parts) <= set(layout.header)
+        places = map(layout.header.index, parts) if had_header else range(-2 * n, -n)
+        raise _joint_doubt(source, [source.columns[at] for at in places], source.columns[-n:])
     shown = source.shown
     choices = " or ".join(f"--label-column {column}" for column in others)
     raise doubt(
@@ -54,6 +66,15 @@ def refuse_predictions(source: Source, layout: Layout | None, taken: Sequence[st
         f"{source.name} seems to hold a model's predictions in {shown(predicted)} beside the true labels in "
         f"{listing(map(shown, others))}. Give {choices} for the true labels, or --label-column {predicted} "
         "for the predictions. In data for --test, --dev or --replay, remove the other column.",
+    )
+
+
+def _joint_doubt(source: Source, gold: Sequence[str], predicted: Sequence[str]) -> TextmaxentError:
+    return doubt(
+        source,
+        f"{source.name} seems to hold a model's predictions in {listing(map(source.shown, predicted))} "
+        f"beside the true tags. Give {flag('label-column', *gold)} for the true tags, or "
+        f"{flag('label-column', *predicted)} for the predictions.",
     )
 
 
@@ -69,7 +90,7 @@ def doubts_of(source: Source, label: str | None) -> list[str]:
 
 def _was_chosen(source: Source, layout: Layout, predicted: str, others: Sequence[str]) -> bool:
     """Whether the training data had these columns too, so that the choice among them was made then."""
-    if predicted not in layout.header or layout.label in others:
+    if predicted not in layout.header or not set(layout.tag_columns).isdisjoint(others):
         return predicted in layout.header
     if not set(others) <= set(layout.header):
         return False
@@ -87,7 +108,9 @@ def _may_be_gold(source: Source, column: str, predicted: str, layout: Layout | N
     position = source.columns.index(column)
     if source.format == "conll":
         is_wider = layout is not None and len(source.columns) > len(layout.header)
-        is_named = bool(is_wider and layout and layout.header[position : position + 1] == (layout.label,))
+        is_named = bool(
+            is_wider and layout and set(layout.header[position : position + 1]) & set(layout.tag_columns)
+        )
         is_named = is_named or source.has_header
         if position == 0:
             return False

@@ -23,7 +23,7 @@ def with_task(source: Source, options: ReadOptions) -> Source:
     lists = _token_columns(source, options)
     if not lists:
         return as_sentences(source, options)
-    asked = names.matching(options.chosen.label or "", source.columns)
+    asked = names.all_matching(options.chosen.label, source.columns)
     labels = [
         column
         for column in asked or names.usual(names.LABELS + names.EXPORTED_LABELS, source.columns)

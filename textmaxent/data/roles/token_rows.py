@@ -20,7 +20,7 @@ def as_sentences(source: Source, options: ReadOptions) -> Source:
     if options.known_task == "classify" or source.sample is None or not (words := _words(source, options)):
         return source
     others = [column for column in source.columns if column != words]
-    asked = names.matching(options.chosen.label or "", others)
+    asked = names.all_matching(options.chosen.label, others)
     tags = asked or names.usual(names.TAGS + names.LABELS, others) or others
     has_spans = any(are_span_tags(_filled(source, column)) for column in tags)
     is_for_tagger = has_spans or options.known_task == "tag"

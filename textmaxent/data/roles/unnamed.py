@@ -40,9 +40,13 @@ def table_names(rows: Sequence[Cells], width: int, layout: Layout | None) -> tup
         return (text, label) if single[0] else (label, text)
     if layout and width == len(layout.header):
         return layout.header
-    if layout and layout.label in layout.header and width == len(layout.header) - 1:
-        return tuple(name for name in layout.header if name != layout.label)
+    if layout and width == len(unlabelled := _without_labels(layout.header, layout)):
+        return unlabelled
     return None
+
+
+def _without_labels(columns: Sequence[str], layout: Layout) -> tuple[str, ...]:
+    return tuple(column for column in columns if column not in layout.tag_columns)
 
 
 def _renamed(source: Source, names: tuple[str, ...]) -> Source:
@@ -61,7 +65,7 @@ def _named_column_file(source: Source, layout: Layout | None) -> Source:
         _check_words(source, layout.texts[0] if layout and layout.texts else "word")
     names = source.columns
     is_input = layout and (
-        names[-1] in layout.token_columns or (names[-1] in layout.header and names[-1] != layout.label)
+        names[-1] in layout.token_columns or names[-1] in _without_labels(layout.header, layout)
     )
     if len(names) == 1 or is_input:
         return source
@@ -76,13 +80,13 @@ def _token_names(source: Source, layout: Layout | None) -> tuple[str, ...]:
         cells == [str(at + (cells[0] != "0")) for at in range(len(cells))] for cells in firsts
     )
     if layout and layout.task == "tag":
-        for order in (layout.header, tuple(column for column in layout.header if column != layout.label)):
+        for order in (layout.header, _without_labels(layout.header, layout)):
             at = order.index(layout.texts[0]) if layout.texts[0] in order else 0
             if not at or len(order) != width or not (order == layout.header or layout.token_columns):
                 continue
             first, other = (tags_of(source, source.columns[position]) for position in (0, at))
             has_words = len(set(other)) > 2 * len(set(first)) or are_tags(first) > are_tags(other)
-            if order[0] != layout.label if is_numbered else has_words:
+            if order[0] not in layout.tag_columns if is_numbered else has_words:
                 return order
     # Two columns to train on are a word and a tag, even if the words count up.
     if is_numbered and (width > 2 or layout):
@@ -92,9 +96,9 @@ def _token_names(source: Source, layout: Layout | None) -> tuple[str, ...]:
 
 def _word_first_names(width: int, layout: Layout | None) -> tuple[str, ...]:
     if layout and layout.task == "tag":
-        known = layout.header or (*layout.texts, *layout.token_columns, layout.label)
+        known = layout.header or (*layout.texts, *layout.token_columns, *layout.tag_columns)
         known = known[1:] if known[:2] == ("id", "word") else known
-        unlabelled = tuple(column for column in known if column != layout.label)
+        unlabelled = _without_labels(known, layout)
         # Only training data that began with its tokens says anything of such a file's order.
         if known[0] == layout.texts[0] or is_usual(known[0], TOKENS):
             if width in (0, len(known)):
@@ -104,6 +108,8 @@ def _word_first_names(width: int, layout: Layout | None) -> tuple[str, ...]:
         needed = (*layout.texts, *(column for column in layout.token_columns if not column.isdecimal()))
         if width in (0, len(needed)):
             return needed
+        if width == len(needed) + len(layout.label_parts):
+            return (*needed, *layout.label_parts)
     middle = ("pos", "chunk") if width == 4 else ("pos", *map(str, range(2, width - 1)))
     return _NAMES.get(width) or ("word", *middle, "label")
 

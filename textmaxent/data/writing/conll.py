@@ -1,7 +1,7 @@
 """Streaming writers of tagged sentences: CoNLL-U and column files."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import TextIO
 
@@ -10,6 +10,8 @@ from textmaxent.data.formats.conllu import COLUMNS, KEYED_COLUMNS, key_pattern, 
 from textmaxent.data.formats.sentences import DOCUMENT_MARKER
 from textmaxent.data.names import fold, tag_stem
 from textmaxent.data.source import RawSentence, Rows
+from textmaxent.sequence.joint import by_column
+from textmaxent.sequence.morphology import are_bundles
 
 _UPOS = re.compile("ADJ|ADP|ADV|AUX|CCONJ|DET|INTJ|NOUN|NUM|PART|PRON|PROPN|PUNCT|SCONJ|SYM|VERB|X")
 _FEATURES = (
@@ -24,10 +26,12 @@ Offsets = Sequence[tuple[int, int]]
 
 
 class _SentenceWriter:
+    """`labels` are the model's columns of tags. If there are several, the tags are joint."""
+
     format: str
 
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
+    def __init__(self, stream: TextIO, labels: Sequence[str] = ("label",)) -> None:
+        self._stream, self._labels = stream, labels
 
     def write(
         self, sentences: Sequence[Sequence[str]], tags: Sequence[Sequence[str]], rows: Rows | None = None
@@ -55,6 +59,10 @@ class _SentenceWriter:
         self._write_lines(self._fresh(tokens, tags, text, offsets))
         self._stream.flush()
 
+    def _cells(self, tags: Sequence[str]) -> Iterator[tuple[str, ...]]:
+        """For each token, one a column."""
+        return zip(*(map(_cell, column) for column in by_column(tags, len(self._labels))), strict=True)
+
     def _write_lines(self, lines: list[str]) -> None:
         if lines:
             self._stream.write("\n".join(lines) + ("\n\n" if lines[-1] else "\n"))
@@ -69,7 +77,7 @@ class _SentenceWriter:
 
 
 class ConllWriter(_SentenceWriter):
-    """The predicted tag becomes a new last column, as `conlleval` expects."""
+    """The predicted tag becomes a new last column, as `conlleval` expects. A joint tag becomes several."""
 
     format = "conll"
 
@@ -77,51 +85,55 @@ class ConllWriter(_SentenceWriter):
         lines = list(raw.lines)
         first = lines[raw.tokens[0]]
         separator = "\t" if "\t" in first.strip() or first.count("\t") == len(columns) - 1 else " "
-        added = dict(zip(raw.tokens, tags, strict=True))
+        added = dict(zip(raw.tokens, self._cells(tags), strict=True))
         for position, line in enumerate(lines):
             if position in added:
-                tag = _cell(added[position])
+                cells = added[position]
             elif line.startswith(DOCUMENT_MARKER):
-                tag = "O"
+                cells = ("O",) * len(self._labels)
             elif tuple(line.split()) == columns:
-                tag = "predicted"
+                cells = self._headings(columns)
             else:
                 continue
             # A tab at the end may stand before an empty cell.
             kept = line if line.count("\t") == len(columns) - 1 > 0 else line.rstrip(" \t")
-            lines[position] = kept + separator + tag
+            lines[position] = separator.join((kept, *cells))
         return lines
+
+    def _headings(self, columns: tuple[str, ...]) -> tuple[str, ...]:
+        if len(self._labels) == 1:
+            return ("predicted",)
+        return tuple("predicted_" * (label in columns) + "_".join(label.split()) for label in self._labels)
 
     def _fresh(
         self, tokens: Sequence[str], tags: Sequence[str], text: str | None, offsets: Offsets | None
     ) -> list[str]:
-        return [f"{_cell(token)}\t{_cell(tag)}" for token, tag in zip(tokens, tags, strict=True)]
+        return [
+            "\t".join((_cell(token), *cells)) for token, cells in zip(tokens, self._cells(tags), strict=True)
+        ]
 
 
 class ConlluWriter(_SentenceWriter):
-    """`label` and `tagset` are the model's. Tags for which CoNLL-U has no column go under a key."""
+    """`tagset` is the model's. Tags for which CoNLL-U has no column go under a key."""
 
     format = "conllu"
 
-    def __init__(self, stream: TextIO, label: str = "upos", tagset: Collection[str] = ()) -> None:
-        super().__init__(stream)
-        self._column = fold(label)
-        if self._column not in COLUMNS:
-            if tagset and all(map(_UPOS.fullmatch, tagset)):
-                self._column = "upos"
-            elif tag_stem(label) == "pos":
-                self._column = "xpos"
-        feature = next((name for name in _FEATURES.split() if fold(name) == fold(label)), None)
-        self._key = feature or "".join(re.findall(r"[^\W_]+", tag_stem(label).title())) or "Label"
-        self._pattern, self._home = key_pattern(label), "feats" if feature else "misc"
+    def __init__(
+        self, stream: TextIO, labels: Sequence[str] = ("upos",), tagset: Collection[str] = ()
+    ) -> None:
+        super().__init__(stream, labels)
+        self._places: list[_ConlluPlace] = []
+        for label, tags in zip(labels, by_column(tagset, len(labels)), strict=True):
+            taken = [*map(fold, labels), *(place.column for place in self._places)]
+            self._places.append(_ConlluPlace(label, tags, taken))
         self._written = 0
 
     def _rewritten(self, raw: RawSentence, tags: Sequence[str], columns: tuple[str, ...]) -> list[str]:
         lines = list(raw.lines)
-        for position, tag in zip(raw.tokens, tags, strict=True):
+        for position, parts in zip(raw.tokens, self._cells(tags), strict=True):
             cells = lines[position].split("\t")
             cells = cells if len(cells) == len(columns) else word_cells(lines[position], len(columns))
-            lines[position] = self._tagged(cells, tag, columns)
+            lines[position] = self._tagged(cells, parts, columns)
         return lines
 
     def _fresh(
@@ -134,29 +146,50 @@ class ConlluWriter(_SentenceWriter):
             text[offsets[0][0] : offsets[-1][1]] if text is not None and offsets else text or " ".join(tokens)
         )
         lines = [f"# sent_id = {self._written}", f"# text = {_cell(' '.join(shown.split()))}"]
-        for position, (token, tag) in enumerate(zip(tokens, tags, strict=True)):
+        for position, (token, parts) in enumerate(zip(tokens, self._cells(tags), strict=True)):
             misc = _spacing(position, text, offsets) if offsets else "_"
-            lines.append(self._tagged([str(position + 1), _cell(token), *"_______", misc], tag, COLUMNS))
+            lines.append(self._tagged([str(position + 1), _cell(token), *"_______", misc], parts, COLUMNS))
         return lines
 
-    def _tagged(self, cells: list[str], tag: str, columns: tuple[str, ...]) -> str:
-        if self._column in columns:
-            cells[columns.index(self._column)] = _cell(tag)
-            return "\t".join(cells)
+    def _tagged(self, cells: list[str], parts: Sequence[str], columns: tuple[str, ...]) -> str:
+        for place, tag in zip(self._places, parts, strict=True):
+            place.put(tag, cells, columns)
+        return "\t".join(cells)
+
+
+class _ConlluPlace:
+    """Where one column's tags go: by its name, else by what they are, unless that column is `taken`."""
+
+    def __init__(self, label: str, tagset: Collection[str], taken: Collection[str]) -> None:
+        self.column = fold(label)
+        suiting = {
+            "upos": tagset and all(map(_UPOS.fullmatch, tagset)),
+            "feats": are_bundles(tagset),
+            "xpos": tag_stem(label) == "pos",
+        }
+        if self.column not in COLUMNS:
+            self.column = next((name for name in suiting if suiting[name] and name not in taken), self.column)
+        feature = next((name for name in _FEATURES.split() if fold(name) == fold(label)), None)
+        self._key = feature or "".join(re.findall(r"[^\W_]+", tag_stem(label).title())) or "Label"
+        self._pattern, self._home = key_pattern(label), "feats" if feature else "misc"
+
+    def put(self, tag: str, cells: list[str], columns: tuple[str, ...]) -> None:
+        if self.column in columns:
+            cells[columns.index(self.column)] = tag
+            return
         keyed = {name: cells[columns.index(name)] for name in KEYED_COLUMNS if name in columns}
         found = {name: match for name, cell in keyed.items() if (match := self._pattern.search(cell))}
         home = next(iter(found), self._home)
         if home not in keyed:
             raise TextmaxentError(
-                f"The input has no column {self._column!r} or {home.upper()} to take the tags."
+                f"The input has no column {self.column!r} or {home.upper()} to take the tags."
             )
         items = [item for item in keyed[home].split("|") if item != "_" and not self._pattern.match(item)]
         if tag != "_":
-            items.append(f"{found[home][1] if found else self._key}={_cell(tag)}")
+            items.append(f"{found[home][1] if found else self._key}={tag}")
         cells[columns.index(home)] = (
             "|".join(sorted(items, key=str.lower) if home == "feats" else items) or "_"
         )
-        return "\t".join(cells)
 
 
 def with_comments(raw: RawSentence, key: str, comments: Sequence[str]) -> list[str]:
