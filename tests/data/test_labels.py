@@ -92,7 +92,9 @@ def test_a_gap_among_zeros_leaves_its_row_unlabelled(saved, gap):
 
 @pytest.mark.parametrize("cell", [2, "often"])
 def test_a_mark_that_is_no_score_is_refused(tmp_path, cell):
-    with pytest.raises(TextmaxentError, match=f"line 3: .*{cell}.*score from 0 to 1"):
+    with pytest.raises(
+        TextmaxentError, match=f"line 3: .*{cell}.*score from 0 to 1.*a model for each column"
+    ):
         labels(save(tmp_path, "a.csv", f"text,cat,dog\na,1,0\nb,0,{cell}\n"), label_column="cat,dog")
 
 

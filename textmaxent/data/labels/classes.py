@@ -92,7 +92,13 @@ class LabelColumn(Column):
         """
         is_to_fill = {*names.PLACE, names.UNCERTAINTY} <= rows.columns.keys()
         for cells in zip(*(rows.columns[column] for column in self._columns), strict=True):
-            scores = list(map(values.score, cells))
+            try:
+                scores = list(map(values.score, cells))
+            except values.BadCell as error:
+                raise values.BadCell(
+                    f"{error}. A classifier takes several label columns only if each marks one label; train "
+                    "a model for each column of classes. Only a tagger joins columns, and it needs tokens"
+                ) from None
             is_unknown = (None in scores and self._has_zeros) or (is_to_fill and set(scores) == {None})
             yield (
                 {}
