@@ -14,6 +14,8 @@ from benchmarks.measuring import corpora_folder, print_table, seconds
 from textmaxent import SequenceTagger
 
 _Sentences = list[list[str]]
+# Exact marginals are slow, so they are compared on every twentieth sentence.
+_EVERY = 20
 
 
 def read(split: str, every: int = 1) -> tuple[_Sentences, _Sentences]:
@@ -37,13 +39,16 @@ def row(every: int, split: str) -> list[str]:
     times = [seconds(partial(work, words)) for work in works]
     times.append(seconds(lambda: tagger.evaluate(words, tags)))
     pruned, exact = np.concatenate(tagger.predict(words)), []
+    estimates = np.concatenate(tagger.predict_proba(words[::_EVERY]))
     tagger.set_params(beam=len(tagger.classes_)).predict(words[:1])
+    errors = np.abs(np.concatenate(tagger.predict_proba(words[::_EVERY])) - estimates).max(axis=1)
     times.append(seconds(lambda: exact.extend(np.concatenate(tagger.predict(words)))))
     return [
         f"{len(train[0]):,}",
         f"{len(tagger.classes_):,}",
         *(f"{100 * np.mean(found == gold):.2f}" for found in (pruned, exact)),
         f"{np.sum(pruned != exact)} of {len(gold):,}",
+        f"{errors.mean():.3f}, {errors.max():.2f}",
         *(f"{len(gold) / time:,.0f}" for time in times),
     ]
 
@@ -51,6 +56,7 @@ def row(every: int, split: str) -> list[str]:
 def run(split: str = "test") -> None:
     warnings.simplefilter("ignore")
     header = ["Training sentences", "Labels", "Pruned accuracy", "Exact accuracy", "Tags that differ"]
+    header += ["Marginals' error: mean, most"]
     header += ["Tags, tokens/s", "Marginals", "5 best", "`evaluate`", "Exact tags"]
     print_table(header, [row(every, split) for every in (6, 40)])
 
