@@ -114,6 +114,11 @@ def test_an_unknown_part_makes_the_tag_unknown(tmp_path):
     assert tags_read(saved(tmp_path, "a.jsonl", records), *BOTH) == [[None, "VERB+A=b", "PUNCT+_"]]
 
 
+def test_gaps_in_morphology_are_values_however_it_is_spelled(tmp_path):
+    path = saved(tmp_path, "a.jsonl", [{**RECORDS[0], "feats": ["Pl", "Pres", None]}])
+    assert tags_read(path, *BOTH) == [["NOUN+Pl", "VERB+Pres", "PUNCT+_"]]
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -136,6 +141,12 @@ def test_columns_that_do_not_fit_are_refused(tmp_path, model, tagger_path):
     assert "a part for each of upos, feats" in refusal("evaluate", model, path, "--label-column", "upos")
     assert "no column 'feats'" in refusal("evaluate", model, saved(tmp_path, "a.csv", [NAMES[:2], "aX"]))
     assert run_json("evaluate", model, path, "--label-column", "feats,upos")["accuracy"] == 1
+
+
+def test_induction_cannot_read_a_part(tmp_path):
+    path = saved(tmp_path, "a.conllu", conllu())
+    choices = refusal("induce", path, *BOTH, "--use-columns", "feats").partition("Choose from")[2]
+    assert {"upos", "xpos", "feats"} & set(re.findall(r"\w+", choices)) == {"xpos"}
 
 
 def test_conllu_gets_both_columns_and_keeps_the_rest(tmp_path, model):

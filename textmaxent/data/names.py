@@ -30,6 +30,7 @@ TAGS: Ranks = (
     ("upos", "ner_tags", "ner"),
     ("pos_tags", "pos", "xpos", "chunk_tags", "chunk"),
 )
+MORPHOLOGY = ("feats", "morph")
 EXPORTED_LABELS: Ranks = (("cats", "accept"),)
 """spaCy's and Prodigy's. As common words, they are no sign of a header."""
 PLACE = ("found_in", "found_at")

@@ -9,6 +9,7 @@ from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.data import values
 from textmaxent.data.labels.column import Expected
 from textmaxent.data.labels.tags import TagColumn
+from textmaxent.data.names import MORPHOLOGY, fold
 from textmaxent.data.roles.tag_kinds import are_span_tags
 from textmaxent.data.source import Rows, Source
 from textmaxent.sequence.joint import joint_tag, parts_of
@@ -104,5 +105,6 @@ def _read_part(part: TagColumn, rows: Rows) -> list[Any]:
             "tags, as `columns: {pos: pos.tmx}` does."
         )
     # Tables and datasets leave a gap for a word that has no features, where CoNLL-U writes `_`.
-    gap = "_" if "_" not in part.counts and are_bundles(part.counts.keys() - {""}) else None
+    is_morphology = fold(part.column) in MORPHOLOGY or are_bundles(part.counts.keys() - {""})
+    gap = "_" if is_morphology and "_" not in part.counts else None
     return [tags and [gap if tag is None else str(tag) for tag in tags] for tags in sentences]

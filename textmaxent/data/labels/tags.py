@@ -48,7 +48,7 @@ class TagColumn(Column):
         if self.source.format == "conllu" or is_treebank(self.source):
             is_value = names.fold(self.column) not in ("upos", "xpos", "deprel")
         else:
-            is_value = names.fold(self.column) in ("feats", "morph") or any("=" in tag[1:] for tag in tags)
+            is_value = names.fold(self.column) in names.MORPHOLOGY or any("=" in tag[1:] for tag in tags)
             is_value = is_value or are_span_tags(tags.keys() - {"_"})
         return {""} if is_value else {"", "_"}
 
