@@ -20,6 +20,7 @@ from textmaxent.text import tokeniser
 
 TEXTS, LABELS = demo("train")
 HEAVY = {"datasets", "numba", "numpy", "pandas", "pyarrow", "scipy.sparse", "sklearn", "spacy"}
+HEAVY |= {"scipy.linalg", "spacy.cli", "torch._C"}
 
 
 def test_the_same_data_gives_the_same_bytes_whatever_the_threads_and_hash_seed(tmp_path):
@@ -127,11 +128,14 @@ def imported_by(*arguments):
         text=True,
         check=True,
     )
-    return {line.rpartition("|")[2].strip() for line in report.stderr.splitlines()} & HEAVY
+    # A package that `import_module` loads is not listed itself, but its modules are.
+    modules = [line.rpartition("|")[2].strip() + "." for line in report.stderr.splitlines()]
+    return {name for name in HEAVY if any(module.startswith(f"{name}.") for module in modules)}
 
 
 def test_commands_import_only_what_they_need(classifier_path):
     assert imported_by("--help") == set()
+    run("predict", classifier_path, "--text", "hi")  # Compiling the kernels takes more than loading them.
     assert imported_by("predict", classifier_path, "--text", "hi") == {"numba", "numpy", "spacy"}
 
 

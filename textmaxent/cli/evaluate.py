@@ -5,6 +5,7 @@ from typer import Option
 
 from textmaxent.cli.options import AsJson, Beam, Data, DataOptions, ModelPath, Report
 from textmaxent.cli.outputs import check_output
+from textmaxent.cli.process import import_spacy_for
 from textmaxent.cli.scoreboard import print_scores, warn_of_unseen_labels
 from textmaxent.cli.terminal import note, print_json
 
@@ -58,6 +59,7 @@ def evaluate(
     check_output(report, *(file for one in (model, *others) for file in one.extractor.files))
     for other in others:
         check_comparable(model, other)
+    import_spacy_for(*(one.plan for one in (model, *others)))
     are_alike = len({path.name for path in paths}) < len(set(paths))
     name, *other_names = (str(path) if are_alike else path.name for path in paths)
     reader = open_for(model.extractor, data, reading.reading("test"), reading.choice())

@@ -6,7 +6,9 @@ import gc
 import sys
 from contextlib import suppress
 from importlib import import_module
-from typing import TYPE_CHECKING
+from importlib.util import find_spec
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 from textmaxent.cli.code import files_in_use
 
@@ -17,8 +19,12 @@ _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LARGEST_KEPT_BLOCK, _MOST_KEPT_BYTES = 2**21, 2**23
 
+_is_own_process = False
+
 
 def tune_process() -> None:
+    global _is_own_process
+    _is_own_process = True
     # Imports and examples are many objects and little garbage, and the last collection frees nothing of use.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
@@ -30,15 +36,29 @@ def tune_process() -> None:
             mallopt(_M_TRIM_THRESHOLD, _MOST_KEPT_BYTES)
 
 
-def import_spacy_for(plan: "Plan") -> None:
-    """spaCy imports PyTorch if it can, at twice its own time and memory. Only a pipeline can need that."""
-    if "torch" in sys.modules or files_in_use.get() or _has_pipeline(plan):
+def import_spacy_for(*plans: "Plan") -> None:
+    """Without its own commands and PyTorch, which are most of its time and memory and do not tokenise.
+
+    spaCy then takes PyTorch for absent for good, so this is done only where no one else's code will use it.
+    """
+    if not _is_own_process or "spacy" in sys.modules or files_in_use.get() or any(map(_has_pipeline, plans)):
         return
-    sys.modules["torch"] = None  # type: ignore[assignment]
+    stand_ins: dict[str, Any] = {"spacy.cli.info": SimpleNamespace(info=None)}
+    if "torch" not in sys.modules and find_spec("torch") and not _has_plugins():
+        stand_ins["torch"] = None
+    sys.modules.update(stand_ins)
     try:
         import_module("spacy")
     finally:
-        del sys.modules["torch"]
+        for name in stand_ins:
+            del sys.modules[name]
+
+
+def _has_plugins() -> bool:
+    """Even a blank language imports them all."""
+    from importlib.metadata import entry_points
+
+    return bool(entry_points(group="spacy_factories").names - {"textmaxent"})
 
 
 def _has_pipeline(plan: "Plan") -> bool:
