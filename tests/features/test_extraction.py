@@ -19,6 +19,8 @@ FEATURES = {
     "window": "lower@-2..2",
     "pair": "text@-1 & suffix(1..2)",
     "pieces": "chars(2) & chars(3)@1",
+    "lone_pieces": "chars(1..3)",
+    "lone_test": "last",
     "rare": {"of": "prefix(1)", "when": "rare(3) & not is_title@-1"},
     "edges": "first@-1 & last@1",
     "field": "field(f)",

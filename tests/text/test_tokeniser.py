@@ -1,6 +1,7 @@
 import csv
 import unicodedata
 from functools import cache
+from itertools import product
 
 import pytest
 import spacy
@@ -44,6 +45,22 @@ def test_the_shortcut_for_plain_words_agrees_on_every_special_case():
     words = {case.rstrip(".") for case in blank("en").tokenizer.rules if case.rstrip(".").isalpha()}
     chunks = [word + ending for word in sorted(words) for ending in ("", ".", ",", "?", "!")]
     assert [chunk for chunk in chunks if ours().split(chunk) != spacys(chunk)] == []
+
+
+def test_the_shortcut_agrees_on_short_words_and_numbers():
+    words = ["".join(letters) for n in (1, 2, 3) for letters in product("aAkmMs018", repeat=n)]
+    plain = [word for word in words if word.lower() not in ours()._contractions]
+    chunks = [word + mark for word in plain for mark in ("", *",.?!")]
+    assert [chunk for chunk in chunks if ours().split(chunk) != spacys(chunk)] == []
+
+
+@pytest.mark.parametrize("language", ["en", "de", "xx"])
+def test_a_language_is_described_and_tokenised_as_spacys_blank_one(language):
+    nlp, text = ours(language).nlp, "I can't pay, z.B. 5€ :-)"
+    assert module.describe_spacy(nlp, False) == module.describe_spacy(blank(language), False)
+    assert [(one.text, one.norm_) for one in nlp(text)] == [
+        (one.text, one.norm_) for one in blank(language)(text)
+    ]
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, tee
+from itertools import chain, islice, tee
 from typing import Any
 
 import numpy as np
@@ -294,8 +294,11 @@ def _check_text(text: Any) -> None:
     if isinstance(text, str):
         values.text(text)
     elif isinstance(text, list | tuple):
-        for token in (token for token in text if not isinstance(token, str)):
-            raise values.BadCell(f"holds {token!r:.60}, but a token should be a string")
+        try:
+            "".join(text)
+        except TypeError:
+            token = next(token for token in text if not isinstance(token, str))
+            raise values.BadCell(f"holds {token!r:.60}, but a token should be a string") from None
     elif not is_doc(text):
         raise values.BadCell(
             f"is {text!r:.60}, of type {type(text).__name__}, but a text should be a string, a list of "
@@ -339,8 +342,8 @@ def peeked(X: Any, *, may_be_path: bool) -> tuple[Any, list[Any] | None]:
     if isinstance(X, np.ndarray):
         X = X.tolist() if X.ndim == 1 else map(tuple, X.tolist())
     items = (item.tolist() if isinstance(item, np.ndarray) else item for item in X)
-    first = next(grouped(items, size_of), [])
-    return chain(first, items), None if first and isinstance(first[0], Mapping) else first[:_MOST_ROWS_JUDGED]
+    first = next(grouped(islice(items, _MOST_ROWS_JUDGED), size_of), [])
+    return chain(first, items), None if first and isinstance(first[0], Mapping) else first
 
 
 def size_of(item: Any) -> int:
@@ -413,5 +416,7 @@ def _mostly(cells: Sequence[Any], least: int, *, unspaced: bool = True) -> bool:
         start = cell[:200]
         return max(len(start.split()), unspaced * len(_UNSPACED_WORD.findall(start))) >= least
 
-    filled = [cell for cell in cells if size_of(cell)]
-    return 2 * sum(map(is_long, filled)) > len(filled)
+    filled = [cell for cell in cells if (cell if isinstance(cell, str) else size_of(cell))]
+    # Most tokens have too few characters for so many words.
+    likely = [cell for cell in filled if not isinstance(cell, str) or len(cell) >= 2 * least - 1]
+    return 2 * len(likely) > len(filled) and 2 * sum(map(is_long, likely)) > len(filled)

@@ -365,9 +365,8 @@ def _number_words(tokens: list[str], form: Normaliser) -> tuple[list[str], list[
     except TypeError:
         wrong = next(token for token in tokens if not isinstance(token, str))
         raise TextmaxentError(f"A token should be a string, but one is {wrong!r:.60}.") from None
-    return list(numbers) if is_ascii else [
-        word if word.isascii() else form(word) for word in numbers
-    ], word_ids
+    words = list(numbers) if is_ascii else [word if word.isascii() else form(word) for word in numbers]
+    return words, word_ids
 
 
 def _lay_out(
