@@ -12,12 +12,12 @@ from textmaxent.solvers.problem import BinaryMatrix
 def sums_of(problem):
     """Over three pieces, on disk."""
     events, pieces = problem.matrix, []
-    for rows in np.array_split(np.arange(len(events)), 3):
+    for number, rows in enumerate(np.array_split(np.arange(len(events)), 3)):
         indptr = events.indptr[rows[0] : rows[-1] + 2]
         block = BinaryMatrix(indptr - indptr[0], events.indices[indptr[0] : indptr[-1]], events.n_predicates)
         answers = (problem.labels[rows], problem.event_weights[rows], problem.event_scales[rows])
         shape = (events.n_predicates, problem.n_labels)
-        pieces.append(ProblemPartition(Store(0, [(block,)]), Store(0, [answers]), shape, problem.prior.pairs))
+        pieces.append(ProblemPartition(number, Store(0, [(block,)]), Store(0, [answers]), shape, problem.prior.pairs))
     return PartitionSums(LocalPartitions(pieces))
 
 

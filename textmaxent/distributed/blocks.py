@@ -3,28 +3,32 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.base.keys import Floats
 from textmaxent.distributed.budget import map_batches, room
-from textmaxent.distributed.engine import Partitions, total
+from textmaxent.distributed.engine import Partitions, sparse_total, total
 from textmaxent.distributed.store import Store
 from textmaxent.distributed.tokens import TokenPartition
 from textmaxent.features.extractor import FeatureExtractor, stacked
 from textmaxent.model.labels import Label
 from textmaxent.solvers.iis_classic import GroupedEventSums
-from textmaxent.solvers.iis_summed import add_slopes
-from textmaxent.solvers.pairs import count_pairs
-from textmaxent.solvers.problem import BinaryMatrix, Prior, Problem, Weights
+from textmaxent.solvers.pair_sums import Events, Pairs, add_columns, add_scaled_masses, add_slopes, expected_elsewhere
+from textmaxent.solvers.pairs import as_dense, count_pairs
+from textmaxent.solvers.problem import BinaryMatrix, ByPair, Prior, Problem, Weights
 from textmaxent.solvers.scaling import Groups
 from textmaxent.training.batches import Batch
 from textmaxent.training.training_set import LengthScaling, TrainingSet
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 # A float32 sum stops growing at about 16 million times its terms, so it is begun afresh well before.
 _EVENTS_A_SUM = 2_000_000
+_MOST_EVENTS_A_PARTITION = 1 << 40
 
 _Block = tuple[BinaryMatrix, NDArray[Any], Floats]
 _Answers = tuple[NDArray[np.int32], Floats, Floats]
@@ -34,6 +38,7 @@ _Answers = tuple[NDArray[np.int32], Floats, Floats]
 class MatrixPartition:
     """Each block is a training set in memory, and each answer the sum of theirs."""
 
+    number: int
     extractor: FeatureExtractor
     labels: tuple[Label, ...]
     memory_limit: int | None
@@ -52,7 +57,7 @@ class MatrixPartition:
 
         blocks = map_batches(block, tokens, tokens.memory_limit, reserved)
         store = Store(room(tokens.memory_limit, 0.4, reserved), blocks)
-        return MatrixPartition(extractor, labels, tokens.memory_limit, reserved, store)
+        return MatrixPartition(tokens.number, extractor, labels, tokens.memory_limit, reserved, store)
 
     def __iter__(self) -> Iterator[TrainingSet]:
         return (TrainingSet(self.extractor, self.labels, block[1].ndim == 2, *block) for block in self.store)
@@ -62,7 +67,13 @@ class MatrixPartition:
         return total(map(ask, self))
 
     def pair_counts(self, class_weights: Floats, label: int | None) -> tuple[Any, ...]:
-        return self.total(lambda data: (data.pair_counts(class_weights, label),))
+        return sparse_total(data.pair_counts(class_weights, label) for data in self)
+
+    def gathered(self) -> TrainingSet:
+        """All its blocks as one."""
+        matrices, *columns = zip(*self.store, strict=True)
+        targets, weights = map(np.concatenate, columns)
+        return TrainingSet(self.extractor, self.labels, targets.ndim == 2, stacked(matrices), targets, weights)
 
     def sampled_rows(self, stride: int) -> list[NDArray[np.int32]]:
         rows, seen = [], 0
@@ -87,52 +98,36 @@ class MatrixPartition:
 
         store = Store(room(self.memory_limit, 0.05, self.reserved), map(answers, self))
         shape = (len(self.extractor.vocabulary.keys), len(class_weights))
-        return ProblemPartition(self.store, store, shape, prior.pairs)
+        return ProblemPartition(self.number, self.store, store, shape, prior.pairs)
 
 
 @dataclass(frozen=True, eq=False)
 class ProblemPartition:
     """Events with the answer, the weight and the scale that one problem gives each."""
 
+    number: int
     blocks: Store[_Block]
     answers: Store[_Answers]
     shape: tuple[int, int]
-    pairs: NDArray[np.bool_] | None
+    pairs: ByPair | None
+    """Only classic IIS is sent them."""
 
-    def __iter__(self) -> Iterator[tuple[BinaryMatrix, NDArray[np.int32], Floats, Floats]]:
-        return ((block[0], *answers) for block, answers in zip(self.blocks, self.answers, strict=True))
+    def __iter__(self) -> Iterator[Events]:
+        for block, answers in zip(self.blocks, self.answers, strict=True):
+            yield Events(*block[0].arrays(), *answers)
 
-    def observed(self) -> tuple[Floats]:
-        counts = np.zeros(self.shape)
-        for events, labels, weights, scales in self:
-            found = count_pairs(events, labels, self.shape[1], weights * scales).tocoo()
-            counts[found.coords] += found.data
-        return (counts,)
-
-    def largest_size(self) -> float:
-        return max(
-            ((np.diff(events.indptr) * scales).max(initial=0) for events, *_, scales in self), default=0
+    def seen(self) -> tuple["csr_array", ...]:
+        return sparse_total(
+            count_pairs(block[0], labels, self.shape[1], weights * scales)
+            for block, (labels, weights, scales) in zip(self.blocks, self.answers, strict=True)
         )
 
-    def loss_and_slopes(self, weights: Weights, with_spread: bool) -> tuple[float, Weights, Weights]:
-        shapes = (self.shape, self.shape if with_spread else (0, self.shape[1]))
-        recent = [np.zeros(shape, weights.dtype) for shape in shapes]
-        earlier: list[Weights] = []
-        loss, n_recent = 0.0, 0
-        for events, labels, event_weights, scales in self:
-            if n_recent > _EVENTS_A_SUM and weights.dtype == np.float32:
-                earlier = earlier or [np.zeros_like(sums) for sums in recent]
-                for whole, sums in zip(earlier, recent, strict=True):
-                    whole += sums
-                    sums.fill(0)
-                n_recent = 0
-            loss += add_slopes(
-                events.indptr, events.indices, labels, event_weights, scales, weights, recent[0], recent[1]
-            )
-            n_recent += len(events)
-        for whole, sums in zip(earlier, recent, strict=False):
-            sums += whole
-        return loss, recent[0], recent[1]
+    def columns(self) -> tuple[NDArray[np.uint64]]:
+        sums, first_event = np.zeros((3, self.shape[0]), np.uint64), self.number * _MOST_EVENTS_A_PARTITION
+        for events in self:
+            add_columns(events, first_event, sums)
+            first_event += len(events.labels)
+        return (sums,)
 
     def loss_and_groups(self, weights: Weights) -> tuple[float, list[Groups]]:
         return self._grouped.loss_and_groups(weights) if len(self.blocks) else (0.0, [])
@@ -140,36 +135,88 @@ class ProblemPartition:
     @cached_property
     def _grouped(self) -> GroupedEventSums:
         """All the partition's events in memory, so that equal values of f# share a group."""
-        blocks, *columns = zip(*self, strict=True)
-        labels, weights, scales = map(np.concatenate, columns)
+        labels, weights, scales = map(np.concatenate, zip(*self.answers, strict=True))
+        matrix = stacked([block[0] for block in self.blocks])
         return GroupedEventSums(
-            Problem(stacked(blocks), labels, self.shape[1], Prior(pairs=self.pairs), weights, scales)
+            Problem(matrix, labels, self.shape[1], Prior(pairs=as_dense(self.pairs)), weights, scales)
         )
 
 
+@dataclass(frozen=True, eq=False)
+class PairPartition:
+    """A problem's events, with the pairs that have a weight."""
+
+    events: ProblemPartition
+    pairs: Pairs
+
+    def loss_and_slopes(self, weights: Weights, with_moments: bool) -> tuple[float, Weights]:
+        recent, earlier = np.zeros((3 if with_moments else 1, len(weights)), weights.dtype), None
+        loss, n_recent = 0.0, 0
+        for events in self.events:
+            if n_recent > _EVENTS_A_SUM and weights.dtype == np.float32:
+                earlier = recent.copy() if earlier is None else np.add(earlier, recent, out=earlier)
+                recent.fill(0)
+                n_recent = 0
+            loss += add_slopes(events, self.pairs, weights, recent)
+            n_recent += len(events.labels)
+        return loss, recent if earlier is None else np.add(earlier, recent, out=earlier)
+
+    def scaled_masses(self, weights: Weights, steps: Weights) -> tuple[Floats]:
+        sums = np.zeros((2, len(weights)))
+        for events in self.events:
+            add_scaled_masses(events, self.pairs, weights, steps, sums)
+        return (sums,)
+
+    def expected_elsewhere(self, weights: Weights, floors: Floats) -> tuple["csr_array", ...]:
+        return sparse_total(part for events in self.events for part in expected_elsewhere(events, self.pairs, weights, floors))
+
+
+@dataclass(frozen=True, eq=False)
+class PairPartitionSums:
+    """Each method is one round: flat weights go out, and sums come back."""
+
+    partitions: Partitions
+
+    def loss_and_slopes(self, weights: Weights, with_moments: bool) -> tuple[float, Weights]:
+        return total(self.partitions.ask(PairPartition.loss_and_slopes, weights, with_moments))
+
+    def scaled_masses(self, weights: Weights, steps: Weights) -> Floats:
+        return total(self.partitions.ask(PairPartition.scaled_masses, weights, steps))[0]
+
+    def expected_elsewhere(self, weights: Weights, floors: Floats) -> "csr_array":
+        return total(self.partitions.ask(PairPartition.expected_elsewhere, weights, floors))[0]
+
+
 class PartitionSums:
-    """Each method is one round: weights go out, and summed counts come back."""
+    """The same, for all F predicates."""
 
     def __init__(self, partitions: Partitions) -> None:
         self._partitions = partitions
+
+    def columns(self) -> NDArray[np.uint64]:
+        return total(self._partitions.ask(ProblemPartition.columns))[0]
+
+    def seen(self) -> "csr_array":
+        return total(self._partitions.ask(ProblemPartition.seen))[0]
+
+    def over(self, pairs: Pairs) -> PairPartitionSums:
+        return PairPartitionSums(self._partitions.map(PairPartition, pairs))
 
     def observed(self) -> Floats:
         return self._observed
 
     @cached_property
     def _observed(self) -> Floats:
-        return total(self._partitions.ask(ProblemPartition.observed))[0]
+        return self.seen().toarray()
 
-    def largest_size(self) -> float:
-        return float(max(self._partitions.ask(ProblemPartition.largest_size)))
-
-    def loss_and_slopes(self, weights: Weights) -> tuple[float, Weights, Weights]:
-        return total(self._partitions.ask(ProblemPartition.loss_and_slopes, weights, True))
+    @cached_property
+    def _over_all(self) -> PairPartitionSums:
+        n_predicates, n_labels = self._observed.shape
+        return self.over(Pairs.whole(np.arange(n_predicates), n_labels))
 
     def loss_and_expected(self, weights: Weights) -> tuple[float, Floats]:
-        loss, slopes, _ = total(self._partitions.ask(ProblemPartition.loss_and_slopes, weights, False))
-        slopes += self._observed
-        return loss, slopes
+        loss, slopes = self._over_all.loss_and_slopes(weights.ravel(), False)
+        return loss, slopes.reshape(weights.shape) + self._observed
 
     def loss_and_groups(self, weights: Weights) -> tuple[float, list[Groups]]:
         losses, blocks = zip(*self._partitions.ask(ProblemPartition.loss_and_groups, weights), strict=True)

@@ -6,11 +6,16 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.examples import Examples
 from textmaxent.base.machine import free_bytes, readable_size, stream_threads, thread_count
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.templates.schema import Training
+from textmaxent.training.settings import is_sparse
+from textmaxent.training.training_set import training_bytes
 
 _Result = TypeVar("_Result")
 
@@ -22,20 +27,22 @@ _VECTOR_BYTES, _BYTES_A_DIMENSION = 100_000_000, 250_000
 _BYTES_A_TOKENS_DIMENSION = 25
 # Its key, its place in the index, its variances and its name.
 BYTES_A_PREDICATE = 160
+_BYTES_AN_EVENT, _BYTES_A_FIRING, _BYTES_A_LOG_ODDS = 40, 4, 16
+_PAIRS_A_USE = 6
 
 
 @dataclass(frozen=True)
 class Costs:
-    """Bytes for each weight, that is, for each of F predicates × L labels."""
+    """Bytes for each weight, that is, for each of F predicates × L labels, or each pair that matters."""
 
     driver: int
     """In the process that runs the solver."""
     worker: int
     sent: int
-    """To and from each worker, for each pass over the events."""
+    """To and from each worker in most passes over the events, at most."""
 
 
-COSTS = {"iis": Costs(60, 32, 12), "lbfgs": Costs(340, 40, 16), "iis-classic": Costs(72, 40, 16)}
+COSTS = {"iis": Costs(60, 32, 8), "lbfgs": Costs(340, 40, 16), "iis-classic": Costs(72, 40, 16)}
 
 
 def check_solver(settings: Training, *, has_limit: bool) -> None:
@@ -50,8 +57,53 @@ def check_solver(settings: Training, *, has_limit: bool) -> None:
         raise TextmaxentError(f"An L1 penalty cannot be applied {mode}. For a small model, use max_features.")
 
 
-def model_bytes(bytes_a_weight: int, n_predicates: int, n_labels: int) -> int:
-    return n_predicates * (bytes_a_weight * n_labels + BYTES_A_PREDICATE)
+@dataclass(frozen=True)
+class Job:
+    """The sizes that settle what training costs."""
+
+    settings: Training
+    n_events: int
+    n_firings: int
+    n_predicates: int
+    n_labels: int
+    multi_label: bool
+    pairs_a_predicate: tuple[float, float]
+    """As `pairs_a_predicate` gives them."""
+
+    @property
+    def sparse(self) -> bool:
+        return is_sparse(self.settings, self.n_predicates, self.n_labels)
+
+    def n_weights(self, *, fewest: bool = False) -> int:
+        """A sparse problem can do with the `fewest`, which are the pairs that were seen."""
+        return round(self.n_predicates * (self.pairs_a_predicate[not fewest] if self.sparse else self.n_labels))
+
+    def summed_bytes(self, bytes_a_weight: int, *, fewest: bool = False) -> int:
+        n_weights, result = self.n_weights(fewest=fewest), 0
+        if self.multi_label:  # Each thread trains one label's two answers.
+            result = _BYTES_A_LOG_ODDS * n_weights
+            n_weights = min(thread_count(), self.n_labels) * 2 * self.n_predicates
+        return bytes_a_weight * n_weights + result + BYTES_A_PREDICATE * self.n_predicates
+
+    def solving_bytes(self) -> int:
+        """For the solver that has all the events in memory."""
+        sizes = (self.n_events, self.n_firings, self.n_predicates, self.n_labels)
+        return training_bytes(self.settings.solver, *sizes, sparse=self.sparse, multi_label=self.multi_label)
+
+    def event_bytes(self) -> int:
+        return (_BYTES_AN_EVENT + self.multi_label * self.n_labels) * self.n_events + _BYTES_A_FIRING * self.n_firings
+
+    def gathered_bytes(self) -> float:
+        """To bring the events together for that solver. Only `iis` has a faster one there."""
+        if self.settings.solver != "iis":
+            return math.inf
+        return self.solving_bytes() + self.event_bytes() + BYTES_A_PREDICATE * self.n_predicates
+
+
+def pairs_a_predicate(uses: NDArray[np.integer], n_labels: int) -> tuple[float, float]:
+    """In a sparse problem: at most how many were seen, and about how many will matter."""
+    seen, wanted = (np.minimum(uses * factor, n_labels).mean() for factor in (1, _PAIRS_A_USE))
+    return float(seen), float(wanted)
 
 
 def parse_size(size: object) -> int:

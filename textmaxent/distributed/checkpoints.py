@@ -8,6 +8,7 @@ import hashlib
 import math
 import os
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,7 +23,8 @@ from textmaxent.base.files import check_writable
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.model.container import read_arrays, write_arrays
 from textmaxent.solvers.monitor import warn_of_max_iter
-from textmaxent.solvers.problem import Progress, Solution, Watcher, Weights
+from textmaxent.solvers.pairs import sparse_rows
+from textmaxent.solvers.problem import ByPair, Progress, Solution, Watcher
 from textmaxent.solvers.solve import takes_a_start
 from textmaxent.templates.schema import Training
 from textmaxent.training.fit import Solve
@@ -106,11 +108,11 @@ class CheckpointFolder:
         settings: Training,
         fit_name: str,
         label: int | None,
-        start: Weights | None,
+        start: ByPair | None,
         watch: Watcher,
     ) -> Solution:
         name = f"fit-{_digest(repr((fit_name, settings.variance, label)))[:12]}{_SUFFIX}"
-        counts = data.pair_counts(np.ones(len(data.labels) if label is None else 2), label).toarray()
+        counts = data.pair_counts(np.ones(len(data.labels) if label is None else 2), label)
         shape = counts.shape
         state = _State(
             digest=_digest(data.extractor.vocabulary.keys, data.uses(), repr(data.labels)),
@@ -124,10 +126,10 @@ class CheckpointFolder:
             state, start = self._restored(name, state, shape)
         history, due = list(state.history), 0.0
 
-        def save(weights: Weights, converged: bool) -> None:
+        def save(weights: ByPair, converged: bool) -> None:
             if not (self.folder / _MANIFEST).exists():
                 self._write(_MANIFEST, self._manifest, np.empty(0))
-            changes = {"history": tuple(history), "converged": converged, "is_double": weights.itemsize == 8}
+            changes = {"history": tuple(history), "converged": converged, "is_double": weights.dtype.itemsize == 8}
             self._write(name, state.model_copy(update=changes), weights)
 
         def report(progress: Progress) -> bool:
@@ -150,29 +152,29 @@ class CheckpointFolder:
             solution = replace(solution, stop_reason="max_iter")
         return replace(solution, objective_history=tuple(history))
 
-    def _restored(self, name: str, now: _State, shape: tuple[int, ...]) -> tuple[_State, Weights]:
-        then, content = self._read(name, _State)
+    def _restored(self, name: str, now: _State, shape: tuple[int, ...]) -> tuple[_State, ByPair]:
+        then, arrays = self._read(name, _State)
         if then.digest != now.digest or not math.isclose(then.mark, now.mark, rel_tol=1e-11):
             raise self._misfit("data")
-        dtype = np.dtype("<f8" if then.is_double else "<f4")
-        if content.nbytes != math.prod(shape) * dtype.itemsize or not then.history:
-            raise self._damaged(name)
-        weights = np.frombuffer(content, dtype).reshape(shape).copy()
-        if not np.isfinite(weights).all():
+        try:
+            weights = _weights_in(arrays, np.dtype("<f8" if then.is_double else "<f4"), shape)
+        except (KeyError, ValueError) as error:
+            raise self._damaged(name) from error
+        if not then.history:
             raise self._damaged(name)
         return then, weights
 
-    def _write(self, name: str, description: BaseModel, weights: Weights) -> None:
-        arrays = {
-            "state": np.frombuffer(description.model_dump_json().encode(), np.uint8),
-            "weights": np.ascontiguousarray(weights).reshape(-1).view(np.uint8),
-        }
-        write_arrays(self.folder / name, arrays)
+    def _write(self, name: str, description: BaseModel, weights: ByPair) -> None:
+        arrays = {"state": np.frombuffer(description.model_dump_json().encode(), np.uint8)}
+        if not isinstance(weights, np.ndarray):
+            arrays |= {"indptr": _as_bytes(weights.indptr, "<i8"), "labels": _as_bytes(weights.indices, "<i4")}
+            weights = weights.data
+        write_arrays(self.folder / name, arrays | {"weights": _as_bytes(weights, weights.dtype)})
 
-    def _read(self, name: str, kind: type[BaseModel]) -> tuple[Any, NDArray[Any]]:
+    def _read(self, name: str, kind: type[BaseModel]) -> tuple[Any, Mapping[str, NDArray[Any]]]:
         try:
             arrays = read_arrays(self.folder / name)
-            return kind.model_validate_json(arrays["state"].tobytes()), arrays["weights"]
+            return kind.model_validate_json(arrays["state"].tobytes()), arrays
         except (KeyError, ValueError) as error:
             raise self._damaged(name) from error
 
@@ -196,6 +198,25 @@ def _check_settings(settings: Training) -> None:
         raise TextmaxentError(
             f"The solver {settings.solver!r} cannot go on from saved weights, so it has no checkpoints."
         )
+
+
+def _as_bytes(array: NDArray[Any], dtype: Any) -> NDArray[np.uint8]:
+    return np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8)
+
+
+def _weights_in(arrays: Mapping[str, NDArray[Any]], dtype: np.dtype[Any], shape: tuple[int, ...]) -> ByPair:
+    """Raises ValueError for whatever must not reach a kernel."""
+    values = np.frombuffer(arrays["weights"], dtype).copy()
+    if not np.isfinite(values).all():
+        raise ValueError
+    if "indptr" not in arrays:
+        return values.reshape(shape)
+    indptr, labels = np.frombuffer(arrays["indptr"], "<i8").copy(), np.frombuffer(arrays["labels"], "<i4").copy()
+    if len(indptr) != shape[0] + 1 or indptr[-1] != len(values) or (np.diff(indptr) < 0).any():
+        raise ValueError
+    weights = sparse_rows(indptr, labels, values, shape[1])
+    weights.check_format()
+    return weights
 
 
 def _digest(*parts: str | NDArray[Any]) -> str:

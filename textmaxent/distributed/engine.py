@@ -69,3 +69,13 @@ def total(answers: Iterable[tuple[Any, ...]]) -> Any:
         for at, term in enumerate(answer):
             sums[at] += term
     return tuple(sums)
+
+
+def sparse_total(matrices: Iterable[Any]) -> tuple[Any, ...]:
+    """An answer for `total`. Adding copies both terms, so a large one waits for another of like size."""
+    sums: list[Any] = []
+    for matrix in matrices:
+        while sums and sums[-1].nnz <= 2 * matrix.nnz:
+            matrix = sums.pop() + matrix
+        sums.append(matrix)
+    return total((matrix,) for matrix in reversed(sums))

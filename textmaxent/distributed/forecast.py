@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from textmaxent.base.errors import TextmaxentWarning
 from textmaxent.base.examples import Examples
@@ -18,8 +19,9 @@ from textmaxent.base.machine import free_bytes, readable_size
 from textmaxent.distributed.budget import (
     COSTS,
     WORKING_BYTES,
+    Job,
     check_solver,
-    model_bytes,
+    pairs_a_predicate,
     resident_bytes,
     vector_bytes,
 )
@@ -33,7 +35,6 @@ from textmaxent.templates.schema import Training
 from textmaxent.training.batches import Batch, make_batches, needs_held_out, training_labels
 from textmaxent.training.settings import check_against_labels, complete
 from textmaxent.training.train import train
-from textmaxent.training.training_set import training_bytes
 
 _SAMPLED_CHARACTERS = 4_000_000
 # An encoder is hundreds of times as slow.
@@ -45,7 +46,6 @@ _TRIAL_SETTINGS = {"calibrate": False, "patience": None, "recall_bias": None, "m
 # Python with spaCy, Numba and the kernels.
 BASE_BYTES = 300_000_000
 _DASK_BYTES = 50_000_000
-_BYTES_AN_EVENT, _BYTES_A_FIRING = 40, 4
 _BYTES_A_CHARACTER = 2
 
 
@@ -83,17 +83,19 @@ def forecast(
 
     growing = [sampled[: len(by_quarter[0])], by_quarter[0] + by_quarter[1], sampled]
     counted = [_count(extractor, part, settings.min_count) for part in growing]
-    per_entry = _extrapolated([found for found, _ in counted], factor)
+    per_entry = _extrapolated([found for found, *_ in counted], factor)
     n_predicates, n_firings = int(per_entry.sum()), round(counted[-1][1] * factor)
     n_events = round(sum(len(batch.weights) for batch in sampled) * factor)
     table_bytes = Store(math.inf, sampled).bytes_in_memory * factor
-    kept_bytes = table_bytes + _BYTES_AN_EVENT * n_events + _BYTES_A_FIRING * n_firings
+    pairs = pairs_a_predicate(counted[-1][2], n_labels)
+    job = Job(settings, n_events, n_firings, n_predicates, n_labels, multi_label, pairs)
+    kept_bytes = table_bytes + job.event_bytes()
     in_memory = (
         base
         + working  # In memory, several batches are worked on at once.
         + _BYTES_A_CHARACTER * sum(sizes_of(examples)) * factor
         + kept_bytes
-        + training_bytes(settings.solver, n_events, n_firings, n_predicates, n_labels)
+        + job.solving_bytes()
     )
     found = {
         "examples": sample.offered,
@@ -104,22 +106,21 @@ def forecast(
         "predicates": n_predicates,
         "predicates_per_template": dict(zip(extractor.plan.entries, per_entry.tolist(), strict=True)),
         "firings": n_firings,
-        "model_bytes": _file_bytes(
-            extractor, settings, examples, counted[-1][0].sum(), n_predicates, n_labels
-        ),
+        "model_bytes": _file_bytes(extractor, job, examples, counted[-1][0].sum()),
     }
-    sizes = _sizes(settings, n_predicates, n_labels, base, kept_bytes, in_memory, memory_limit, workers)
+    sizes = _sizes(job, base, kept_bytes, in_memory, memory_limit, workers)
     found |= {name: None if size is None else round(size) for name, size in sizes.items()}
     return found | {"shortfall": _shortfall(found, memory_limit, workers)}
 
 
-def _count(extractor: FeatureExtractor, batches: Sequence[Batch], min_count: int) -> tuple[Floats, int]:
-    """Each entry's predicates, and all firings."""
+def _count(extractor: FeatureExtractor, batches: Sequence[Batch], min_count: int) -> tuple[Floats, int, NDArray[np.int64]]:
+    """Each entry's predicates, all firings, and each predicate's."""
     plan = extractor.plan
     extractor = extractor.fit_states(extractor.count_states(lambda: (batch.table for batch in batches)))
     keys, counts = Counts.total(Counts.of(one.keys(extractor).keys) for one in batches)
-    sizes = plan.entry_sizes(keys[plan.is_frequent(keys, counts, min_count)])
-    return np.array(list(sizes.values()), float), int(counts.sum())
+    kept = plan.is_frequent(keys, counts, min_count)
+    sizes = plan.entry_sizes(keys[kept])
+    return np.array(list(sizes.values()), float), int(counts.sum()), counts[kept]
 
 
 def _extrapolated(found: Sequence[Floats], factor: float) -> Any:
@@ -133,16 +134,10 @@ def _extrapolated(found: Sequence[Floats], factor: float) -> Any:
     return predicates.round().astype(np.int64)
 
 
-def _file_bytes(
-    extractor: FeatureExtractor,
-    settings: Training,
-    examples: Examples,
-    n_sampled: float,
-    n_predicates: int,
-    n_labels: int,
-) -> int:
+def _file_bytes(extractor: FeatureExtractor, job: Job, examples: Examples, n_sampled: float) -> int:
     """A short training on part of the sample shows what a predicate takes once it is pruned and named."""
-    stride = max(1, min(math.ceil(n_sampled * n_labels / _TRIAL_WEIGHTS), len(examples) // (20 * n_labels)))
+    settings, n_weights = job.settings, job.n_weights() * n_sampled / job.n_predicates
+    stride = max(1, min(math.ceil(n_weights / _TRIAL_WEIGHTS), len(examples) // (20 * job.n_labels)))
     part = examples.take(range(0, len(examples), stride))
     if len(set(map(repr, part.labels or ()))) < 2:
         part = examples
@@ -154,16 +149,14 @@ def _file_bytes(
         model = train(extractor, part, settings.model_copy(update=changes))
     sizes = {name: array.nbytes for name, array in to_arrays(model).items()}
     fixed = sum(sizes.pop(name) for name in list(sizes) if name.startswith(("description", CHAINED)))
-    growth = n_predicates / sum(model.record.predicates.values())
-    n_weights = len(model.weights.values) * growth
-    share = min((settings.max_features or math.inf) / max(n_weights, 1), 1)
+    growth = job.n_predicates / sum(model.record.predicates.values())
+    n_kept = len(model.weights.values) * growth
+    share = min((settings.max_features or math.inf) / max(n_kept, 1), 1)
     return round(fixed + sum(sizes.values()) * growth * share)
 
 
 def _sizes(
-    settings: Training,
-    n_predicates: int,
-    n_labels: int,
+    job: Job,
     base: int,
     kept_bytes: float,
     in_memory: float,
@@ -175,21 +168,24 @@ def _sizes(
         ["memory_bytes", "least_memory_limit", "worker_memory_bytes", "disk_bytes", "bytes_per_pass"]
     )
     sizes["memory_bytes"] = in_memory
+    settings = job.settings
     if settings.solver not in COSTS:
         return sizes
     costs = COSTS[settings.solver]
-    driver = base + model_bytes(costs.driver, n_predicates, n_labels)
+    driver, gathered = base + job.summed_bytes(costs.driver), base + job.gathered_bytes()
     if settings.solver != "iis-classic" and not settings.l1:
-        sizes["least_memory_limit"] = driver + WORKING_BYTES
+        sizes["least_memory_limit"] = (driver if workers else min(driver, gathered)) + WORKING_BYTES
     if limit is not None or workers is not None:
         sizes["disk_bytes"] = kept_bytes
     if workers is not None:
-        worker = base + _DASK_BYTES + model_bytes(costs.worker, n_predicates, n_labels)
+        worker = base + _DASK_BYTES + job.summed_bytes(costs.worker)
         sizes["memory_bytes"] = driver + _DASK_BYTES
         sizes["worker_memory_bytes"] = worker + _resident(kept_bytes / workers, worker, limit)
-        sizes["bytes_per_pass"] = workers * costs.sent * n_predicates * n_labels
+        n_weights = 2 * job.n_predicates * job.n_labels if job.multi_label else job.n_weights()
+        sizes["bytes_per_pass"] = workers * costs.sent * n_weights
     elif limit is not None:
-        sizes["memory_bytes"] = driver + _resident(kept_bytes, driver, limit)
+        taken = gathered if gathered + WORKING_BYTES <= limit else min(driver, limit)
+        sizes["memory_bytes"] = taken + _resident(kept_bytes, taken, limit)
     return sizes
 
 

@@ -1,6 +1,7 @@
 """Training data in partitions, which `train` uses as it does a training set in memory.
 
-Tokens are kept, on disk if need be, and the matrix is made from them when it is first asked for.
+Tokens are kept, on disk if need be, and the matrix is made from them when it is first asked for. If it fits
+in this process with the solver that needs it whole, that one is used, since it is many times as fast.
 """
 
 from dataclasses import dataclass, replace
@@ -13,18 +14,20 @@ from numpy.typing import NDArray
 from textmaxent.base.keys import Floats, Index, Keys, running_total
 from textmaxent.base.machine import readable_size
 from textmaxent.distributed.blocks import MatrixPartition, PartitionSums
-from textmaxent.distributed.budget import COSTS, model_bytes, spare_bytes
+from textmaxent.distributed.budget import COSTS, WORKING_BYTES, Job, pairs_a_predicate, room, spare_bytes
 from textmaxent.distributed.engine import Engine, Partitions, total
 from textmaxent.distributed.tokens import TokenPartition
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.model.labels import Label
 from textmaxent.sequence.spans import Scheme
-from textmaxent.solvers.problem import BinaryMatrix, ByPair, Prior, Solution, Watcher, Weights
-from textmaxent.solvers.solve import solve_summed
+from textmaxent.solvers.problem import BinaryMatrix, ByPair, Prior, Problem, Solution, Watcher
+from textmaxent.solvers.summed import solve_summed
 from textmaxent.templates.schema import Training
 from textmaxent.training.training_set import HeldOut, LengthScaling, TrainingSet, too_many_weights
 
 _SAMPLED_EVENTS = 2000
+
+_SummedProblem = tuple[PartitionSums, Prior, int, int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +44,7 @@ class PartitionedSet:
     kept_tokens: Partitions
     """The same, without what is held out."""
     engine: Engine
-    solver: str
+    settings: Training
     memory_limit: int | None
     """That of this process."""
 
@@ -86,36 +89,39 @@ class PartitionedSet:
             self.extractor.plan.is_frequent(self.extractor.vocabulary.keys, counts, min_count)
         )
 
-    def check_memory(self, solver: str) -> None:
+    def check_memory(self, settings: Training) -> None:
         """The events can go to disk, but the weights cannot. Blocks leave room for them."""
-        if "_blocks" in vars(self):
+        if "_blocks" in vars(self) or self._fits_here:
             return
-        costs, limit = COSTS[solver], self.engine.memory_limit
-        places = [("this process", costs.driver, spare_bytes(self.memory_limit))]
-        if limit is not None and not self.engine.is_local:
-            places.append(("each worker", costs.worker, limit))
-        for place, bytes_a_weight, spare in places:
-            if (needed := self._needed(bytes_a_weight)) > spare:
+        for place, bytes_a_weight, spare in self._places:
+            if (needed := self._job.summed_bytes(bytes_a_weight, fewest=True)) > spare:
+                if self.engine.is_local:
+                    needed = int(min(needed, self._job.gathered_bytes() + WORKING_BYTES))
                 shortage = f"and {place} has {readable_size(max(spare, 0))} to spare under its memory limit"
-                raise too_many_weights(self, needed, shortage)
+                raise too_many_weights(self, needed, shortage, settings)
 
     def problem(
         self, prior: Prior, class_weights: Floats, scaling: LengthScaling | None, label: int | None = None
-    ) -> tuple[PartitionSums, Prior, int, int]:
-        partitions = self._blocks.map(
-            MatrixPartition.problem, Prior(pairs=prior.pairs), class_weights, scaling, label
-        )
+    ) -> Problem | _SummedProblem:
+        if self._fits_here:
+            return self._gathered.problem(prior, class_weights, scaling, label)
+        for_groups = Prior(pairs=prior.pairs if self.settings.solver == "iis-classic" else None)
+        partitions = self._blocks.map(MatrixPartition.problem, for_groups, class_weights, scaling, label)
         return PartitionSums(partitions), prior, len(self.counts), len(class_weights)
 
     def solve(
-        self,
-        problem: tuple[PartitionSums, Prior, int, int],
-        settings: Training,
-        start: Weights | None,
-        watch: Watcher,
+        self, problem: Problem | _SummedProblem, settings: Training, start: ByPair | None, watch: Watcher
     ) -> Solution:
+        if isinstance(problem, Problem):
+            return self._gathered.solve(problem, settings, start, watch)
         return solve_summed(
-            *problem, settings.solver, tol=settings.tol, max_iter=settings.max_iter, start=start, watch=watch
+            *problem,
+            settings.solver,
+            tol=settings.tol,
+            max_iter=settings.max_iter,
+            start=start,
+            watch=watch,
+            most_pairs=self._most_pairs if self._job.sparse and not self.multi_label else None,
         )
 
     def names(self, keys: Keys) -> list[str]:
@@ -129,16 +135,48 @@ class PartitionedSet:
 
     @cached_property
     def _blocks(self) -> Partitions:
-        costs = COSTS[self.solver]
-        reserved = self._needed(costs.driver if self.engine.is_local else costs.worker)
+        costs = COSTS[self.settings.solver]
+        if self._fits_here:
+            reserved = int(self._job.gathered_bytes())
+        else:
+            reserved = self._job.summed_bytes(costs.driver if self.engine.is_local else costs.worker)
         return self.tokens.map(MatrixPartition.of, self.extractor, self.labels, reserved)
 
     @cached_property
     def _totals(self) -> tuple[int, Floats, float]:
         return total(self._blocks.ask(MatrixPartition.total, _totals))
 
-    def _needed(self, bytes_a_weight: int) -> int:
-        return model_bytes(bytes_a_weight, len(self.counts), len(self.labels))
+    @cached_property
+    def _job(self) -> Job:
+        counts, n_labels = self.counts, len(self.labels)
+        sizes = (int(counts.max()), int(counts.sum()), len(counts), n_labels)  # Every event has the bias.
+        return Job(self.settings, *sizes, self.multi_label, pairs_a_predicate(counts, n_labels))
+
+    @cached_property
+    def _fits_here(self) -> bool:
+        return self.engine.is_local and self._job.gathered_bytes() <= room(self.memory_limit, 1)
+
+    @cached_property
+    def _gathered(self) -> TrainingSet:
+        return next(self._blocks.ask(MatrixPartition.gathered))
+
+    @cached_property
+    def _places(self) -> list[tuple[str, int, int]]:
+        """Each kind of process, with its bytes for a weight and those that it has to spare before training."""
+        costs, limit = COSTS[self.settings.solver], self.engine.memory_limit
+        places = [("this process", costs.driver, spare_bytes(self.memory_limit))]
+        if limit is not None and not self.engine.is_local:
+            places.append(("each worker", costs.worker, limit))
+        return places
+
+    @property
+    def _most_pairs(self) -> int:
+        """Blocks may take 45% of what the expected pairs leave."""
+        return min(
+            self._job.n_weights() + (left // 2 if left > 0 else left) // bytes_a_weight
+            for _, bytes_a_weight, spare in self._places
+            for left in [spare - self._job.summed_bytes(bytes_a_weight) - WORKING_BYTES // 2]
+        )
 
 
 def _totals(data: TrainingSet) -> tuple[Any, ...]:

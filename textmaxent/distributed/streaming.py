@@ -106,7 +106,7 @@ class Stream:
             tokens,
             kept,
             engine,
-            settings.solver,
+            settings,
             limit,
         )
 

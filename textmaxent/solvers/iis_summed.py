@@ -1,55 +1,90 @@
 """Improved Iterative Scaling from sums over events, accelerated: one pass over the partitions an iteration.
 
-All features move at once. With f# at most M, the plain step δ_py is the root of
+The block is all the features at once. With the masses m_ny = c_n s_n P(y|x_n), and f#_ny = s_n times the
+number of event n's features with label y, each feature's IIS step δ is the root of
 
-    expected_py · exp(M δ) + (w_py + δ − μ_py)/σ_p² = observed_py
+    Σ_n m_ny exp(δ f#_ny) + (w + δ − μ)/σ² = observed
 
-It cannot raise J, but it is short: its curvature is M ΣP where a feature alone has h = ΣP(1−P), the
-diagonal of the loss's Hessian. The relaxed step is
+The plain step is that root. It cannot raise J. Newton's method finds it, with a pass for each of its steps.
 
-    δ = −ω g / (h/2 + 1/σ²)        g = expected − observed + (w − μ)/σ²
+An accelerated step takes the root from the sums Σm and Σm f#, with no further pass: it gives every term the
+feature's mean f#, which is exact if f# is constant, and right to first order in δ if not. Then:
 
-with the relaxation ω from what the last step did to g. Anderson extrapolation first carries w and g along
-the last few steps, to where J would be least were it quadratic. A step that raises J is taken back and
-shortened, and in the end the plain step takes its place, so J never rises.
+    relaxation      The root minimises a bound whose curvature is Σm f#, where J has h = Σm s (1 − P). It is
+                    multiplied by ω (Σm f# + 1/σ²) / (2h + 1/σ²), with ω from what the last step did to the slopes.
+    extrapolation   w and the slopes are first carried along the last steps to where J would be least, were it
+                    quadratic. The step from there is made conjugate to them: L-BFGS's two-loop recursion.
 
-w, g and h are F × L, in float32. Nothing here grows with the events.
+One that raises J is taken back and shortened, and in the end the plain step takes its place. So J never rises.
+
+Arrays are flat and float32, with a number for each of the K pairs of `pair_sums`. None grows with the events.
 """
 
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import Floats
-from textmaxent.solvers.monitor import Monitor
-from textmaxent.solvers.problem import Prior, Weights
-from textmaxent.solvers.scaling import Groups, scaling_step
+from textmaxent.solvers.pair_sums import CURVATURE, MOMENT, SLOPE, Pairs
+from textmaxent.solvers.problem import Weights
+from textmaxent.solvers.scaling import root
 
-_STEPS_REMEMBERED = 3
-_SHARE_OF_HESSIAN = 0.5
-_DAMPING = 0.8
+_STEPS_REMEMBERED = 2
+_CAUTION = 2.0
 _BACKTRACKING = 0.3
 _RELAXED_TRIES = 4
-# Remembered steps that are this close to parallel count as one.
-_LEAST_EIGENVALUE = 0.01
 _LONGEST_STEP = 1.0
-_ROWS_A_BLOCK = 1 << 14
-# Keeps probabilities clear of denormal numbers, which are slow.
-_LOWEST_SCORE = -40.0
+_LEAST_CURVATURE = 1e-9
+# The mean f# and h double a pass's traffic, so they are summed again only when J has fallen to this share.
+_STALE = 0.97
+# Below this δ f#, Halley's step from 0 is within a thousandth of the root.
+_SMALL_EXPONENT = 0.1
+# A Newton step that changes δ f# by less than this leaves only rounding.
+_NEARLY_ROOT = 1e-3
+_MOST_NEWTON_PASSES = 50
 
 
-class SlopeSums(Protocol):
-    def observed(self) -> Floats: ...
+class PairSums(Protocol):
+    """Each call is a pass over the events."""
 
-    def largest_size(self) -> float:
-        """M."""
+    def loss_and_slopes(self, weights: Weights, with_moments: bool) -> tuple[float, Weights]:
+        """As `add_slopes` sums them."""
 
-    def loss_and_slopes(self, weights: Weights) -> tuple[float, Weights, Weights]:
-        """The loss, expected − observed, and h, as `add_slopes` sums them."""
+    def scaled_masses(self, weights: Weights, steps: Weights) -> Floats:
+        """As `add_scaled_masses` sums them."""
+
+
+class Features(NamedTuple):
+    """All that is known of the pairs without a pass."""
+
+    pairs: Pairs
+    observed: Weights
+    precisions: Floats
+    """1/σ², one a row."""
+    mean: Weights
+    """μ, or empty for 0."""
+
+
+class Iteration(NamedTuple):
+    weights: Weights
+    """Valid until the next iteration starts."""
+    objective: float
+    promised_fall: float | None
+    """If no attempt lowered J: what each weight would gain by a cautious step of its own, summed."""
+
+
+class _Moments(NamedTuple):
+    sizes: Weights
+    """The mean f#."""
+    curvatures: Weights
+    """h."""
+    objective: float
+    """J where they were summed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,172 +92,180 @@ class _Point:
     weights: Weights
     objective: float
     gradient: Weights
-    inverse_curvature: Weights
-    """1 / (h/2 + 1/σ²), and 0 for a pair that does not exist."""
+    expected: Weights
+    """Σm."""
+    moments: _Moments
 
 
-def descend(sums: SlopeSums, prior: Prior, weights: Weights, monitor: Monitor) -> Weights:
-    largest = sums.largest_size()
-    current = _evaluate(sums, prior, weights.astype(np.float32, copy=False))
+_Past = deque[tuple[Weights, Weights, float]]
+"""Steps, what each did to the gradient, and the product of the two."""
+
+
+def iterations(
+    sums: PairSums, features: Features, weights: Weights, *, accelerated: bool = True
+) -> Iterator[Iteration]:
+    """Without end. `weights` is overwritten."""
+    current, past = _evaluate(sums, features, weights, None), _Past(maxlen=_STEPS_REMEMBERED)
     del weights
-    relaxation = _SHARE_OF_HESSIAN / largest
-    past: deque[tuple[Weights, Weights]] = deque(maxlen=_STEPS_REMEMBERED)
+    mean_size = _dot(current.expected, current.moments.sizes) / max(current.expected.sum(dtype=float), 1e-300)
+    relaxation = first_relaxation = 2 * _CAUTION / max(mean_size, 1)
     while True:
-        for tries in range(_RELAXED_TRIES + 1):
-            if tries < _RELAXED_TRIES:
-                target = _relaxed_target(current, past, relaxation, centre=prior.pairs is None)
+        for is_plain in [False] * (_RELAXED_TRIES if accelerated else 0) + [True]:
+            if is_plain:
+                target = current.weights + _plain_step(sums, features, current)
             else:
-                target = _plain_target(current, sums.observed(), prior, largest)
+                target = _accelerated_target(features, current, past, relaxation)
+            is_fresh = past and current.objective > _STALE * current.moments.objective
             if len(past) == past.maxlen:
                 past.popleft()  # Before the pass, which is when memory peaks.
-            trial = _evaluate(sums, prior, target)
+            trial = _evaluate(sums, features, target, current.moments if is_fresh else None)
             if trial.objective < current.objective:
-                # The old point's arrays become the differences.
-                step = np.subtract(trial.weights, current.weights, out=current.weights)
-                change = np.subtract(trial.gradient, current.gradient, out=current.gradient)
-                past.append((step, change))
-                if (curvature := _dot(step, change)) > 0:
-                    relaxation = _DAMPING * curvature / _weighted_square(change, current.inverse_curvature)
-                current = trial
                 break
+            del trial, target
             past.clear()
-            relaxation = max(min(relaxation, 1.0) * _BACKTRACKING, 1e-3 / largest)
-        if monitor.should_stop(current.objective, current.weights.copy):
-            return current.weights
+            relaxation = max(min(relaxation, 1.0) * _BACKTRACKING, 1e-3 * first_relaxation)
+        else:
+            fall = _weighted_square(current.gradient, features, current.expected + features.observed, 1.0) / 2
+            while True:
+                yield Iteration(current.weights, current.objective, fall)
+        # The old point's arrays become the differences.
+        step = np.subtract(trial.weights, current.weights, out=current.weights)
+        change = np.subtract(trial.gradient, current.gradient, out=current.gradient)
+        current = trial
+        if (curvature := _dot(step, change)) > 0:
+            past.append((step, change, curvature))
+            relaxation = curvature / _weighted_square(change, features, current.moments.curvatures, _CAUTION)
+        yield Iteration(current.weights, current.objective, None)
 
 
-def _evaluate(sums: SlopeSums, prior: Prior, weights: Weights) -> _Point:
-    loss, gradient, hessian_diagonal = sums.loss_and_slopes(weights)
-    precision = prior.precisions(len(weights)).astype(np.float32)[:, None]
-    gradient += precision * prior.offsets(weights)
-    hessian_diagonal *= _SHARE_OF_HESSIAN
-    hessian_diagonal += precision + 1e-9
-    inverse_curvature = np.reciprocal(hessian_diagonal, out=hessian_diagonal)
-    if prior.pairs is not None:
-        gradient *= prior.pairs
-        inverse_curvature *= prior.pairs
-    return _Point(weights, loss + prior.penalty(weights), gradient, inverse_curvature)
+def _evaluate(sums: PairSums, features: Features, weights: Weights, moments: _Moments | None) -> _Point:
+    loss, found = sums.loss_and_slopes(weights, moments is None)
+    gradient, expected = np.empty_like(weights), np.empty_like(weights)
+    objective = loss + _add_prior(features, weights, found[SLOPE], gradient, expected)
+    if moments is None:
+        moments = _Moments(_mean_sizes(found[MOMENT], expected), found[CURVATURE].copy(), objective)
+    return _Point(weights, objective, gradient, expected, moments)
 
 
-def _relaxed_target(
-    current: _Point, past: deque[tuple[Weights, Weights]], relaxation: float, *, centre: bool
-) -> Weights:
-    target, gradient = current.weights.copy(), current.gradient.copy()
-    for share, (step, change) in zip(_extrapolation(current.gradient, past), past, strict=True):
-        _add_multiple(target, step, np.float32(-share))
-        _add_multiple(gradient, change, np.float32(-share))
-    _add_step(target, gradient, current.inverse_curvature, np.float32(relaxation), centre)
-    return target
+def _plain_step(sums: PairSums, features: Features, current: _Point) -> Weights:
+    """Each pass gives the equation's first term and its derivative, and so the mean f# at the δ reached."""
+    steps = np.zeros_like(current.weights)
+    for _ in range(_MOST_NEWTON_PASSES):
+        masses = sums.scaled_masses(current.weights, steps)
+        if _approach_roots(features, current.weights, masses, steps) < _NEARLY_ROOT:
+            break
+    return steps
 
 
-def _extrapolation(gradient: Weights, past: deque[tuple[Weights, Weights]]) -> Floats:
-    """How much of each past step to take back, so that J no longer slopes along any of them."""
-    curvatures = np.array([[_dot(step, change) for _, change in past] for step, _ in past])
-    if not past or not (np.diag(curvatures) > 0).all():
-        return np.zeros(len(past))
-    units = np.diag(curvatures) ** -0.5
-    values, vectors = np.linalg.eigh((curvatures + curvatures.T) / 2 * units * units[:, None])
-    values, vectors = values[values > _LEAST_EIGENVALUE], vectors[:, values > _LEAST_EIGENVALUE]
-    slopes = units * [_dot(step, gradient) for step, _ in past]
-    return units * (vectors @ (slopes @ vectors / values))
-
-
-def _plain_target(current: _Point, observed: Floats, prior: Prior, largest: float) -> Weights:
-    target = current.weights.copy()
-    for first in range(0, len(target), _ROWS_A_BLOCK):
-        rows = slice(first, first + _ROWS_A_BLOCK)
-        mean = None if prior.mean is None else prior.mean[rows]
-        pairs = None if prior.pairs is None else prior.pairs[rows]
-        variances = None if prior.variances is None else prior.variances[rows]
-        part, weights = Prior(variances, mean, pairs), current.weights[rows]
-        expected = np.maximum(current.gradient[rows] - part.gradient(weights) + observed[rows], 0)
-        groups = Groups(0, np.arange(len(weights)), np.full(len(weights), largest), expected)
-        target[rows] += scaling_step(weights, observed[rows], [groups], part)
-    return target
+def _accelerated_target(features: Features, current: _Point, past: _Past, relaxation: float) -> Weights:
+    move, shares = current.gradient.copy(), []
+    for step, change, curvature in reversed(past):
+        shares.append(_dot(step, move) / curvature)
+        _add_multiple(move, change, -shares[-1])
+    _relax_roots(features, current.expected, current.moments, relaxation, move)
+    for step, change, curvature in past:
+        _add_multiple(move, step, -shares.pop() - _dot(change, move) / curvature)
+    move += current.weights
+    _centre(features, move)
+    return move
 
 
 # BLAS would sum in float32, and in an order that depends on its number of threads.
 @kernel(fastmath=True)
 def _dot(first: Weights, second: Weights) -> float:
-    left, right, total = first.ravel(), second.ravel(), 0.0
-    for at in range(len(left)):
-        total += left[at] * right[at]
+    total = 0.0
+    for at in range(len(first)):
+        total += first[at] * second[at]
     return total
 
 
 @kernel(fastmath=True)
-def _weighted_square(values: Weights, factors: Weights) -> float:
-    left, right, total = values.ravel(), factors.ravel(), 1e-300
-    for at in range(len(left)):
-        total += left[at] * left[at] * right[at]
+def _add_multiple(total: Weights, values: Weights, factor: float) -> None:
+    for at in range(len(total)):
+        total[at] += np.float32(factor) * values[at]
+
+
+@kernel(inline="always")
+def _row(indptr: NDArray[np.int64], row: int) -> range:
+    """Unsigned positions spare a loop the test for negative indices."""
+    return range(np.uint64(indptr[row]), np.uint64(indptr[row + 1]))
+
+
+@kernel(fastmath=True)
+def _weighted_square(values: Weights, features: Features, curvatures: Weights, factor: float) -> float:
+    """Σ values² / (factor · curvatures + 1/σ²)."""
+    total = 1e-300
+    for row, precision in enumerate(features.precisions):
+        for at in _row(features.pairs.indptr, row):
+            total += np.float64(values[at]) ** 2 / (factor * curvatures[at] + precision + _LEAST_CURVATURE)
     return total
 
 
 @kernel(fastmath=True)
-def _add_multiple(total: Weights, values: Weights, factor: np.float32) -> None:
-    left, right = total.ravel(), values.ravel()
-    for at in range(len(left)):
-        left[at] += factor * right[at]
-
-
-@kernel(fastmath=True)
-def _add_step(
-    weights: Weights, gradient: Weights, inverse_curvature: Weights, relaxation: np.float32, centre: bool
-) -> None:
-    """With all pairs, a step's mean over labels changes no probability, and would only cost prior."""
-    n_labels, max_step = weights.shape[1], np.float32(_LONGEST_STEP)
-    step = np.empty(n_labels, np.float32)
-    for p in range(len(weights)):
-        mean = np.float32(0)
-        for y in range(n_labels):
-            step[y] = min(max(-relaxation * inverse_curvature[p, y] * gradient[p, y], -max_step), max_step)
-            mean += step[y]
-        mean = mean / np.float32(n_labels) if centre else np.float32(0)
-        for y in range(n_labels):
-            weights[p, y] += step[y] - mean
-
-
-@kernel(fastmath=True)
-def add_slopes(
-    indptr: NDArray[np.int64],
-    indices: NDArray[np.int32],
-    labels: NDArray[np.int32],
-    event_weights: Floats,
-    scales: Floats,
-    weights: Weights,
-    slopes: Weights,
-    hessian_diagonal: Weights,
+def _add_prior(
+    features: Features, weights: Weights, slopes: Weights, gradient: Weights, expected: Weights
 ) -> float:
-    """These events' loss. Adds Σ c s (P − [y_n = y]) to `slopes` and, unless it is empty, Σ c s² P(1−P)
-    to `hessian_diagonal`. The difference is summed, not its two large terms, so float32 is enough."""
-    n_labels, real = weights.shape[1], weights.dtype.type
-    scores, squares = np.empty(n_labels, weights.dtype), np.empty(n_labels, weights.dtype)
-    loss = 0.0
-    for n in range(len(labels)):
-        # Unsigned positions spare the loops a test for negative indices.
-        first, end = np.uint64(indptr[n]), np.uint64(indptr[n + 1])
-        scores[:] = 0
-        for at in range(first, end):
-            p = np.uint32(indices[at])
-            for y in range(n_labels):
-                scores[y] += weights[p, y]
-        scale, top, normaliser = real(scales[n]), scores.max(), 0.0
-        gold = (scores[labels[n]] - top) * scale
-        for y in range(n_labels):
-            scores[y] = np.exp(max((scores[y] - top) * scale, real(_LOWEST_SCORE)))
-            normaliser += scores[y]
-        loss += event_weights[n] * (np.log(normaliser) - gold)
-        mass, share = real(event_weights[n] * scales[n]), real(1 / normaliser)
-        for y in range(n_labels):
-            probability = scores[y] * share
-            scores[y] = mass * probability
-            squares[y] = scores[y] * scale * max(real(1) - probability, real(0))
-        scores[labels[n]] -= mass
-        for at in range(first, end):
-            p = np.uint32(indices[at])
-            for y in range(n_labels):
-                slopes[p, y] += scores[y]
-            if len(hessian_diagonal):
-                for y in range(n_labels):
-                    hessian_diagonal[p, y] += squares[y]
-    return loss
+    """Fills in the last two, and returns the penalty."""
+    _, observed, precisions, mean = features
+    penalty = 0.0
+    for row, precision in enumerate(precisions):
+        for at in _row(features.pairs.indptr, row):
+            offset = np.float64(weights[at] - mean[at] if len(mean) else weights[at])
+            penalty += precision * offset * offset / 2
+            gradient[at] = slopes[at] + precision * offset
+            expected[at] = max(slopes[at] + observed[at], 0)
+    return penalty
+
+
+def _mean_sizes(moments: Weights, expected: Weights) -> Weights:
+    return np.divide(moments, expected, out=np.zeros_like(moments), where=expected > 0)
+
+
+@kernel()
+def _approach_roots(features: Features, weights: Weights, masses: Floats, steps: Weights) -> float:
+    """Adds to each step the rest of its way, were f# its mean. Returns the largest change in δ f#."""
+    _, observed, precisions, mean = features
+    size, mass, largest = np.empty(1), np.empty((1, 1)), 0.0
+    for row, precision in enumerate(precisions):
+        for at in _row(features.pairs.indptr, row):
+            offset = np.float64(weights[at]) + steps[at] - (mean[at] if len(mean) else 0)
+            mass[0, 0], size[0] = masses[0, at], masses[1, at] / max(masses[0, at], 1e-300)
+            rest = root(size, mass, 0, 1, 0, observed[at] - precision * offset, precision)
+            steps[at] += rest
+            largest = max(largest, abs(rest) * size[0])
+    return largest
+
+
+@kernel()
+def _relax_roots(
+    features: Features, expected: Weights, moments: _Moments, relaxation: float, slopes: Weights
+) -> None:
+    """Each slope becomes its feature's relaxed step."""
+    sizes, curvatures, _ = moments
+    size, mass = np.empty(1), np.empty((1, 1))
+    for row, precision in enumerate(features.precisions):
+        for at in _row(features.pairs.indptr, row):
+            moment = np.float64(expected[at]) * sizes[at]
+            bound = moment + precision + _LEAST_CURVATURE
+            exponent = -slopes[at] / bound * sizes[at]
+            if abs(exponent) < _SMALL_EXPONENT or moment == 0:
+                step = -slopes[at] / (bound + moment * exponent / 2)
+            else:
+                mass[0, 0], size[0] = expected[at], sizes[at]
+                target = mass[0, 0] - slopes[at]
+                step = root(size, mass, 0, 1, 0, target if precision else max(target, 0), precision)
+            step *= relaxation * bound / (_CAUTION * curvatures[at] + precision + _LEAST_CURVATURE)
+            slopes[at] = min(max(step, -_LONGEST_STEP), _LONGEST_STEP)
+
+
+@kernel(fastmath=True)
+def _centre(features: Features, weights: Weights) -> None:
+    """In a whole row, the mean of w − μ changes no probability, and only costs prior."""
+    pairs, mean = features.pairs, features.mean
+    for row in range(len(features.precisions)):
+        if pairs.indptr[row + 1] - pairs.indptr[row] == pairs.n_labels:
+            total = np.float32(0)
+            for at in _row(pairs.indptr, row):
+                total += weights[at] - mean[at] if len(mean) else weights[at]
+            for at in _row(pairs.indptr, row):
+                weights[at] -= total / np.float32(pairs.n_labels)

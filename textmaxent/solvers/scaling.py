@@ -85,12 +85,12 @@ def _find_roots(
         for k in range(masses.shape[1]):
             y = first_label + k
             target = observed[p, y] - precision[p] * offsets[p, y]
-            step[p, y] = _root(sizes, masses, begin, end, k, target, precision[p])
+            step[p, y] = root(sizes, masses, begin, end, k, target, precision[p])
         begin = end
 
 
 @kernel(inline="always")
-def _root(
+def root(
     sizes: Floats, masses: Floats, begin: int, end: int, k: int, target: float, precision: float
 ) -> float:
     """Solve Σ_g masses[g, k] exp(δ sizes[g]) = target − precision · δ, over groups `begin` to `end`."""

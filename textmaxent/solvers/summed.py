@@ -1,0 +1,192 @@
+"""The trainer's entry point for events that are not in memory, and give only sums over themselves.
+
+`lbfgs` and `iis-classic` run as they do in memory. `iis_summed` runs on fewer weights:
+
+    Predicates that hold in the same events are merged, as in `merged`: F × L becomes C × L.
+
+    A sparse problem starts from the pairs that were seen. After 4, 8, 16, … iterations, another pair is
+    admitted where σ² × its expected count, which is about the weight that it would get, is large enough.
+"""
+
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmaxent.base.errors import TextmaxentError, listing, warn
+from textmaxent.base.keys import Floats, running_total
+from textmaxent.solvers.active_pairs import LEAST_WEIGHT
+from textmaxent.solvers.iis_summed import Features, PairSums, iterations
+from textmaxent.solvers.monitor import Monitor
+from textmaxent.solvers.objective import first_weights
+from textmaxent.solvers.pair_sums import Pairs
+from textmaxent.solvers.pairs import as_dense, as_sparse, sparse_rows
+from textmaxent.solvers.problem import ByPair, Prior, Solution, Watcher, Weights, only_pairs
+from textmaxent.solvers.solve import check_limits
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_SOLVERS = ("iis", "iis-classic", "lbfgs")
+_FIRST_ADMISSION = 4
+# If memory is short, a pair must matter this many times as much.
+_RAISED_BARS = (1, 2, 4, 8, 16, 64, 256)
+# A whole row is read in lanes, which is several times as fast for each pair.
+_SHARE_MADE_WHOLE = 0.25
+
+
+class AdmittingSums(PairSums, Protocol):
+    def expected_elsewhere(self, weights: Weights, floors: Floats) -> "csr_array":
+        """As `pair_sums.expected_elsewhere` sums them."""
+
+
+class ColumnSums(Protocol):
+    def columns(self) -> NDArray[np.uint64]:
+        """As `add_columns` sums them."""
+
+    def seen(self) -> "csr_array":
+        """F × L: the observed counts."""
+
+    def over(self, pairs: Pairs) -> AdmittingSums: ...
+
+
+def solve_summed(
+    sums: Any,
+    prior: Prior,
+    n_predicates: int,
+    n_labels: int,
+    solver: str = "iis",
+    *,
+    tol: float = 1e-4,
+    max_iter: int = 100,
+    start: ByPair | None = None,
+    watch: Watcher | None = None,
+    most_pairs: int | None = None,
+) -> Solution:
+    """As `solve`. With `most_pairs`, the problem is sparse, and no pair is admitted beyond that many."""
+    if solver not in _SOLVERS:
+        raise TextmaxentError(
+            f"The solver {solver!r} needs all the events in memory. These do not: {listing(_SOLVERS)}."
+        )
+    if prior.l1:
+        raise TextmaxentError("An L1 penalty needs all the events in memory.")
+    check_limits(tol, max_iter)
+    monitor = Monitor(tol, max_iter, watch, penalised=prior.variances is not None)
+    if solver == "iis":
+        return monitor.solution(solver, _iis(sums, prior, start, monitor, most_pairs))
+    prior = replace(prior, mean=as_dense(prior.mean), pairs=as_dense(prior.pairs)).masked()
+    descend = import_module(f"textmaxent.solvers.{solver.replace('-', '_')}").descend
+    first = first_weights(prior, as_dense(start), (n_predicates, n_labels))
+    return monitor.solution(solver, descend(sums, prior, first, monitor))
+
+
+def _iis(sums: ColumnSums, prior: Prior, start: ByPair | None, monitor: Monitor, most_pairs: int | None) -> ByPair:
+    merged = _Merged(sums, prior.masked(), most_pairs)
+    known = merged.mean if start is None else merged.add_up(start)
+    pairs = merged.first_pairs(known)
+    while True:
+        over_pairs, length = sums.over(pairs), max(len(monitor.history), _FIRST_ADMISSION)
+        run = iterations(over_pairs, merged.features(pairs), pairs.flat(known))
+        del known
+        for weights, objective, promised_fall in islice(run, length if merged.admits else None):
+            if promised_fall is not None:
+                monitor.stall(promised_fall)
+            if monitor.should_stop(objective, partial(merged.split, pairs, weights)):
+                break
+        del run  # Its arrays are freed before larger ones are built.
+        if monitor.stop_reason is not None:
+            return merged.split(pairs, weights)
+        known, pairs = pairs.matrix(weights), merged.widened(pairs, over_pairs, weights)
+
+
+class _Merged:
+    """The problem over C merged columns. The most frequent come first, and the rare ones in the order of
+    their events, so that a pass reads the weights from the cache or in order."""
+
+    def __init__(self, sums: ColumnSums, prior: Prior, most_pairs: int | None) -> None:
+        hashes, uses, places = sums.columns()
+        if prior.pairs is not None:  # Only predicates with the same labels may be merged.
+            hashes = hashes + _row_hashes(prior.pairs)
+        _, chosen, numbers = np.unique(hashes, return_index=True, return_inverse=True)
+        order = np.lexsort((places[chosen], -uses[chosen].astype(np.int64)))
+        chosen, self._column_of = chosen[order], np.argsort(order)[numbers]
+        self._row_of = np.full(len(hashes), -1)
+        self._row_of[chosen] = np.arange(len(chosen))
+        self._exists = None if prior.pairs is None else prior.pairs[chosen]
+        self._uses, self._seen = uses[chosen], self._existing(as_sparse(sums.seen()[chosen]))
+        self._most_pairs = most_pairs
+        # As in memory, a sparse matrix of pairs says which to train, and a dense one which may be.
+        self.admits = most_pairs is not None and not hasattr(prior.pairs, "nnz")
+
+        variances = np.ones(len(hashes)) if prior.variances is None else prior.variances
+        self._variances = np.bincount(self._column_of, variances)
+        self._shares = (variances / self._variances[self._column_of]).astype(np.float32)
+        self._precisions = (prior.variances is not None) / self._variances
+        self._own_mean = as_sparse(prior.mean)
+        self.mean = None if prior.mean is None else self.add_up(self._own_mean)
+
+    def add_up(self, weights: ByPair) -> ByPair:
+        """C × L, from F × L."""
+        n = len(self._column_of)
+        members = sparse_rows(np.arange(n + 1), self._column_of, np.ones(n, np.float32), len(self._uses))
+        return self._existing(members.T.tocsr() @ weights)
+
+    def first_pairs(self, start: ByPair | None) -> Pairs:
+        if self.admits:
+            given = (as_sparse(values) != 0 for values in (start, self.mean) if values is not None)
+            return Pairs.of(self._row_of, sum(given, self._seen != 0))
+        if self._exists is None:
+            return Pairs.whole(self._row_of, self._seen.shape[1])
+        return Pairs.of(self._row_of, as_sparse(self._exists) != 0)
+
+    def features(self, pairs: Pairs) -> Features:
+        mean = np.empty(0, np.float32) if self.mean is None else pairs.flat(self.mean)
+        return Features(pairs, pairs.flat(self._seen), self._precisions, mean)
+
+    def widened(self, pairs: Pairs, sums: AdmittingSums, weights: Weights) -> Pairs:
+        """With the pairs that matter now, as far as there is room."""
+        assert self._most_pairs is not None
+        # The floors hide up to half of the least weight, so the other half must do.
+        least, n_labels = LEAST_WEIGHT / 2, pairs.n_labels
+        sizes = self._existing(sums.expected_elsewhere(weights, least / self._variances / np.maximum(self._uses, 1)))
+        sizes.data *= np.repeat(self._variances, np.diff(sizes.indptr))
+        is_open = True if self._exists is None else self._exists.all(axis=1)
+        for factor in _RAISED_BARS:
+            pattern = pairs.matrix(np.ones(len(weights), np.bool_)) + (sizes > least * factor)
+            lengths = np.diff(pattern.indptr)
+            is_whole = is_open & (lengths >= _SHARE_MADE_WHOLE * n_labels)
+            if np.where(is_whole, n_labels, lengths).sum() <= max(self._most_pairs, len(weights)):
+                labels = np.tile(np.arange(n_labels, dtype=np.int32), is_whole.sum())
+                whole = sparse_rows(running_total(is_whole) * n_labels, labels, np.ones(len(labels), np.bool_), n_labels)
+                pairs = Pairs.of(self._row_of, pattern + whole)
+                break
+        if factor > 1:
+            self.admits = False
+            warn("The memory limit has no room for some pairs that matter. A higher one may give a better model.")
+        return pairs
+
+    def split(self, pairs: Pairs, weights: Weights) -> ByPair:
+        """F × L, as a new array. A column's w − μ is shared out by variance."""
+        offsets = weights if self.mean is None else weights - pairs.flat(self.mean)
+        if self._most_pairs is None and self._exists is None:
+            split: ByPair = offsets.reshape(-1, pairs.n_labels)[self._column_of]
+            split *= self._shares[:, None]
+        else:
+            split = pairs.matrix(offsets)[self._column_of]
+            split.data *= np.repeat(self._shares, np.diff(split.indptr))
+        if self._own_mean is not None:
+            split = split + self._own_mean
+        return as_dense(split) if self._most_pairs is None else split
+
+    def _existing(self, values: ByPair) -> ByPair:
+        return values if self._exists is None else only_pairs(values, self._exists)
+
+
+def _row_hashes(pairs: ByPair) -> NDArray[np.uint64]:
+    keys = np.random.PCG64(0).random_raw(pairs.shape[1])
+    # A product of dense matrices would first copy the pairs as 64-bit numbers.
+    return np.einsum("py,y->p", pairs, keys) if isinstance(pairs, np.ndarray) else (pairs != 0) @ keys
