@@ -1,99 +1,186 @@
+"""Streamed `iis`, over three pieces of the events on disk."""
+
+from dataclasses import replace
+from itertools import islice
+
 import numpy as np
 import pytest
+from hypothesis import given, settings
 
-from tests.solvers.problems import check_descent, recomputing
-from textmaxent.base.keys import running_total
+from tests.solvers.problems import (
+    OPTIONS,
+    check_descent,
+    matrix_of,
+    plain_objective,
+    plain_update,
+    problems,
+    random_problem,
+    recomputing,
+)
+from textmaxent import TextmaxentWarning
+from textmaxent.distributed.blocks import PartitionSums, ProblemPartition
+from textmaxent.distributed.engine import LocalPartitions
+from textmaxent.distributed.store import Store
 from textmaxent.solvers import iis_summed
-from textmaxent.solvers.objective import EventSums, objective
-from textmaxent.solvers.problem import BinaryMatrix, Prior, Problem
-from textmaxent.solvers.solve import seen_pairs, solve, solve_summed
+from textmaxent.solvers.iis_summed import Features, iterations
+from textmaxent.solvers.objective import EventSums, as_matrix, objective
+from textmaxent.solvers.pair_sums import Pairs
+from textmaxent.solvers.pairs import as_sparse
+from textmaxent.solvers.problem import Prior, Problem
+from textmaxent.solvers.solve import solve
+from textmaxent.solvers.summed import solve_summed
 
 pytestmark = pytest.mark.filterwarnings("ignore:The solver")
 
 
-def random_problem(seed, n_events=120, n_predicates=30, density=0.2, prior=True):
-    random = np.random.default_rng(seed)
-    n_labels = int(random.integers(2, 6))
-    fires = random.random((n_events, n_predicates)) < density
-    events = BinaryMatrix(running_total(fires.sum(axis=1)), fires.nonzero()[1].astype(np.int32), n_predicates)
-    labels = random.integers(n_labels, size=n_events).astype(np.int32)
-    return Problem(
-        events,
-        labels,
-        n_labels,
-        prior=Prior(
-            variances=10 ** random.uniform(-1, 1.5, n_predicates) if prior else None,
-            pairs=seen_pairs(events, labels, n_labels) if seed % 2 or not prior else None,
-        ),
-        event_weights=random.choice([0, 0.5, 1, 4], n_events),
-        event_scales=random.uniform(0.3, 2, n_events),
-    )
+def sums_of(problem):
+    plain, dense, pieces = EventSums(problem), as_matrix(problem.matrix).toarray(), []
+    for number, rows in enumerate(np.array_split(np.arange(len(dense)), 3)):
+        answers = (problem.labels[rows], plain.event_weights[rows], plain.event_scales[rows])
+        stores = Store(0, [(matrix_of(dense[rows]),)]), Store(0, [answers])
+        pieces.append(ProblemPartition(number, *stores, problem.weights_shape, None))
+    return PartitionSums(LocalPartitions(pieces))
 
 
-class CompiledSums(EventSums):
-    def largest_size(self):
-        return (np.diff(self.problem.matrix.indptr) * self.event_scales).max()
-
-    def loss_and_slopes(self, weights):
-        matrix, sums = self.problem.matrix, (np.zeros_like(weights), np.zeros_like(weights))
-        events = (matrix.indptr, matrix.indices, self.problem.labels, self.event_weights, self.event_scales)
-        return iis_summed.add_slopes(*events, weights, *sums), *sums
+def descend(problem, **options):
+    return solve_summed(sums_of(problem), problem.prior, *problem.weights_shape, **options)
 
 
-def descend(problem, max_iter=300, tol=1e-7, watch=None):
-    solution = solve_summed(
-        CompiledSums(problem), problem.prior, *problem.weights_shape, tol=tol, max_iter=max_iter, watch=watch
-    )
-    return solution.weights, solution.objective_history
+def unmerged(problem):
+    """The sums and features of the problem as it is, and the mask that makes F × L values flat."""
+    prior, shape = problem.prior.masked(), problem.weights_shape
+    exists = np.ones(shape, bool) if prior.pairs is None else prior.pairs
+    pairs = Pairs.of(np.arange(shape[0]), as_sparse(exists))
+    precisions = np.broadcast_to(prior.precisions(shape[0])[:, None], shape)
+    mean = np.empty(0) if prior.mean is None else prior.mean[exists]
+    known = (EventSums(problem).observed()[exists], precisions[exists], mean)
+    return sums_of(problem).over(pairs), Features(pairs, *(one.astype(np.float32) for one in known)), exists
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-4), (np.float64, 1e-10)])
-def test_the_compiled_pass_equals_the_plain_sums(dtype, tolerance):
-    problem = random_problem(0)
-    weights = np.random.default_rng(1).normal(size=(30, problem.n_labels)).astype(dtype)
-    plain, sums = EventSums(problem), CompiledSums(problem)
-    loss, masses = plain.loss_and_masses(weights.astype(float))
+def plain_iterations(problem, start, count):
+    """The weights and J after each."""
+    sums, features, exists = unmerged(problem)
+    run = iterations(sums, features, start[exists].astype(np.float32), accelerated=False)
+    return [(features.pairs.matrix(one.weights).toarray(), one.objective) for one in islice(run, count)]
+
+
+def random_start(problem, size):
+    weights = np.random.default_rng(0).normal(0, size, problem.weights_shape)
+    return weights if problem.prior.pairs is None else weights * problem.prior.pairs
+
+
+@pytest.mark.parametrize("n_labels", [3, 19])
+@pytest.mark.parametrize("options", [("weights", "scales"), OPTIONS])
+def test_sums_over_pieces_equal_those_over_all_events(options, n_labels):
+    problem = random_problem(0, options, n_events=120, n_predicates=30, n_labels=n_labels)
+    (sums, _, exists), plain, weights = unmerged(problem), EventSums(problem), random_start(problem, 1)
+    loss, masses = plain.loss_and_masses(weights)
     shares = masses / np.maximum(masses.sum(axis=1, keepdims=True), 1e-300)
-    ours, slopes, hessian_diagonal = sums.loss_and_slopes(weights)
-    assert ours == pytest.approx(loss, rel=tolerance)
-    np.testing.assert_allclose(slopes, plain.matrix.T @ masses - plain.observed(), atol=tolerance)
-    squares = masses * (1 - shares) * problem.event_scales[:, None]
-    np.testing.assert_allclose(hessian_diagonal, plain.matrix.T @ squares, atol=tolerance)
+    scales = problem.event_scales[:, None]
+    sizes = (plain.matrix @ exists.astype(float)) * scales
+    expected = [plain.matrix.T @ terms for terms in (masses, masses * sizes, masses * (1 - shares) * scales)]
+    expected[0] -= plain.observed()
+    ours, found = sums.loss_and_slopes(weights[exists].astype(np.float32), True)
+    assert ours == pytest.approx(loss, rel=1e-5)
+    np.testing.assert_allclose(found, [one[exists] for one in expected], rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(sums_of(problem).observed(), plain.observed())
 
 
-@pytest.mark.parametrize("seed", range(12))
+@settings(max_examples=20)
+@given(problems())
+def test_a_plain_step_takes_the_roots_of_the_iis_equation(problem):
+    before = random_start(problem, 1)
+    for weights, _ in plain_iterations(problem, before, 2):
+        np.testing.assert_allclose(weights, plain_update(problem, before), atol=1e-4)
+        before = weights.astype(float)
+
+
+@settings(max_examples=30)
+@given(problems() | problems(("pairs", "weights", "scales"), prior=False))
+def test_a_plain_step_lowers_j(problem):
+    start = random_start(problem, 2)
+    reached, history = zip(*plain_iterations(problem, start, 4), strict=True)
+    recomputed = [plain_objective(problem, weights) for weights in (start, *reached)]
+    assert (np.diff(recomputed) < 0).all()
+    np.testing.assert_allclose(history, recomputed[1:], rtol=1e-5)
+
+
+def test_an_accelerated_step_starts_from_the_roots(monkeypatch):
+    """Where every event has as many predicates, the mean f# is the true one."""
+    fires = np.random.default_rng(0).permuted(np.tile(np.arange(9) < 4, (30, 1)), axis=1)
+    problem = replace(random_problem(0, ["variances", "mean", "weights"]), matrix=matrix_of(fires))
+    (sums, features, exists), start, roots = unmerged(problem), random_start(problem, 1), []
+    monkeypatch.setattr(iis_summed, "_relax", lambda steps, *_: roots.append(steps.copy()))
+    next(iterations(sums, features, start[exists].astype(np.float32)))
+    np.testing.assert_allclose(roots[0], (plain_update(problem, start) - start)[exists], rtol=0.01)
+
+
+@pytest.mark.parametrize("seed", range(8))
 def test_j_reaches_the_optimum(seed):
-    problem = random_problem(seed, n_events=120 if seed < 10 else 900, prior=seed < 10)
-    weights, history = descend(problem)
-    assert history[-1] == pytest.approx(objective(problem, weights), rel=1e-5)
+    options = OPTIONS if seed % 2 else ("variances", "scales")
+    problem = random_problem(seed, options, n_events=120, n_predicates=30, n_labels=2 + seed)
+    solution = descend(problem, tol=1e-6, max_iter=300)
     best = solve(problem, "lbfgs", tol=1e-9, max_iter=1000).objective_history[-1]
-    assert history[-1] == pytest.approx(best, rel=1e-4)
-    assert problem.prior.pairs is None or not weights[~problem.prior.pairs].any()
+    assert solution.objective_history[-1] == pytest.approx(objective(problem, solution.weights), rel=1e-5)
+    assert solution.objective_history[-1] == pytest.approx(best, rel=1e-4)
+    assert problem.prior.pairs is None or not solution.weights[~problem.prior.pairs].any()
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_j_never_rises(seed):
-    problem, reached = random_problem(seed, prior=seed < 4), []
-    _, history = descend(problem, max_iter=30, tol=0, watch=recomputing(problem, reached))
-    check_descent(history, reached, rounding=1e-6)
+@settings(max_examples=20)
+@given(problems() | problems(("pairs", "weights", "scales"), prior=False))
+def test_j_never_rises(problem):
+    reached = []
+    history = descend(problem, max_iter=20, tol=0, watch=recomputing(problem, reached)).objective_history
+    check_descent(history, reached, rounding=1e-5)
 
 
-def test_a_relaxed_step_that_fails_is_taken_back(monkeypatch):
-    monkeypatch.setattr(iis_summed, "_relaxed_target", lambda here, *_, **__: here.weights + here.gradient)
-    problem, reached = random_problem(0), []
-    _, history = descend(problem, max_iter=10, tol=0, watch=recomputing(problem, reached))
-    check_descent(history, reached, rounding=1e-6)
-    assert (np.diff(reached) < 0).all()
+def test_an_accelerated_step_that_fails_gives_way_to_the_plain_one(monkeypatch):
+    monkeypatch.setattr(iis_summed, "_accelerated_target", lambda _, here, *__: here.weights + here.gradient)
+    problem = random_problem(0, OPTIONS)
+    (sums, features, exists), start = unmerged(problem), random_start(problem, 1)
+    reached = next(iterations(sums, features, start[exists].astype(np.float32))).weights
+    np.testing.assert_allclose(reached, plain_update(problem, start)[exists], atol=1e-4)
 
 
-def test_the_plain_step_alone_lowers_j(monkeypatch):
-    monkeypatch.setattr(iis_summed, "_RELAXED_TRIES", 0)
-    monkeypatch.setattr(iis_summed, "_ROWS_A_BLOCK", 7)
-    for seed in (0, 1):
-        assert (np.diff(descend(random_problem(seed), max_iter=10, tol=0)[1]) < 0).all()
+def test_a_stall_is_convergence_only_at_the_optimum(monkeypatch):
+    problem = random_problem(0, OPTIONS)
+    best = solve(problem, "lbfgs", tol=1e-12, max_iter=1000).weights
+    monkeypatch.setattr(
+        iis_summed, "_accelerated_target", lambda _, here, *__: here.weights + 9 * here.gradient
+    )
+    monkeypatch.setattr(iis_summed, "_plain_step", lambda *_: np.float32(0))
+    with pytest.warns(TextmaxentWarning, match="could lower the objective no further"):
+        assert descend(problem).stop_reason == "stalled"
+    assert descend(problem, start=best).stop_reason == "converged"
 
 
 def test_thousands_of_active_features_leave_the_weights_finite():
-    weights, history = descend(random_problem(2, n_events=12, n_predicates=6000, density=0.9), max_iter=20)
-    assert np.isfinite(weights).all()
-    assert history[-1] < history[0]
+    solution = descend(random_problem(2, n_events=12, n_predicates=6000), max_iter=20)
+    assert np.isfinite(solution.weights).all()
+    assert solution.objective_history[-1] < solution.objective_history[0]
+
+
+@pytest.fixture(scope="module")
+def wide():
+    """Each of 60 labels has 5 predicates of its own, and an event has a few of them and one other."""
+    random = np.random.default_rng(0)
+    labels, fires = random.integers(60, size=400).astype(np.int32), np.zeros((400, 301), bool)
+    own = labels[:, None] * 5 + random.integers(5, size=(400, 3))
+    fires[np.arange(400)[:, None], np.c_[own, random.integers(300, size=400), np.full(400, 300)]] = True
+    return Problem(matrix_of(fires), labels, 60, Prior(np.full(301, 4.0)))
+
+
+def test_a_sparse_problem_admits_the_pairs_that_matter(wide):
+    best = solve(wide, tol=1e-6).objective_history[-1]
+    solution = descend(wide, most_pairs=10**6)
+    assert solution.weights.nnz < 301 * 60
+    assert objective(wide, solution.weights.toarray()) == pytest.approx(best, rel=0.01)
+    again = descend(wide, most_pairs=10**6, start=solution.weights, max_iter=1)
+    assert again.objective_history[0] <= solution.objective_history[-1] * (1 + 1e-6)
+
+
+def test_no_pair_is_admitted_beyond_the_room_for_them(wide):
+    n_seen = np.count_nonzero(EventSums(wide).observed())
+    with pytest.warns(TextmaxentWarning, match="no room for some pairs"):
+        solution = descend(wide, most_pairs=2 * n_seen)
+    assert n_seen < solution.weights.nnz <= 2.1 * n_seen

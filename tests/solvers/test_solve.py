@@ -12,7 +12,8 @@ from textmaxent.solvers.iis_classic import GroupedEventSums
 from textmaxent.solvers.monitor import estimated_gap
 from textmaxent.solvers.objective import EventSums
 from textmaxent.solvers.problem import Prior
-from textmaxent.solvers.solve import SOLVERS, check_options, seen_pairs, solve, solve_summed
+from textmaxent.solvers.solve import SOLVERS, check_options, seen_pairs, solve
+from textmaxent.solvers.summed import solve_summed
 
 
 @pytest.mark.parametrize("solver", SOLVERS)

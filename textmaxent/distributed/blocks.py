@@ -16,7 +16,14 @@ from textmaxent.distributed.tokens import TokenPartition
 from textmaxent.features.extractor import FeatureExtractor, stacked
 from textmaxent.model.labels import Label
 from textmaxent.solvers.iis_classic import GroupedEventSums
-from textmaxent.solvers.pair_sums import Events, Pairs, add_columns, add_scaled_masses, add_slopes, expected_elsewhere
+from textmaxent.solvers.pair_sums import (
+    Events,
+    Pairs,
+    add_columns,
+    add_scaled_masses,
+    add_slopes,
+    expected_elsewhere,
+)
 from textmaxent.solvers.pairs import as_dense, count_pairs
 from textmaxent.solvers.problem import BinaryMatrix, ByPair, Prior, Problem, Weights
 from textmaxent.solvers.scaling import Groups
@@ -73,7 +80,9 @@ class MatrixPartition:
         """All its blocks as one."""
         matrices, *columns = zip(*self.store, strict=True)
         targets, weights = map(np.concatenate, columns)
-        return TrainingSet(self.extractor, self.labels, targets.ndim == 2, stacked(matrices), targets, weights)
+        return TrainingSet(
+            self.extractor, self.labels, targets.ndim == 2, stacked(matrices), targets, weights
+        )
 
     def sampled_rows(self, stride: int) -> list[NDArray[np.int32]]:
         rows, seen = [], 0
@@ -168,7 +177,9 @@ class PairPartition:
         return (sums,)
 
     def expected_elsewhere(self, weights: Weights, floors: Floats) -> tuple["csr_array", ...]:
-        return sparse_total(part for events in self.events for part in expected_elsewhere(events, self.pairs, weights, floors))
+        return sparse_total(
+            part for events in self.events for part in expected_elsewhere(events, self.pairs, weights, floors)
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -76,7 +76,9 @@ class Job:
 
     def n_weights(self, *, fewest: bool = False) -> int:
         """A sparse problem can do with the `fewest`, which are the pairs that were seen."""
-        return round(self.n_predicates * (self.pairs_a_predicate[not fewest] if self.sparse else self.n_labels))
+        return round(
+            self.n_predicates * (self.pairs_a_predicate[not fewest] if self.sparse else self.n_labels)
+        )
 
     def summed_bytes(self, bytes_a_weight: int, *, fewest: bool = False) -> int:
         n_weights, result = self.n_weights(fewest=fewest), 0
@@ -91,7 +93,9 @@ class Job:
         return training_bytes(self.settings.solver, *sizes, sparse=self.sparse, multi_label=self.multi_label)
 
     def event_bytes(self) -> int:
-        return (_BYTES_AN_EVENT + self.multi_label * self.n_labels) * self.n_events + _BYTES_A_FIRING * self.n_firings
+        return (
+            _BYTES_AN_EVENT + self.multi_label * self.n_labels
+        ) * self.n_events + _BYTES_A_FIRING * self.n_firings
 
     def gathered_bytes(self) -> float:
         """To bring the events together for that solver. Only `iis` has a faster one there."""

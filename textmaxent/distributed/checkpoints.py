@@ -129,7 +129,11 @@ class CheckpointFolder:
         def save(weights: ByPair, converged: bool) -> None:
             if not (self.folder / _MANIFEST).exists():
                 self._write(_MANIFEST, self._manifest, np.empty(0))
-            changes = {"history": tuple(history), "converged": converged, "is_double": weights.dtype.itemsize == 8}
+            changes = {
+                "history": tuple(history),
+                "converged": converged,
+                "is_double": weights.dtype.itemsize == 8,
+            }
             self._write(name, state.model_copy(update=changes), weights)
 
         def report(progress: Progress) -> bool:
@@ -167,7 +171,10 @@ class CheckpointFolder:
     def _write(self, name: str, description: BaseModel, weights: ByPair) -> None:
         arrays = {"state": np.frombuffer(description.model_dump_json().encode(), np.uint8)}
         if not isinstance(weights, np.ndarray):
-            arrays |= {"indptr": _as_bytes(weights.indptr, "<i8"), "labels": _as_bytes(weights.indices, "<i4")}
+            arrays |= {
+                "indptr": _as_bytes(weights.indptr, "<i8"),
+                "labels": _as_bytes(weights.indices, "<i4"),
+            }
             weights = weights.data
         write_arrays(self.folder / name, arrays | {"weights": _as_bytes(weights, weights.dtype)})
 
@@ -211,7 +218,10 @@ def _weights_in(arrays: Mapping[str, NDArray[Any]], dtype: np.dtype[Any], shape:
         raise ValueError
     if "indptr" not in arrays:
         return values.reshape(shape)
-    indptr, labels = np.frombuffer(arrays["indptr"], "<i8").copy(), np.frombuffer(arrays["labels"], "<i4").copy()
+    indptr, labels = (
+        np.frombuffer(arrays["indptr"], "<i8").copy(),
+        np.frombuffer(arrays["labels"], "<i4").copy(),
+    )
     if len(indptr) != shape[0] + 1 or indptr[-1] != len(values) or (np.diff(indptr) < 0).any():
         raise ValueError
     weights = sparse_rows(indptr, labels, values, shape[1])

@@ -14,11 +14,13 @@ from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.machine import thread_count
 
 CONNECTING_SECONDS = 3.0
-_QUIET = {
+_CONFIG = {
     # Importing spaCy or compiling a kernel holds the GIL for long, which Dask would report.
     "distributed.admin.tick.limit": "1h",
     "distributed.worker.profile.enabled": False,
     "logging.distributed": "critical",
+    # With Dask's value, glibc maps and clears fresh pages for every large array.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
 }
 
 
@@ -38,7 +40,7 @@ def local_client(n_workers: int) -> Iterator[Any]:
     from distributed import Client, LocalCluster
 
     with ExitStack() as stack:
-        stack.enter_context(dask.config.set(_QUIET))
+        stack.enter_context(dask.config.set(_CONFIG))
         with _interrupts_held_back():
             cluster = LocalCluster(
                 n_workers=n_workers,

@@ -113,7 +113,9 @@ def forecast(
     return found | {"shortfall": _shortfall(found, memory_limit, workers)}
 
 
-def _count(extractor: FeatureExtractor, batches: Sequence[Batch], min_count: int) -> tuple[Floats, int, NDArray[np.int64]]:
+def _count(
+    extractor: FeatureExtractor, batches: Sequence[Batch], min_count: int
+) -> tuple[Floats, int, NDArray[np.int64]]:
     """Each entry's predicates, all firings, and each predicate's."""
     plan = extractor.plan
     extractor = extractor.fit_states(extractor.count_states(lambda: (batch.table for batch in batches)))

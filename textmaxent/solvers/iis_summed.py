@@ -11,7 +11,7 @@ An accelerated step takes the root from the sums Σm and Σm f#, with no further
 feature's mean f#, which is exact if f# is constant, and right to first order in δ if not. Then:
 
     relaxation      The root minimises a bound whose curvature is Σm f#, where J has h = Σm s (1 − P). It is
-                    multiplied by ω (Σm f# + 1/σ²) / (2h + 1/σ²), with ω from what the last step did to the slopes.
+                    multiplied by ω (Σm f# + 1/σ²) / (4h + 1/σ²), with ω from what the last step did to the slopes.
     extrapolation   w and the slopes are first carried along the last steps to where J would be least, were it
                     quadratic. The step from there is made conjugate to them: L-BFGS's two-loop recursion.
 
@@ -26,7 +26,6 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import Floats
@@ -35,15 +34,16 @@ from textmaxent.solvers.problem import Weights
 from textmaxent.solvers.scaling import root
 
 _STEPS_REMEMBERED = 2
-_CAUTION = 2.0
+_CAUTION = 4.0
 _BACKTRACKING = 0.3
 _RELAXED_TRIES = 4
-_LONGEST_STEP = 1.0
-_LEAST_CURVATURE = 1e-9
+_LONGEST_STEP = np.float32(1)
+_LEAST_CURVATURE = np.float32(1e-9)
 # The mean f# and h double a pass's traffic, so they are summed again only when J has fallen to this share.
 _STALE = 0.97
-# Below this δ f#, Halley's step from 0 is within a thousandth of the root.
-_SMALL_EXPONENT = 0.1
+# Within these, Halley's step from 0 is within a hundredth of the root.
+_SMALL_BEND, _HIGHEST_EXPONENT = np.float32(0.04), np.float32(5)
+_UNSOLVED = np.float32(1e30)
 # A Newton step that changes δ f# by less than this leaves only rounding.
 _NEARLY_ROOT = 1e-3
 _MOST_NEWTON_PASSES = 50
@@ -64,8 +64,8 @@ class Features(NamedTuple):
 
     pairs: Pairs
     observed: Weights
-    precisions: Floats
-    """1/σ², one a row."""
+    precisions: Weights
+    """1/σ²."""
     mean: Weights
     """μ, or empty for 0."""
 
@@ -107,6 +107,7 @@ def iterations(
     """Without end. `weights` is overwritten."""
     current, past = _evaluate(sums, features, weights, None), _Past(maxlen=_STEPS_REMEMBERED)
     del weights
+    precisions = features.precisions
     mean_size = _dot(current.expected, current.moments.sizes) / max(current.expected.sum(dtype=float), 1e-300)
     relaxation = first_relaxation = 2 * _CAUTION / max(mean_size, 1)
     while True:
@@ -125,7 +126,9 @@ def iterations(
             past.clear()
             relaxation = max(min(relaxation, 1.0) * _BACKTRACKING, 1e-3 * first_relaxation)
         else:
-            fall = _weighted_square(current.gradient, features, current.expected + features.observed, 1.0) / 2
+            fall = (
+                _weighted_square(current.gradient, precisions, current.expected + features.observed, 1.0) / 2
+            )
             while True:
                 yield Iteration(current.weights, current.objective, fall)
         # The old point's arrays become the differences.
@@ -134,16 +137,20 @@ def iterations(
         current = trial
         if (curvature := _dot(step, change)) > 0:
             past.append((step, change, curvature))
-            relaxation = curvature / _weighted_square(change, features, current.moments.curvatures, _CAUTION)
+            relaxation = curvature / _weighted_square(
+                change, precisions, current.moments.curvatures, _CAUTION
+            )
         yield Iteration(current.weights, current.objective, None)
 
 
 def _evaluate(sums: PairSums, features: Features, weights: Weights, moments: _Moments | None) -> _Point:
     loss, found = sums.loss_and_slopes(weights, moments is None)
-    gradient, expected = np.empty_like(weights), np.empty_like(weights)
-    objective = loss + _add_prior(features, weights, found[SLOPE], gradient, expected)
+    # A view would keep all three rows.
+    gradient, expected = found[SLOPE] if moments else found[SLOPE].copy(), np.empty_like(weights)
+    objective = loss + _add_prior(features, weights, gradient, expected)
     if moments is None:
-        moments = _Moments(_mean_sizes(found[MOMENT], expected), found[CURVATURE].copy(), objective)
+        sizes = np.divide(found[MOMENT], expected, out=np.zeros_like(expected), where=expected > 0)
+        moments = _Moments(sizes, found[CURVATURE].copy(), objective)
     return _Point(weights, objective, gradient, expected, moments)
 
 
@@ -162,11 +169,12 @@ def _accelerated_target(features: Features, current: _Point, past: _Past, relaxa
     for step, change, curvature in reversed(past):
         shares.append(_dot(step, move) / curvature)
         _add_multiple(move, change, -shares[-1])
-    _relax_roots(features, current.expected, current.moments, relaxation, move)
+    move = _roots(features.precisions, current.expected, current.moments.sizes, move)
+    _relax(move, features.precisions, current.expected, current.moments, relaxation)
     for step, change, curvature in past:
         _add_multiple(move, step, -shares.pop() - _dot(change, move) / curvature)
     move += current.weights
-    _centre(features, move)
+    _centre(features.pairs, features.mean, move)
     return move
 
 
@@ -185,87 +193,89 @@ def _add_multiple(total: Weights, values: Weights, factor: float) -> None:
         total[at] += np.float32(factor) * values[at]
 
 
-@kernel(inline="always")
-def _row(indptr: NDArray[np.int64], row: int) -> range:
-    """Unsigned positions spare a loop the test for negative indices."""
-    return range(np.uint64(indptr[row]), np.uint64(indptr[row + 1]))
-
-
 @kernel(fastmath=True)
-def _weighted_square(values: Weights, features: Features, curvatures: Weights, factor: float) -> float:
+def _weighted_square(values: Weights, precisions: Weights, curvatures: Weights, factor: float) -> float:
     """Σ values² / (factor · curvatures + 1/σ²)."""
     total = 1e-300
-    for row, precision in enumerate(features.precisions):
-        for at in _row(features.pairs.indptr, row):
-            total += np.float64(values[at]) ** 2 / (factor * curvatures[at] + precision + _LEAST_CURVATURE)
+    for at in range(len(values)):
+        curvature = np.float32(factor) * curvatures[at] + precisions[at] + _LEAST_CURVATURE
+        total += np.float64(values[at] / curvature) * values[at]
     return total
 
 
 @kernel(fastmath=True)
-def _add_prior(
-    features: Features, weights: Weights, slopes: Weights, gradient: Weights, expected: Weights
-) -> float:
-    """Fills in the last two, and returns the penalty."""
+def _add_prior(features: Features, weights: Weights, slopes: Weights, expected: Weights) -> float:
+    """Turns the slopes into the gradient, fills in `expected`, and returns the penalty."""
     _, observed, precisions, mean = features
     penalty = 0.0
-    for row, precision in enumerate(precisions):
-        for at in _row(features.pairs.indptr, row):
-            offset = np.float64(weights[at] - mean[at] if len(mean) else weights[at])
-            penalty += precision * offset * offset / 2
-            gradient[at] = slopes[at] + precision * offset
-            expected[at] = max(slopes[at] + observed[at], 0)
-    return penalty
+    for at in range(len(weights)):
+        offset = weights[at] - mean[at] if len(mean) else weights[at]
+        penalty += np.float64(precisions[at] * offset) * offset
+        expected[at] = max(slopes[at] + observed[at], np.float32(0))
+        slopes[at] += precisions[at] * offset
+    return penalty / 2
 
 
-def _mean_sizes(moments: Weights, expected: Weights) -> Weights:
-    return np.divide(moments, expected, out=np.zeros_like(moments), where=expected > 0)
+@kernel()
+def _root(mass: float, size: float, target: float, precision: float, room: Floats) -> float:
+    """Of mass · exp(δ size) + precision · δ = target. `room` is 2 × 1."""
+    room[0, 0], room[1, 0] = mass, size
+    return root(room[1], room, 0, 1, 0, target if precision else max(target, 0), precision)
 
 
 @kernel()
 def _approach_roots(features: Features, weights: Weights, masses: Floats, steps: Weights) -> float:
     """Adds to each step the rest of its way, were f# its mean. Returns the largest change in δ f#."""
     _, observed, precisions, mean = features
-    size, mass, largest = np.empty(1), np.empty((1, 1)), 0.0
-    for row, precision in enumerate(precisions):
-        for at in _row(features.pairs.indptr, row):
-            offset = np.float64(weights[at]) + steps[at] - (mean[at] if len(mean) else 0)
-            mass[0, 0], size[0] = masses[0, at], masses[1, at] / max(masses[0, at], 1e-300)
-            rest = root(size, mass, 0, 1, 0, observed[at] - precision * offset, precision)
-            steps[at] += rest
-            largest = max(largest, abs(rest) * size[0])
+    room, largest = np.empty((2, 1)), 0.0
+    for at in range(len(steps)):
+        offset = np.float64(weights[at]) + steps[at] - (mean[at] if len(mean) else 0)
+        size, precision = masses[1, at] / max(masses[0, at], 1e-300), np.float64(precisions[at])
+        rest = _root(masses[0, at], size, observed[at] - precision * offset, precision, room)
+        steps[at] += rest
+        largest = max(largest, abs(rest) * size)
     return largest
 
 
-@kernel()
-def _relax_roots(
-    features: Features, expected: Weights, moments: _Moments, relaxation: float, slopes: Weights
-) -> None:
-    """Each slope becomes its feature's relaxed step."""
-    sizes, curvatures, _ = moments
-    size, mass = np.empty(1), np.empty((1, 1))
-    for row, precision in enumerate(features.precisions):
-        for at in _row(features.pairs.indptr, row):
-            moment = np.float64(expected[at]) * sizes[at]
-            bound = moment + precision + _LEAST_CURVATURE
-            exponent = -slopes[at] / bound * sizes[at]
-            if abs(exponent) < _SMALL_EXPONENT or moment == 0:
-                step = -slopes[at] / (bound + moment * exponent / 2)
-            else:
-                mass[0, 0], size[0] = expected[at], sizes[at]
-                target = mass[0, 0] - slopes[at]
-                step = root(size, mass, 0, 1, 0, target if precision else max(target, 0), precision)
-            step *= relaxation * bound / (_CAUTION * curvatures[at] + precision + _LEAST_CURVATURE)
-            slopes[at] = min(max(step, -_LONGEST_STEP), _LONGEST_STEP)
+@kernel(fastmath=True)
+def _roots(precisions: Weights, expected: Weights, sizes: Weights, slopes: Weights) -> Weights:
+    """Each feature's IIS step, were f# its mean. The first loop is vectorised, and leaves the second few."""
+    steps, room = np.empty_like(slopes), np.empty((2, 1))
+    for at in range(len(steps)):
+        moment = expected[at] * sizes[at]
+        bound = moment + precisions[at] + _LEAST_CURVATURE
+        exponent = -slopes[at] / bound * sizes[at]
+        is_near = moment * exponent * exponent * max(exponent * exponent, np.float32(1)) < _SMALL_BEND * bound
+        halley = -slopes[at] / (bound + np.float32(0.5) * moment * exponent)
+        steps[at] = halley if is_near and exponent < _HIGHEST_EXPONENT else _UNSOLVED
+    for at in range(len(steps)):
+        if steps[at] == _UNSOLVED:
+            mass, size = np.float64(expected[at]), np.float64(sizes[at])
+            steps[at] = _root(mass, size, mass - slopes[at], np.float64(precisions[at]), room)
+    return steps
 
 
 @kernel(fastmath=True)
-def _centre(features: Features, weights: Weights) -> None:
+def _relax(
+    steps: Weights, precisions: Weights, expected: Weights, moments: _Moments, relaxation: float
+) -> None:
+    sizes, curvatures, _ = moments
+    for at in range(len(steps)):
+        precision = precisions[at] + _LEAST_CURVATURE
+        ratio = (expected[at] * sizes[at] + precision) / (np.float32(_CAUTION) * curvatures[at] + precision)
+        steps[at] = min(max(steps[at] * ratio * np.float32(relaxation), -_LONGEST_STEP), _LONGEST_STEP)
+
+
+@kernel(fastmath=True)
+def _centre(pairs: Pairs, mean: Weights, weights: Weights) -> None:
     """In a whole row, the mean of w − μ changes no probability, and only costs prior."""
-    pairs, mean = features.pairs, features.mean
-    for row in range(len(features.precisions)):
-        if pairs.indptr[row + 1] - pairs.indptr[row] == pairs.n_labels:
+    for row in range(len(pairs.indptr) - 1):
+        # Unsigned positions spare the loops a test for negative indices.
+        first, end = np.uint64(pairs.indptr[row]), np.uint64(pairs.indptr[row + 1])
+        if end - first == pairs.n_labels:
             total = np.float32(0)
-            for at in _row(pairs.indptr, row):
+            for at in range(first, end):
                 total += weights[at] - mean[at] if len(mean) else weights[at]
-            for at in _row(pairs.indptr, row):
-                weights[at] -= total / np.float32(pairs.n_labels)
+            total /= np.float32(pairs.n_labels)
+            for at in range(first, end):
+                weights[at] -= total

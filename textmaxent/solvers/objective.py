@@ -107,11 +107,9 @@ def as_matrix(matrix: BinaryMatrix, dtype: type = np.float64) -> "csr_array":
     return csr_array((ones, matrix.indices, indptr), shape=(len(matrix), matrix.n_predicates))
 
 
-def first_weights(
-    prior: Prior, start: Weights | None, shape: tuple[int, int], dtype: type = np.float64
-) -> Weights:
+def first_weights(prior: Prior, start: Weights | None, shape: tuple[int, int]) -> Weights:
     """A fresh array to begin from: `start`, or else the prior's mean."""
     given = prior.mean if start is None else start
     if given is None:
-        return np.zeros(shape, dtype)
-    return np.array(given if prior.pairs is None else given * prior.pairs, dtype, order="C")
+        return np.zeros(shape)
+    return np.array(given if prior.pairs is None else given * prior.pairs, np.float64, order="C")

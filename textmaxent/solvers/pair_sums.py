@@ -74,7 +74,10 @@ class Pairs(NamedTuple):
             return np.zeros(len(self.labels), np.float32)
         if isinstance(values, np.ndarray) and values.size == len(self.labels):
             return values.astype(np.float32, order="C").ravel()
-        given, layout = as_sparse(values), ActivePairs(self.indptr, self.labels, np.diff(self.indptr), self.n_labels)
+        given, layout = (
+            as_sparse(values),
+            ActivePairs(self.indptr, self.labels, np.diff(self.indptr), self.n_labels),
+        )
         given.eliminate_zeros()
         return layout.values_from(given.indptr, given.indices, given.data)
 
@@ -88,7 +91,9 @@ def add_columns(events: Events, first_event: int, sums: NDArray[np.uint64]) -> N
 
 
 @kernel()
-def _add_columns(events: Events, first_event: int, keys: NDArray[np.uint64], sums: NDArray[np.uint64]) -> None:
+def _add_columns(
+    events: Events, first_event: int, keys: NDArray[np.uint64], sums: NDArray[np.uint64]
+) -> None:
     for n, key in enumerate(keys):
         for p in events.predicates[events.indptr[n] : events.indptr[n + 1]]:
             sums[0, p] += key
@@ -152,7 +157,9 @@ def _predict(n: int, events: Events, pairs: Pairs, weights: Weights, event: _Eve
     top = largest(highest)
     gold_deficit = (np.float64(top) - terms[_PROBABILITY, events.labels[n]]) * scale
     for j in range(0, width, WIDTH):
-        store(terms, _PROBABILITY, j, exp(larger((load(terms, _PROBABILITY, j) - top) * scale, _LOWEST_SCORE)))
+        store(
+            terms, _PROBABILITY, j, exp(larger((load(terms, _PROBABILITY, j) - top) * scale, _LOWEST_SCORE))
+        )
     normaliser = 0.0
     for y in range(n_labels):
         normaliser += item(terms, _PROBABILITY * width + y)
@@ -214,7 +221,9 @@ def add_scaled_masses(events: Events, pairs: Pairs, weights: Weights, steps: Wei
                     sums[1, at] += mass * size
 
 
-def expected_elsewhere(events: Events, pairs: Pairs, weights: Weights, floors: Floats) -> Iterator["csr_array"]:
+def expected_elsewhere(
+    events: Events, pairs: Pairs, weights: Weights, floors: Floats
+) -> Iterator["csr_array"]:
     """C × L: Σ m for pairs that have no weight, over some of the events at a time. A sum is left out unless
     the mean of its terms is above the row's floor."""
     stride = max(_MASSES_AT_ONCE // pairs.n_labels, 1)
@@ -228,9 +237,14 @@ def expected_elsewhere(events: Events, pairs: Pairs, weights: Weights, floors: F
 
 def _by_row(events: Events, pairs: Pairs) -> "csc_array":
     """Each row's events. The last column is for the predicates that have no row."""
-    rows, n_rows = pairs.row_of[events.predicates[events.indptr[0] : events.indptr[-1]]], len(pairs.indptr) - 1
+    rows, n_rows = (
+        pairs.row_of[events.predicates[events.indptr[0] : events.indptr[-1]]],
+        len(pairs.indptr) - 1,
+    )
     rows[rows < 0] = n_rows
-    return sparse_rows(events.indptr - events.indptr[0], rows, np.ones(len(rows), np.bool_), n_rows + 1).tocsc()
+    return sparse_rows(
+        events.indptr - events.indptr[0], rows, np.ones(len(rows), np.bool_), n_rows + 1
+    ).tocsc()
 
 
 @kernel()

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from importlib import import_module
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,6 @@ from numpy.typing import NDArray
 from textmaxent.base.errors import TextmaxentError, listing, suggest
 from textmaxent.solvers.monitor import Monitor
 from textmaxent.solvers.monitor import warn_of_max_iter as warn_of_max_iter
-from textmaxent.solvers.objective import first_weights
 from textmaxent.solvers.pairs import as_dense, as_sparse, count_pairs
 from textmaxent.solvers.problem import BinaryMatrix, ByPair, Prior, Problem, Solution, Watcher
 
@@ -26,16 +24,13 @@ class _Solver:
     l1: bool = False
     no_prior: bool = True
     warm_start: bool = True
-    summed_module: str | None = None
-    """The same, with `descend(sums, prior, weights, monitor) -> Weights`, if sums over events are enough."""
-    summed_dtype: type = np.float64
 
 
 _SOLVERS = {
-    "iis": _Solver("iis", 16, 12, 12, l1=True, summed_module="iis_summed", summed_dtype=np.float32),
-    "iis-classic": _Solver("iis_classic", 56, 24, 72, summed_module="iis_classic"),
+    "iis": _Solver("iis", 16, 12, 12, l1=True),
+    "iis-classic": _Solver("iis_classic", 56, 24, 72),
     "gis": _Solver("gis", 40, 16, 8),
-    "lbfgs": _Solver("lbfgs", 350, 16, 8, l1=True, summed_module="lbfgs"),
+    "lbfgs": _Solver("lbfgs", 350, 16, 8, l1=True),
     "dual": _Solver("dual", 20, 24, 12, no_prior=False, warm_start=False),
 }
 SOLVERS = tuple(_SOLVERS)
@@ -82,33 +77,6 @@ def solve(
     )
     module = import_module(f"textmaxent.solvers.{chosen.module}")
     return monitor.solution(solver, module.minimise(problem, start, monitor))
-
-
-def solve_summed(
-    sums: Any,
-    prior: Prior,
-    n_predicates: int,
-    n_labels: int,
-    solver: str = "iis",
-    *,
-    tol: float = 1e-4,
-    max_iter: int = 100,
-    start: ByPair | None = None,
-    watch: Watcher | None = None,
-) -> Solution:
-    """As `solve`, for events that are not in memory and give only sums over themselves."""
-    chosen = _named(solver)
-    if chosen.summed_module is None:
-        able = listing(name for name, other in _SOLVERS.items() if other.summed_module)
-        raise TextmaxentError(f"The solver {solver!r} needs all the events in memory. These do not: {able}.")
-    if prior.l1:
-        raise TextmaxentError("An L1 penalty needs all the events in memory.")
-    check_limits(tol, max_iter)
-    prior, start, shape = _dense(prior).masked(), as_dense(start), (n_predicates, n_labels)
-    monitor = Monitor(tol, max_iter, watch, penalised=prior.variances is not None)
-    module = import_module(f"textmaxent.solvers.{chosen.summed_module}")
-    weights = module.descend(sums, prior, first_weights(prior, start, shape, chosen.summed_dtype), monitor)
-    return monitor.solution(solver, weights)
 
 
 def check_options(solver: str, *, prior: bool, l1: bool, warm_start: bool) -> None:

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 _SOLVERS = ("iis", "iis-classic", "lbfgs")
 _FIRST_ADMISSION = 4
+# Beyond these a variance already fixes its weight, or leaves it free, and float32 would overflow.
+_VARIANCES = (1e-25, 1e25)
 # If memory is short, a pair must matter this many times as much.
 _RAISED_BARS = (1, 2, 4, 8, 16, 64, 256)
 # A whole row is read in lanes, which is several times as fast for each pair.
@@ -84,7 +86,9 @@ def solve_summed(
     return monitor.solution(solver, descend(sums, prior, first, monitor))
 
 
-def _iis(sums: ColumnSums, prior: Prior, start: ByPair | None, monitor: Monitor, most_pairs: int | None) -> ByPair:
+def _iis(
+    sums: ColumnSums, prior: Prior, start: ByPair | None, monitor: Monitor, most_pairs: int | None
+) -> ByPair:
     merged = _Merged(sums, prior.masked(), most_pairs)
     known = merged.mean if start is None else merged.add_up(start)
     pairs = merged.first_pairs(known)
@@ -122,10 +126,10 @@ class _Merged:
         # As in memory, a sparse matrix of pairs says which to train, and a dense one which may be.
         self.admits = most_pairs is not None and not hasattr(prior.pairs, "nnz")
 
-        variances = np.ones(len(hashes)) if prior.variances is None else prior.variances
+        variances = np.ones(len(hashes)) if prior.variances is None else np.clip(prior.variances, *_VARIANCES)
         self._variances = np.bincount(self._column_of, variances)
         self._shares = (variances / self._variances[self._column_of]).astype(np.float32)
-        self._precisions = (prior.variances is not None) / self._variances
+        self._precisions = ((prior.variances is not None) / self._variances).astype(np.float32)
         self._own_mean = as_sparse(prior.mean)
         self.mean = None if prior.mean is None else self.add_up(self._own_mean)
 
@@ -145,14 +149,18 @@ class _Merged:
 
     def features(self, pairs: Pairs) -> Features:
         mean = np.empty(0, np.float32) if self.mean is None else pairs.flat(self.mean)
-        return Features(pairs, pairs.flat(self._seen), self._precisions, mean)
+        return Features(
+            pairs, pairs.flat(self._seen), np.repeat(self._precisions, np.diff(pairs.indptr)), mean
+        )
 
     def widened(self, pairs: Pairs, sums: AdmittingSums, weights: Weights) -> Pairs:
         """With the pairs that matter now, as far as there is room."""
         assert self._most_pairs is not None
         # The floors hide up to half of the least weight, so the other half must do.
         least, n_labels = LEAST_WEIGHT / 2, pairs.n_labels
-        sizes = self._existing(sums.expected_elsewhere(weights, least / self._variances / np.maximum(self._uses, 1)))
+        sizes = self._existing(
+            sums.expected_elsewhere(weights, least / self._variances / np.maximum(self._uses, 1))
+        )
         sizes.data *= np.repeat(self._variances, np.diff(sizes.indptr))
         is_open = True if self._exists is None else self._exists.all(axis=1)
         for factor in _RAISED_BARS:
@@ -161,12 +169,16 @@ class _Merged:
             is_whole = is_open & (lengths >= _SHARE_MADE_WHOLE * n_labels)
             if np.where(is_whole, n_labels, lengths).sum() <= max(self._most_pairs, len(weights)):
                 labels = np.tile(np.arange(n_labels, dtype=np.int32), is_whole.sum())
-                whole = sparse_rows(running_total(is_whole) * n_labels, labels, np.ones(len(labels), np.bool_), n_labels)
+                whole = sparse_rows(
+                    running_total(is_whole) * n_labels, labels, np.ones(len(labels), np.bool_), n_labels
+                )
                 pairs = Pairs.of(self._row_of, pattern + whole)
                 break
         if factor > 1:
             self.admits = False
-            warn("The memory limit has no room for some pairs that matter. A higher one may give a better model.")
+            warn(
+                "The memory limit has no room for some pairs that matter. A higher one may give a better model."
+            )
         return pairs
 
     def split(self, pairs: Pairs, weights: Weights) -> ByPair:
