@@ -211,14 +211,22 @@ def add_scaled_masses(events: Events, pairs: Pairs, weights: Weights, steps: Wei
     event, flat = _room(events, weights, pairs.n_labels), weights.reshape(1, -1)
     for n in range(len(events.labels)):
         _predict(n, events, pairs, flat, event)
-        for p in events.predicates[events.indptr[n] : events.indptr[n + 1]]:
-            if (row := pairs.row_of[p]) >= 0:
-                for at in range(pairs.indptr[row], pairs.indptr[row + 1]):
-                    size = np.float64(event.terms[_SIZE, pairs.labels[at]])
-                    mass = events.weights[n] * events.scales[n] * event.terms[_PROBABILITY, pairs.labels[at]]
-                    mass *= math.exp(min(steps[at] * size, _HIGHEST_EXPONENT))
-                    sums[0, at] += mass
-                    sums[1, at] += mass * size
+        _add_event_masses(n, events, pairs, event.terms, steps, sums)
+
+
+@kernel()
+def _add_event_masses(
+    n: int, events: Events, pairs: Pairs, terms: Weights, steps: Weights, sums: Floats
+) -> None:
+    for p in events.predicates[events.indptr[n] : events.indptr[n + 1]]:
+        row = pairs.row_of[p]
+        if row >= 0:
+            for at in range(pairs.indptr[row], pairs.indptr[row + 1]):
+                size = np.float64(terms[_SIZE, pairs.labels[at]])
+                mass = events.weights[n] * events.scales[n] * terms[_PROBABILITY, pairs.labels[at]]
+                mass *= math.exp(min(steps[at] * size, _HIGHEST_EXPONENT))
+                sums[0, at] += mass
+                sums[1, at] += mass * size
 
 
 def expected_elsewhere(
