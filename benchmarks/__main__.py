@@ -1,4 +1,4 @@
-"""Every benchmark but `slow_encoders` and `few_shot`, one after the other: python -m benchmarks"""
+"""Every benchmark but `many_labels`, `slow_encoders` and `few_shot`, one after the other: python -m benchmarks"""
 
 import subprocess
 import sys
@@ -9,6 +9,7 @@ for name in (
     "spans",
     "solvers",
     "pipeline",
+    "search",
     "workbench",
     "induction",
     "labelling",

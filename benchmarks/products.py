@@ -5,35 +5,13 @@ it shares with others of its department. Sizes of categories follow a power law,
 and some products are filed under a neighbouring category.
 """
 
+from itertools import product
+
 import numpy as np
 
 _DEPARTMENT = 20
-_SYLLABLES = [
-    onset + vowel + coda
-    for onset in (
-        "b",
-        "br",
-        "c",
-        "ch",
-        "d",
-        "f",
-        "g",
-        "h",
-        "k",
-        "l",
-        "m",
-        "n",
-        "p",
-        "pl",
-        "r",
-        "s",
-        "st",
-        "t",
-        "v",
-    )
-    for vowel in ("a", "e", "i", "o", "u", "ea")
-    for coda in ("", "", "n", "r", "t")
-]
+_ONSETS, _VOWELS = "b br c ch d f g h k l m n p pl r s st t v", "a e i o u ea"
+_SYLLABLES = list(map("".join, product(_ONSETS.split(), _VOWELS.split(), ("", "", "n", "r", "t"))))
 _WITHOUT_NOUN, _MISFILED, _WITH_CODE = 0.1, 0.03, 0.3
 
 

@@ -48,7 +48,7 @@ from textmaxent.solvers.merged import (
 from textmaxent.solvers.problem import CsrArrays
 
 MOST_CANDIDATES = 32
-MOST_LABELS = 2**16 - 1
+_LAST_LABEL = 2**16 - 1
 # ε is this or, if that would give too many candidates, a share of the wrong labels' probability.
 _LEAST_PROBABILITY = 0.004
 _SCORES_A_BLOCK = 1_000_000
@@ -166,7 +166,9 @@ def _add_weights(
 
 
 @inlined
-def _add_rows(source: Padded, starts: NDArray[np.int64], count: int, width: int, out: Padded, at: int) -> None:
+def _add_rows(
+    source: Padded, starts: NDArray[np.int64], count: int, width: int, out: Padded, at: int
+) -> None:
     """Both arrays are read as flat ones."""
     fours = count - count % 4
     for k in range(0, fours, 4):
@@ -222,7 +224,7 @@ def _draw(
                 to_mark, size = to_mark + share, size + 1
     # The padding's labels differ, since sums for one label must wait for each other.
     for k in range(size, stop):
-        _put(found, n, k, min(n_labels + k % WIDTH, MOST_LABELS), _NO_MARGIN)
+        _put(found, n, k, min(n_labels + k % WIDTH, _LAST_LABEL), _NO_MARGIN)
 
 
 @inlined
