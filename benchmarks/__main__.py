@@ -1,4 +1,4 @@
-"""Every benchmark but `many_labels`, `slow_encoders` and `few_shot`, one after the other: python -m benchmarks"""
+"""Every benchmark but `many_labels`, `slow_encoders` and `few_shot`, in turn: python -m benchmarks"""
 
 import subprocess
 import sys

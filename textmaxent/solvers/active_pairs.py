@@ -141,7 +141,7 @@ def _place(pairs: ActivePairs, p: int, label: int) -> int:
 def wanted_pairs(
     pairs: ActivePairs,
     by_column: CsrArrays,
-    expected_of: CsrArrays,
+    expected_of: tuple[NDArray[np.int64], Labels],
     masses: Values,
     precision: Values,
     l1: float,

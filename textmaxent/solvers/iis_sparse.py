@@ -47,7 +47,7 @@ def minimise(problem: Problem, start: "csr_array | None", monitor: Monitor) -> "
     is_cold = start is None and problem.prior.mean is None
     admits = not is_cold
     while True:
-        admitted = admits and run.admit()
+        admitted = admits and run.admit() > 0
         before, promised = run.point.objective, run.step(is_cold, admits, monitor.tol, is_cold or admitted)
         gain = before - run.point.objective
         if not (gain > 0 or admitted or is_cold):
@@ -89,7 +89,7 @@ class _Run:
         mean = zeros(0) if prior.mean is None else self._placed(prior.mean)
         self._prior = SparsePrior(precision, mean, float(prior.l1))
         if start is None:
-            # At zero, scores need no pairs, and the one sweep from there is rough enough to need no corrections.
+            # At zero, scores need no pairs, and the one rough sweep from there needs no corrections.
             none = ActivePairs.none(n_columns, merged.n_labels)
             loss, candidates = find_candidates(merged, self._events, none, zeros(0))
             weights = zeros(len(self.pairs.labels))

@@ -248,7 +248,7 @@ largest = _across_lanes(_choose(">"))
 
 
 @inlined
-def add_to(array: Any, row: int, column: int, lanes: Any) -> None:
+def add_to(array: Any, row: Any, column: int, lanes: Any) -> None:
     store(array, row, column, load(array, row, column) + lanes)
 
 

@@ -107,7 +107,7 @@ class MergedProblem:
     def split_sparse(self, merged: "csr_array") -> "csr_array":
         """As `split`. Only with no mean do pairs whose weight is 0 keep their places."""
         mean = self._original_prior.mean
-        weights = self.prior.offsets(merged)[self.columns.column_of]
+        weights: csr_array = self.prior.offsets(merged)[self.columns.column_of]
         weights.data *= np.repeat(self._shares.astype(np.float32), np.diff(weights.indptr))
         if mean is not None:  # Under L1 a predicate with a mean has its own column, and so 0 stays exact.
             weights = (weights + mean).astype(np.float32, copy=False)

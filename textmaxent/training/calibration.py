@@ -294,16 +294,18 @@ def _best_label_claims(held: Scored) -> _Claims:
 
 def _label_claims(held: Scored, factors: Floats) -> _Claims:
     """That each label applies to each event, whose scores are first multiplied by its factor."""
-    parts, n_labels = [], held.scores.shape[1]
+    parts: list[tuple[NDArray[Any], ...]] = []
+    n_labels = held.scores.shape[1]
     for rows in row_slices(*held.scores.shape):
         scores, holds = (held.scores[rows] * factors[rows, None]).ravel(), held.targets[rows].ravel()
         weights = np.repeat(held.weights[rows], n_labels)
         if n_labels > _MOST_SINGLE_LABELS:
             pools = 2 * ((scores.clip(-100, 100) + 100) / _POOL_WIDTH).astype(np.int64) + holds
-            sums, weights = np.bincount(pools, weights * scores), np.bincount(pools, weights)
-            used = np.flatnonzero(weights)
-            scores, holds, weights = sums[used] / weights[used], used % 2 == 1, weights[used]
-        parts.append((scores, holds, weights))
+            sums, totals = np.bincount(pools, weights * scores), np.bincount(pools, weights)
+            used = np.flatnonzero(totals)
+            parts.append((sums[used] / totals[used], used % 2 == 1, totals[used]))
+        else:
+            parts.append((scores, holds, weights))
     scores, holds, weights = map(np.concatenate, zip(*parts, strict=True))
     return _Claims(scores, holds, weights, len(held.weights))
 
