@@ -77,6 +77,25 @@ def test_given_pairs_are_trained_to_their_own_optimum(has_prior):
     assert ours.objective_history[-1] == pytest.approx(best.objective_history[-1], rel=1e-3)
 
 
+@pytest.mark.parametrize("weight", [1e4, 1e6])
+def test_a_few_heavy_events_do_not_stall_it(weight):
+    problem = replace(catalogue(), event_weights=np.where(np.arange(1200) < 10, weight, 1.0))
+    ours, best = solve(problem), solve(replace(problem, sparse=False), max_iter=1000)
+    assert ours.stop_reason == "converged"
+    assert ours.objective_history[-1] == pytest.approx(best.objective_history[-1], rel=0.02)
+
+
+def test_with_no_prior_it_nears_the_least_loss():
+    """Each event comes twice, some with two labels, so that the loss cannot reach 0."""
+    once = catalogue()
+    labels = np.concatenate([once.labels, np.where(np.arange(1200) < 300, once.labels[::-1], once.labels)])
+    matrix = matrix_of(np.tile(as_matrix(once.matrix).toarray() != 0, (2, 1)))
+    ours = solve(Problem(matrix, labels, 150, Prior(None), sparse=True))
+    assert ours.stop_reason == "converged"
+    least = 2 * np.log(2) * (labels[:1200] != labels[1200:]).sum()
+    assert ours.objective_history[-1] == pytest.approx(least, rel=0.02)
+
+
 def test_candidates_and_corrections_give_the_exact_expected_counts():
     merged = MergedProblem(catalogue(n_events=300))
     rng, x = np.random.default_rng(0), as_matrix(merged.columns.by_row)
@@ -126,6 +145,13 @@ def test_sweeps_that_go_wrong_are_a_stall(monkeypatch):
         solution = solve(catalogue())
     assert solution.stop_reason == "stalled"
     assert not solution.weights.toarray().any()
+
+
+def test_so_are_sweeps_that_all_fail(monkeypatch):
+    start, attempt = solve(catalogue(), tol=0, max_iter=2).weights, iis_sparse.CandidateSweeper.attempt
+    monkeypatch.setattr(iis_sparse.CandidateSweeper, "attempt", lambda *given: attempt(*given) * np.nan)
+    with pytest.warns(UserWarning, match="no further"):
+        assert solve(catalogue(), start=start).stop_reason == "stalled"
 
 
 def test_only_iis_chooses_among_pairs():

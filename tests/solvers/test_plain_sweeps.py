@@ -67,7 +67,7 @@ def test_so_does_a_sweep_over_candidates_when_every_label_is_one(options):
     own = SparsePrior(prior.precisions(n_columns).astype(np.float32), mean, prior.l1)
     events = event_table(merged, np.float32)
     _, candidates = find_candidates(merged, events, pairs, flat(start))
-    sweeper = CandidateSweeper(merged, events, pairs, own, flat(start), candidates)
+    sweeper = CandidateSweeper(merged, events, pairs, own, flat(start), candidates, 0.0)
     order, predicates = shuffled(merged, 0)
     sweeper.attempt(order, 0.0, 0.0)
     sweeper.accept()

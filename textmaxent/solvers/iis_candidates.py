@@ -1,10 +1,13 @@
 """One sweep of `iis` over the active pairs, in which each event has only its gold label and its candidates.
 
-    J'(w) = Σ_n c_n ln(1 + Σ_k exp(margin_nk)) + Σ_py correction_py (w − w⁰)_py + penalty(w)
+    J'(w) = Σ_n c_n ln(1 + Σ_k exp(margin_nk)) + Σ_py (r d + ρ |r| d²/2)_py + penalty(w)        d = w − w⁰
 
-At the weights w⁰ for which the candidates were found, J' has the value and the gradient of J. A column takes
-the steps of `iis_root`, and its events' margins (N × K) grow by s_n (δ_k − δ_gold). So a sweep costs K for
-each firing, not L.
+At the weights w⁰ for which the candidates and the corrections r were found, J' has the value and the gradient
+of J. The damping ρ stands for the curvature of the labels that are not candidates. Without it, only the prior
+keeps J' from falling for ever.
+
+A column takes the steps of `iis_root`, and its events' margins (N × K) grow by s_n (δ_k − δ_gold). So a sweep
+costs K for each firing, not L.
 """
 
 import math
@@ -70,6 +73,13 @@ class SparsePrior(NamedTuple):
     l1: float
 
 
+class _Anchor(NamedTuple):
+    weights: Values
+    """w⁰."""
+    corrections: Values
+    damping: float
+
+
 class _Scratch(NamedTuple):
     sums: Padded
     """(L and padding) × lanes."""
@@ -93,9 +103,10 @@ class CandidateSweeper:
         prior: SparsePrior,
         weights: Values,
         candidates: Candidates,
+        damping: float,
     ) -> None:
         self._merged, self._events, self._pairs, self._prior = merged, events, pairs, prior
-        self._candidates, self._first = candidates, weights
+        self._candidates, self._anchor = candidates, _Anchor(weights, candidates.corrections, damping)
         self._weights = self._other_weights = weights
         self._margins, self._other_margins = candidates.margins, candidates.margins.copy()
         width = whole_lanes(pairs.n_labels) + WIDTH
@@ -107,12 +118,13 @@ class CandidateSweeper:
             zeros(MOST_CANDIDATES),
             np.arange(WIDTH, dtype=np.float32),
         )
-        penalty, self._offset = penalties(pairs, prior, weights, candidates.corrections)
-        self.objective = penalty + self._loss(self._margins)
+        self.objective = penalty(pairs, prior, weights) + self._loss(self._margins)
+        self.promised_fall = 0.0
+        """By the slopes of the last sweep, if it was plain."""
 
     def attempt(self, order: NDArray[np.int64], momentum: float, relaxation: float) -> float:
         earlier = self._other_weights if momentum else self._weights
-        trial = zeros(len(earlier)) if self._other_weights is self._first else self._other_weights
+        trial = zeros(len(earlier)) if self._other_weights is self._anchor.weights else self._other_weights
         margins = self._other_margins
         if momentum:
             margins -= self._margins
@@ -121,16 +133,16 @@ class CandidateSweeper:
         else:
             margins[:] = self._margins
         columns, candidates = self._merged.columns, self._candidates._replace(margins=margins)
-        _sweep(
+        self.promised_fall = _sweep(
             order, columns.run_bounds, columns.by_column.arrays(), self._events, self._pairs, self._prior,
-            candidates, (self._weights, earlier, trial), self._scratch, momentum, relaxation,
+            self._anchor, candidates, (self._weights, earlier, trial), self._scratch, momentum, relaxation,
         )  # fmt: skip
         if relaxation and self._merged.can_rebalance:
             nests = columns.nest_parents, columns.nest_children.arrays()
             rebalance(*nests, self._pairs, self._prior.precision, self._prior.mean, trial)
         self._other_weights = trial
-        self._reached = sum(penalties(self._pairs, self._prior, trial, candidates.corrections))
-        self._reached += self._loss(margins) - self._offset
+        self._reached = penalty(self._pairs, self._prior, trial) + _correction(self._anchor, trial)
+        self._reached += self._loss(margins)
         return self._reached
 
     def accept(self) -> None:
@@ -146,22 +158,32 @@ class CandidateSweeper:
 
 
 @kernel()
-def penalties(
-    pairs: ActivePairs, prior: SparsePrior, weights: Values, corrections: Values
-) -> tuple[float, float]:
-    """The penalty, and Σ correction · w."""
-    penalty = product = 0.0
+def penalty(pairs: ActivePairs, prior: SparsePrior, weights: Values) -> float:
+    summed = 0.0
     for p, precision in enumerate(prior.precision):
-        squares, sizes, products = filled(weights, 0), filled(weights, 0), filled(weights, 0)
+        squares, sizes = filled(weights, 0), filled(weights, 0)
         for at in range(pairs.bounds[p], pairs.bounds[p + 1], WIDTH):
             lanes = load(weights, 0, at)
             offsets = _offsets(lanes, prior.mean, at)
             squares += offsets * offsets
             sizes += size_of(lanes)
-            products += lanes * load(corrections, 0, at)
-        penalty += total(squares * precision * 0.5 + sizes * prior.l1)
-        product += total(products)
-    return penalty, product
+        summed += total(squares * precision * 0.5 + sizes * prior.l1)
+    return summed
+
+
+@kernel()
+def _correction(anchor: _Anchor, weights: Values) -> float:
+    summed = 0.0
+    for at in range(0, len(weights), WIDTH):
+        moved = load(weights, 0, at) - load(anchor.weights, 0, at)
+        summed += total((load(anchor.corrections, 0, at) + _stiffness(anchor, at) * moved * 0.5) * moved)
+    return summed
+
+
+@inlined
+def _stiffness(anchor: _Anchor, at: int) -> Any:
+    """ρ |r|."""
+    return size_of(load(anchor.corrections, 0, at)) * anchor.damping
 
 
 @kernel()
@@ -222,14 +244,15 @@ def _sweep(
     events: Padded,
     pairs: ActivePairs,
     prior: SparsePrior,
+    anchor: _Anchor,
     candidates: Candidates,
     states: tuple[Values, Values, Values],
     scratch: _Scratch,
     momentum: float,
     relaxation: float,
-) -> None:
+) -> float:
     """The states are the weights, those before them, and the array for the new ones."""
-    (indptr, members), (weights, earlier, trial) = by_column, states
+    (indptr, members), (weights, earlier, trial), promised = by_column, states, 0.0
     for run in order:
         for p in range(run_bounds[run], run_bounds[run + 1]):
             first, stop, start, end = indptr[p], indptr[p + 1], pairs.bounds[p], pairs.bounds[p + 1]
@@ -237,9 +260,11 @@ def _sweep(
                 now = load(weights, 0, at)
                 store(trial, 0, at, now + (now - load(earlier, 0, at)) * momentum)
             column = (members, first, stop, events, candidates, pairs.labels, start, end, scratch)
-            max_scale, curvature = _find_roots(column, pairs.n_labels, prior, p, trial, relaxation)
+            max_scale, curvature = _find_roots(column, pairs.n_labels, prior, anchor, p, trial, relaxation)
             if relaxation > 0:
-                _relax(start, end, prior, p, trial, scratch.by_pair, curvature, max_scale, relaxation)
+                _relax(start, end, prior, anchor, p, trial, scratch.by_pair, curvature, max_scale, relaxation)
+            else:
+                promised += _promised_fall(start, end, prior.l1, trial, scratch.by_pair)
             for at in range(start, end, WIDTH):
                 store(trial, 0, at, load(trial, 0, at) + load(scratch.by_pair, _STEP, at - start))
             if relaxation > 0 and pairs.sizes[p] == pairs.n_labels and not prior.l1:
@@ -247,6 +272,7 @@ def _sweep(
             _spread_steps(pairs.labels, start, end, scratch, True)
             _move_margins(members, first, stop, events, candidates, scratch.steps)
             _spread_steps(pairs.labels, start, end, scratch, False)
+    return promised
 
 
 _Column = tuple[NDArray[np.uint32], int, int, Padded, Candidates, Labels, int, int, _Scratch]
@@ -254,10 +280,16 @@ _Column = tuple[NDArray[np.uint32], int, int, Padded, Candidates, Labels, int, i
 
 @inlined
 def _find_roots(
-    column: _Column, n_labels: int, prior: SparsePrior, p: int, weights: Values, relaxation: float
+    column: _Column,
+    n_labels: int,
+    prior: SparsePrior,
+    anchor: _Anchor,
+    p: int,
+    weights: Values,
+    relaxation: float,
 ) -> tuple[Any, Any]:
     """Fill in all the rows by pair. Return the largest s_n, and the gold labels' curvature."""
-    candidates, labels, start, end, scratch = column[4:]
+    labels, start, end, scratch = column[5:]
     sums, by_pair, precision, l1 = scratch.sums, scratch.by_pair, prior.precision[p], prior.l1
     min_scale, max_scale, gold_curvature = _sum_column(column, False)
     sums[n_labels, _SLOPE] = 0
@@ -265,9 +297,10 @@ def _find_roots(
     mean_scale, moved = (min(min_scale, max_scale) + max_scale) * np.float32(0.5), filled(sums, 0)
     for at in range(start, end, WIDTH):
         now, moment = load(weights, 0, at), gather(sums, _MOMENT, labels, at)
-        slope = gather(sums, _SLOPE, labels, at) + load(candidates.corrections, 0, at)
-        slope += _offsets(now, prior.mean, at) * precision
-        step = halley_step(slope, moment, precision, now, l1, limit, max_scale, mean_scale)
+        slope = gather(sums, _SLOPE, labels, at) + load(anchor.corrections, 0, at)
+        stiffness = _stiffness(anchor, at)
+        slope += _offsets(now, prior.mean, at) * precision + (now - load(anchor.weights, 0, at)) * stiffness
+        step = halley_step(slope, moment, stiffness + precision, now, l1, limit, max_scale, mean_scale)
         store(by_pair, _SLOPE, at - start, slope)
         store(by_pair, _MOMENT, at - start, moment)
         store(by_pair, _CURVATURE, at - start, gather(sums, _CURVATURE, labels, at))
@@ -287,10 +320,9 @@ def _find_roots(
             else:
                 derivative = moment * exp(step * max_scale)
                 growth = (derivative - moment) / max_scale
-            excess = growth + step * precision + load(by_pair, _SLOPE, at - start)
-            root = newton_step(
-                step, excess, derivative + precision, load(weights, 0, at), l1, limit, max_scale
-            )
+            pull = _stiffness(anchor, at) + precision
+            excess = growth + step * pull + load(by_pair, _SLOPE, at - start)
+            root = newton_step(step, excess, derivative + pull, load(weights, 0, at), l1, limit, max_scale)
             store(by_pair, _STEP, at - start, root)
             moved = larger(moved, size_of(root - step))
     return max_scale, gold_curvature
@@ -368,6 +400,7 @@ def _relax(
     start: int,
     end: int,
     prior: SparsePrior,
+    anchor: _Anchor,
     p: int,
     weights: Values,
     by_pair: Padded,
@@ -376,11 +409,22 @@ def _relax(
     relaxation: float,
 ) -> None:
     for j in range(0, end - start, WIDTH):
+        pull = _stiffness(anchor, start + j) + prior.precision[p]
         step = relaxed_among_labels(
             load(by_pair, _STEP, j), load(by_pair, _MOMENT, j), load(by_pair, _CURVATURE, j), gold_curvature,
-            prior.precision[p], load(weights, 0, start + j), prior.l1, max_scale, relaxation,
+            pull, load(weights, 0, start + j), prior.l1, max_scale, relaxation,
         )  # fmt: skip
         store(by_pair, _STEP, j, step)
+
+
+@inlined
+def _promised_fall(start: int, end: int, l1: float, weights: Values, by_pair: Padded) -> float:
+    """Were J' quadratic, a root would gain half of what its slope offers."""
+    offered = filled(weights, 0)
+    for j in range(0, end - start, WIDTH):
+        now, step = load(weights, 0, start + j), load(by_pair, _STEP, j)
+        offered -= step * load(by_pair, _SLOPE, j) + (size_of(now + step) - size_of(now)) * l1
+    return np.float64(total(offered)) / 2
 
 
 @inlined

@@ -4,8 +4,9 @@
     2. sweep a few times, with each event's candidates only           iis_candidates
     3. find J over all labels, and the next candidates                candidates
 
-The sweeps lower a convex function that has the value and gradient of J where they start. So J falls along the
-way that they went, and if it has risen by their end, that way is halved. J never rises.
+The sweeps lower a convex function that has the value and gradient of J where they start. If J falls by far less
+than that does, the next sweeps are damped more, as in Levenberg and Marquardt's method. Sweeps that raise J are
+taken back, so J never rises.
 """
 
 from itertools import islice
@@ -16,7 +17,7 @@ import numpy as np
 from textmaxent.solvers.active_pairs import LEAST_WEIGHT, ActivePairs, Values, wanted_pairs, zeros
 from textmaxent.solvers.candidates import Candidates, find_candidates
 from textmaxent.solvers.iis import sweep_orders, sweeps
-from textmaxent.solvers.iis_candidates import CandidateSweeper, SparsePrior, candidate_masses, penalties
+from textmaxent.solvers.iis_candidates import CandidateSweeper, SparsePrior, candidate_masses, penalty
 from textmaxent.solvers.merged import MergedProblem, event_table
 from textmaxent.solvers.monitor import Monitor
 from textmaxent.solvers.pairs import count_pairs
@@ -28,7 +29,11 @@ if TYPE_CHECKING:
 _MOST_SWEEPS = 25
 # While pairs are admitted, sweeps go on as long as one gains this share of what the iteration has gained.
 _LEAST_SHARE_OF_GAIN = 0.1
-_MOST_HALVINGS = 4
+_MOST_TRIES = 8
+
+_LEAST_DAMPING, _DAMPING_GROWTH = 0.25, 4.0
+# Of the fall that the sweeps promised.
+_POOR_SHARE, _GOOD_SHARE = 0.25, 0.75
 # A column with this many events a label is frequent.
 _FREQUENT = 0.1
 # Once an iteration gains less than this share of J, the pairs are settled.
@@ -87,7 +92,7 @@ class _Run:
         )
         precision = prior.precisions(n_columns).astype(np.float32)
         mean = zeros(0) if prior.mean is None else self._placed(prior.mean)
-        self._prior = SparsePrior(precision, mean, float(prior.l1))
+        self._prior, self._damping = SparsePrior(precision, mean, float(prior.l1)), _LEAST_DAMPING
         if start is None:
             # At zero, scores need no pairs, and the one rough sweep from there needs no corrections.
             none = ActivePairs.none(n_columns, merged.n_labels)
@@ -121,36 +126,41 @@ class _Run:
         return len(labels)
 
     def step(self, is_cold: bool, admits: bool, tol: float, is_new: bool) -> float:
-        """Sweep, and keep what lowers J. Return the fall that the sweeps promised."""
+        """Sweep, and keep what lowers J. Return the fall that undamped sweeps would have promised."""
         origin, before = self.point.weights, self.point.objective
-        weights, promised = self._swept(is_cold, admits, tol)
-        if promised <= tol * before and not is_new:  # Too little to repay a pass over all labels.
-            return promised
-        del self.point  # Its corrections are freed before the next are made.
-        for _ in range(_MOST_HALVINGS if promised > 0 else 0):
+        for _ in range(_MOST_TRIES):
+            weights, promised = self._swept(is_cold, admits, tol)
+            undamped = promised * max(self._damping, 1)
+            if not is_new and (weights is origin or undamped <= tol * before):
+                break  # There is too little to repay a pass over all labels.
+            del self.point  # Its corrections are freed before the next are made.
             self.point = self._evaluate(weights)
-            if self.point.objective < before:
-                return promised
-            weights += origin
-            weights /= 2
-        self.point = self._evaluate(origin)
-        return promised
+            gain = before - self.point.objective
+            if not gain > _POOR_SHARE * promised:
+                self._damping *= _DAMPING_GROWTH
+            elif gain > _GOOD_SHARE * promised:
+                self._damping = max(self._damping / _DAMPING_GROWTH, _LEAST_DAMPING)
+            if gain > 0 or weights is origin:
+                break
+            del self.point, weights
+            self.point = self._evaluate(origin)
+        return undamped
 
     def _swept(self, is_cold: bool, admits: bool, tol: float) -> tuple[Values, float]:
         weights, _, candidates = self.point
-        sweeper = CandidateSweeper(self.merged, self._events, self.pairs, self._prior, weights, candidates)
+        sweeper = CandidateSweeper(
+            self.merged, self._events, self.pairs, self._prior, weights, candidates, self._damping
+        )
         first = last = sweeper.objective
         for _ in islice(sweeps(sweeper, self._orders, is_cold), 1 if is_cold else _MOST_SWEEPS):
             gain, last = last - sweeper.objective, sweeper.objective
             if gain <= max(admits * _LEAST_SHARE_OF_GAIN * (first - last), tol * last / 4):
                 break
-        return sweeper.weights(), first - last
+        return sweeper.weights(), first - last if last < first else sweeper.promised_fall
 
     def _evaluate(self, weights: Values) -> _Point:
         loss, candidates = find_candidates(self.merged, self._events, self.pairs, weights)
-        return _Point(
-            weights, loss + penalties(self.pairs, self._prior, weights, candidates.corrections)[0], candidates
-        )
+        return _Point(weights, loss + penalty(self.pairs, self._prior, weights), candidates)
 
     def _placed(self, matrix: "csr_array") -> Values:
         matrix.eliminate_zeros()
