@@ -214,7 +214,7 @@ def test_a_fixed_part_conditions_the_probabilities(model):
     expected = free[0] * [tag.startswith("NOUN+") for tag in tagger.classes_]
     assert held[0] == pytest.approx(expected / expected.sum(), abs=1e-6)
     for parts, message in (
-        ({"upos": "NUON"}, "no upos 'NUON'. Did you mean 'NOUN'"),
+        ({"upos": "NUON"}, "no upos 'NUON', fixed at token 1 of 'bark'. Did you mean 'NOUN'"),
         ({"xpos": "NN"}, "Its parts are upos, feats"),
         ({"upos": "SYM", "feats": "Number=Sing"}, "no label that joins"),
     ):

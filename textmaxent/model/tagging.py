@@ -189,7 +189,7 @@ def _allowed(
     n_labels = len(model.labels)
     allowed = np.ones((len(table.word_ids), n_labels), np.bool_)
     tokens, labels = _fixed_labels(table, fixed)
-    allowed[tokens] = _fitting(model, labels)
+    allowed[tokens] = _fitting(model, labels, lambda at: _place_of(table, tokens[at]))
     if model.scheme:
         for sentence in np.flatnonzero(~remove_dead_ends(table.starts, allowed, follows)):
             words = " ".join(table.tokens(*table.starts[sentence : sentence + 2])[:12])
@@ -235,7 +235,14 @@ def _is_free(label: Any) -> bool:
     return all(part is None for part in label.values()) if isinstance(label, Mapping) else label is None
 
 
-def _fitting(model: Model, fixed: Sequence[Any]) -> NDArray[np.bool_]:
+def _place_of(table: TokenTable, token: int) -> str:
+    sentence = np.searchsorted(table.starts, token, "right") - 1
+    start, end = table.starts[sentence : sentence + 2].tolist()
+    words = " ".join(table.tokens(start, end)[:12])
+    return f"fixed at token {token - start + 1} of {words!r}"
+
+
+def _fitting(model: Model, fixed: Sequence[Any], place_of: Callable[[int], str]) -> NDArray[np.bool_]:
     """Fixed × L: whether each of the model's labels is that one, or has those parts."""
     # None stands for the whole label.
     asked: dict[str | None, dict[int, Any]] = defaultdict(dict)
@@ -251,9 +258,11 @@ def _fitting(model: Model, fixed: Sequence[Any]) -> NDArray[np.bool_]:
         known = model.labels if column is None else by_column(model.labels, len(names))[names.index(column)]
         numbers, given = label_numbers(known, tags.values()), list(tags.values())
         for at in np.flatnonzero(numbers < 0).tolist():
-            hint = suggest(str(given[at]), dict.fromkeys(map(str, known)))
-            raise TextmaxentError(f"The model has no {column or 'label'} {given[at]!r}. {hint}")
+            place, hint = place_of(list(tags)[at]), suggest(str(given[at]), dict.fromkeys(map(str, known)))
+            raise TextmaxentError(f"The model has no {column or 'label'} {given[at]!r}, {place}. {hint}")
         fitting[list(tags)] &= label_numbers(known, known) == numbers[:, None]
     for at in np.flatnonzero(~fitting.any(axis=1)).tolist():
-        raise TextmaxentError(f"The model has no label that joins {fixed[at]}. Leave a part free.")
+        raise TextmaxentError(
+            f"The model has no label that joins {fixed[at]}, {place_of(at)}. Leave a part free."
+        )
     return fitting

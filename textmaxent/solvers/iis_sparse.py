@@ -4,9 +4,9 @@
     2. sweep a few times, with each event's candidates only           iis_candidates
     3. find J over all labels, and the next candidates                candidates
 
-The sweeps lower a convex function that has the value and gradient of J where they start. If J falls by far less
-than that does, the next sweeps are damped more, as in Levenberg and Marquardt's method. Sweeps that raise J are
-taken back, so J never rises.
+The sweeps lower a convex function that has the value and gradient of J where they start. If J falls by far
+less than that does, the next sweeps are damped more, as in Levenberg and Marquardt's method. Sweeps that
+raise J are taken back, so J never rises.
 """
 
 from itertools import islice
