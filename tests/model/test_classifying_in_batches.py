@@ -5,6 +5,7 @@ import pytest
 
 from tests.support import demo, run_jsonl
 from textmaxent import TextClassifier, load
+from textmaxent.analysis.predictions import predict_labelled
 from textmaxent.model.model import Model
 
 TEXTS, LABELS = demo("test")
@@ -19,7 +20,9 @@ def batch_sizes(monkeypatch):
         monkeypatch.setattr("textmaxent.features.table._BATCH_CHARACTERS", 20_000)
         monkeypatch.setattr("textmaxent.features.table._SCORES_A_CHARACTER", 0.005)
         monkeypatch.setattr(
-            Model, "scores", lambda model, table: sizes.append(table.n_examples) or scores(model, table)
+            Model,
+            "scores",
+            lambda model, table, *rest: sizes.append(table.n_examples) or scores(model, table, *rest),
         )
         return sizes
 
@@ -36,11 +39,21 @@ def test_a_batch_shrinks_with_the_number_of_labels(classifier_path, batch_sizes)
             classifier.predict_proba(TEXTS).tolist(),
             classifier.predict_top_k(TEXTS, 2),
             run_jsonl("predict", classifier_path, "demo", "--top-k", 2),
+            classifier.evaluate(TEXTS, LABELS, top_k=2),
         ]
 
     whole, sizes = answers(), batch_sizes()
     assert answers() == whole
     assert max(sizes) * len(classifier.classes_) <= 100 + len(classifier.classes_)
+
+
+def test_evaluation_keeps_the_gold_labels_rank_and_not_every_probability(classifier_path):
+    classifier, texts, labels = load(classifier_path), [*TEXTS, "hi"], [*LABELS, "a new label"]
+    predictions = predict_labelled(classifier._model, classifier._labelled(texts, labels))
+    order = classifier.classes_[np.argsort(-classifier.predict_proba(TEXTS), axis=1, kind="stable")].tolist()
+    assert predictions.gold_ranks.tolist() == [*map(list.index, order, LABELS), -1]
+    assert predictions.confidence.tolist() == classifier.predict_proba(texts).max(axis=1).tolist()
+    assert predictions.probabilities.size == 0
 
 
 @pytest.mark.parametrize("as_matrix", [False, True])

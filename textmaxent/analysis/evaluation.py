@@ -43,7 +43,7 @@ def evaluate(
     min_probability = model.decision.threshold(min_probability)
     if not min_probability or model.layout.task == "tag":  # Else other labels are there to be rejected.
         check_scorable(model.labels, examples)
-    predictions = predict_labelled(model, examples, beam, spans=True, keep_marginals=top_k is not None)
+    predictions = predict_labelled(model, examples, beam, spans=True)
     evaluated = Evaluated(model, examples.placed(), predictions)
     scores = setup_summary(model.record.template, origin)
     scores |= compute_metrics(

@@ -225,13 +225,12 @@ def _span_scores(predictions: Predictions, sentences: SentenceSpans | None, stri
 def _top_k_scores(predictions: Predictions, k: int) -> dict[str, Any]:
     if k < 1:
         raise TextmaxentError(f"top_k should be 1 or more, not {k}.")
-    best = np.argsort(-predictions.probabilities, axis=1, kind="stable")[:, :k]
-    hits = (
-        np.take_along_axis(predictions.gold, best, 1)
-        if predictions.multi_label
-        else best == predictions.gold[:, None]
-    )
-    return {"top_k": k, "top_k_accuracy": _mean(hits.any(axis=1))}
+    if predictions.multi_label:
+        best = np.argsort(-predictions.probabilities, axis=1, kind="stable")[:, :k]
+        hits = np.take_along_axis(predictions.gold, best, 1).any(axis=1)
+    else:
+        hits = (predictions.gold_ranks >= 0) & (predictions.gold_ranks < k)
+    return {"top_k": k, "top_k_accuracy": _mean(hits)}
 
 
 def confusion_counts(predictions: Predictions) -> Counter[tuple[int, int]]:

@@ -42,15 +42,17 @@ class Predictions:
     predicted: NDArray[Any]
     """Shaped as `gold` is."""
     probabilities: Floats
-    """N × L. A tagger's marginals are too many to keep unasked, and are then 0 × L."""
+    """N × L. With one label an event they are too many to keep unasked, and are then 0 × L."""
     losses: Floats
     """−ln P of the gold label (given the gold earlier tags); NaN where the model lacks that label."""
     is_unknown_word: NDArray[np.bool_]
     """For a tagger, whether training never saw the token."""
     span_probabilities: Floats = field(default_factory=lambda: np.empty(0))
     """N: each predicted span's, at its first token, and NaN elsewhere. Empty if spans were not scored."""
-    tag_probabilities: Floats = field(default_factory=lambda: np.empty(0))
-    """N: the marginal of each predicted tag. Empty for a classifier."""
+    own_probabilities: Floats = field(default_factory=lambda: np.empty(0))
+    """N: each predicted label's; for a tag, its marginal. Empty for multi-label data."""
+    gold_ranks: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    """N: how many labels come before the gold one, by probability; −1 where the model lacks it."""
 
     @property
     def multi_label(self) -> bool:
@@ -73,7 +75,8 @@ class Predictions:
         """Without the tokens whose tags are unknown. Spans cannot be read from these."""
         if (kept := self.has_gold).all():
             return self
-        names = ("gold", "predicted", "probabilities", "losses", "is_unknown_word", "tag_probabilities")
+        names = ["gold", "predicted", "probabilities", "losses", "is_unknown_word"]
+        names += ["own_probabilities", "gold_ranks"]
         arrays = {name: array[kept] for name in names if len(array := getattr(self, name))}
         return replace(
             self, bounds=running_total(kept)[self.bounds], span_probabilities=np.empty(0), **arrays
@@ -82,8 +85,8 @@ class Predictions:
     @property
     def confidence(self) -> Floats:
         """The probability of each predicted label. Not for multi-label data."""
-        if len(self.tag_probabilities):
-            return self.tag_probabilities
+        if len(self.own_probabilities):
+            return self.own_probabilities
         return self.probabilities[np.arange(len(self.predicted)), self.predicted]
 
     def names(self, answers: NDArray[Any], event: int) -> list[str]:
@@ -137,7 +140,7 @@ def predict_labelled(
     if model.layout.task == "tag":
         check_examples(model.extractor, examples)  # So that an error counts sentences from the very first.
         runs = list(short_runs(model, examples))
-    batches = [batch for run in runs for batch in make_batches(model.extractor, run)]
+    batches = [batch for run in runs for batch in make_batches(model.extractor, run, len(model.labels))]
     return predict_batches(model, batches, beam, spans=spans, keep_marginals=keep_marginals)
 
 
@@ -151,7 +154,7 @@ def predict_batches(
 ) -> Predictions:
     """With `spans`, a span tagger's spans get their probabilities, which takes one more pass.
 
-    With `keep_marginals`, a tagger keeps the probability of every label at every token.
+    With `keep_marginals`, the probability of every label is kept for every event.
     """
     if not sum(len(batch.weights) for batch in batches):
         raise TextmaxentError("There are no labelled examples to evaluate.")
@@ -226,7 +229,8 @@ def pooled(parts: Sequence[Predictions]) -> Predictions:
             part.losses,
             part.is_unknown_word,
             part.span_probabilities,
-            part.tag_probabilities,
+            part.own_probabilities,
+            part.gold_ranks,
         )
 
     return Predictions(
@@ -262,12 +266,22 @@ def _predict_batch(
         return gold, predicted, probabilities, losses, is_unknown_word
     losses = np.where(gold < n_known, -log_softmax(scores)[np.arange(len(gold)), gold % n_known], np.nan)
     if not batch.is_tagged:
-        return gold, scores.argmax(axis=1), as_probabilities(model, scores), losses, is_unknown_word
-    lattice = build_lattice(model, batch.table, beam=beam)
-    is_unknown_word = model.extractor.word_counts.look_up(batch.table.word_hashes)[batch.table.word_ids] == 0
-    # Exact marginals of a long history would take far longer than the tagging that is being scored.
-    probabilities = marginals(lattice._replace(width=min(lattice.width, max(n_known, DEFAULT_BEAM))))
-    path = best_paths(lattice)[0][0]
-    shares = span_probabilities(model, lattice, path) if spans and finds_spans(model) else np.empty(0)
+        path, probabilities, shares = scores.argmax(axis=1), as_probabilities(model, scores), np.empty(0)
+    else:
+        table, lattice = batch.table, build_lattice(model, batch.table, beam=beam)
+        is_unknown_word = model.extractor.word_counts.look_up(table.word_hashes)[table.word_ids] == 0
+        # Exact marginals of a long history would take far longer than the tagging that is being scored.
+        probabilities = marginals(lattice._replace(width=min(lattice.width, max(n_known, DEFAULT_BEAM))))
+        path = best_paths(lattice)[0][0]
+        shares = span_probabilities(model, lattice, path) if spans and finds_spans(model) else np.empty(0)
     kept = probabilities if keep_marginals else np.empty((0, n_known))
-    return gold, path, kept, losses, is_unknown_word, shares, probabilities[np.arange(len(path)), path]
+    own = probabilities[np.arange(len(path)), path]
+    return gold, path, kept, losses, is_unknown_word, shares, own, _ranks(probabilities, gold)
+
+
+def _ranks(probabilities: Floats, gold: NDArray[Any]) -> NDArray[np.int64]:
+    """Of two equally likely labels, the first comes first."""
+    n_known = probabilities.shape[1]
+    own = probabilities[np.arange(len(gold)), gold % n_known, None]
+    is_ahead = np.where(np.arange(n_known) < gold[:, None], probabilities >= own, probabilities > own)
+    return np.where((gold >= 0) & (gold < n_known), is_ahead.sum(axis=1), -1)

@@ -80,13 +80,16 @@ class Batch:
         return [names[number] for number in self.by_token(self.label_ids).tolist()] if self.is_tagged else []
 
 
-def make_batches(extractor: FeatureExtractor, examples: Examples) -> Iterator[Batch]:
-    """Examples of weight 0 are left out, so that they add no predicate and no label."""
+def make_batches(extractor: FeatureExtractor, examples: Examples, n_scores: int = 0) -> Iterator[Batch]:
+    """Examples of weight 0 are left out, so that they add no predicate and no label.
+
+    `n_scores` is how many numbers the caller will hold for each example.
+    """
     check_examples(extractor, examples)
     assert examples.labels is not None
     multi_label = extractor.layout.task == "classify" and any(map(is_label_list, examples.labels))
     examples = examples.without_weightless()
-    for batch in extractor.tables.batches(examples):
+    for batch in extractor.tables.batches(examples, n_scores=n_scores):
         if len(batch):
             yield _batch(extractor, batch, multi_label)
 
