@@ -155,10 +155,14 @@ def _norm(tokens: Tokens) -> list[str]:
 
 
 def _outlines(tokens: Tokens) -> list[str]:
-    words = [word[:_LONG_WORD] for word in tokens.words]
-    # All at once is far quicker, and will do unless a word holds a line break.
-    outlines = "\n".join(words).translate(_CHARACTER_CLASSES).split("\n")
-    return outlines if len(outlines) == len(words) else [word.translate(_CHARACTER_CLASSES) for word in words]
+    """Text that is all ASCII is translated far more quickly, and so the plain words go together."""
+    words = tokens.words
+    plain = [word if word.isascii() and "\n" not in word and len(word) < _LONG_WORD else "" for word in words]
+    outlines = "\n".join(plain).translate(_CHARACTER_CLASSES).split("\n")
+    return [
+        outline or word[:_LONG_WORD].translate(_CHARACTER_CLASSES)
+        for word, outline in zip(words, outlines, strict=False)
+    ]
 
 
 class _CharacterClasses(dict[int, str]):

@@ -5,14 +5,13 @@ token, example or segment, by its level. Slot i of column a holds the values `sl
 `slots[base[a] + i + 1]`. A value is a span of one long string, so no string is built for a slice of a word.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from copy import copy
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cache, cached_property, partial
-from itertools import accumulate, chain, count, pairwise
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -24,11 +23,12 @@ from textmaxent.base.jit import kernel
 from textmaxent.base.keys import Keys, code_points_and_lengths, hash_span, running_total
 from textmaxent.base.machine import thread_count
 from textmaxent.base.progress import counting
-from textmaxent.base.typography import Normaliser, fold
+from textmaxent.base.typography import fold
 from textmaxent.encoders.encoder import ENCODING, Passage, Vectors
 from textmaxent.features.chained import chained_tags
 from textmaxent.features.docs import annotated_tokens
 from textmaxent.features.lexicons import Lexicon
+from textmaxent.features.words import Numbered, number_raw_texts, number_tokens
 from textmaxent.text.tokeniser import Tokeniser
 from textmaxent.text.zero_width import KnownWords
 
@@ -42,6 +42,7 @@ _BATCH_CHARACTERS = 400_000
 # With an encoder, a token or a text has hundreds of predicates, and more with a wider one than this.
 _ENCODED_BATCH_CHARACTERS, _USUAL_WIDTH = 60_000, 384
 _FEWEST_SHARED_CHARACTERS = 20_000
+_FEWEST_SPLIT_TOGETHER = 20
 _CHARACTERS_A_TOKEN = 6
 # So many take the memory of one character's keys.
 _SCORES_A_CHARACTER = 5
@@ -65,11 +66,12 @@ class Column(NamedTuple):
     """Slot i holds `counts[i]` consecutive `values`. A test holds one empty value where it is true."""
 
     values: Sequence[str]
-    counts: Sequence[int]
+    counts: Sequence[int] | None
+    """None if each slot holds one."""
 
     @staticmethod
     def single(values: Sequence[str]) -> "Column":
-        return Column(values, [1] * len(values))
+        return Column(values, None)
 
     @staticmethod
     def test(holds: Sequence[bool]) -> "Column":
@@ -163,12 +165,25 @@ class Tokens:
     maker: "TableMaker"
     examples: Examples
     texts: Sequence[Any]
-    segments: list[Sequence[str]]
-    words: list[str]
-    """The distinct ones."""
-    word_ids: list[int]
-    starts: list[int]
+    _numbered: Numbered
     _made: dict[Any, list[str]]
+
+    @property
+    def words(self) -> list[str]:
+        """The distinct ones."""
+        return self._numbered.words
+
+    @cached_property
+    def word_ids(self) -> list[int]:
+        return self._numbered.word_ids.tolist()
+
+    @cached_property
+    def starts(self) -> list[int]:
+        return self._numbered.starts.tolist()
+
+    @cached_property
+    def segments(self) -> Sequence[Sequence[str]]:
+        return self._numbered.segments or list(map(self.maker.tokens, self.texts))
 
     def once(self, form: Callable[["Tokens"], list[str]]) -> list[str]:
         """A form of all the words, made once however many attributes read it."""
@@ -320,19 +335,19 @@ class TableMaker:
     def table(self, examples: Examples) -> TokenTable:
         inputs = [examples.inputs[name] for name in self.layout.texts] or [[""] * len(examples)]
         texts = inputs[0] if len(inputs) == 1 else list(chain.from_iterable(zip(*inputs, strict=True)))
-        segments, form = list(map(self._with_invisible, texts)), self.tokeniser.form
-        words, word_ids = _number_words(list(chain.from_iterable(segments)), form)
-        if self._drops_invisible and "" in words:
-            segments = [[token for token in tokens if not _is_invisible(token)] for tokens in segments]
-            words, word_ids = _number_words(list(chain.from_iterable(segments)), form)
-        starts = list(accumulate(map(len, segments), initial=0))
-        tokens = Tokens(self, examples, texts, segments, words, word_ids, starts, {})
+        if len(texts) >= _FEWEST_SPLIT_TOGETHER and self.tokeniser.splits_by_chunk(texts):
+            numbered = number_raw_texts(texts, self.tokeniser)
+        else:
+            numbered = number_tokens(list(map(self._with_invisible, texts)), self.tokeniser.form)
+        if self._drops_invisible and "" in numbered.words:
+            numbered = number_tokens(list(map(self.tokens, texts)), self.tokeniser.form)
+        words, tokens = numbered.words, Tokens(self, examples, texts, numbered, {})
         columns = {at: compute(attribute, tokens) for at, attribute, compute in self._computed}
         values, slots, base, is_multi_valued = _lay_out(words, columns, len(self._levels))
         return TokenTable(
             len(examples),
-            np.array(starts, np.int64),
-            np.fromiter(word_ids, np.int32, len(word_ids)),
+            numbered.starts,
+            numbered.word_ids,
             len(words),
             values,
             slots,
@@ -357,45 +372,45 @@ def _is_invisible(token: Any) -> bool:
     return isinstance(token, str) and not token.isascii() and not fold(token)
 
 
-def _number_words(tokens: list[str], form: Normaliser) -> tuple[list[str], list[int]]:
-    numbers = defaultdict[str, int](count().__next__)
-    try:
-        word_ids = list(map(numbers.__getitem__, tokens))
-        is_ascii = "".join(numbers).isascii()
-    except TypeError:
-        wrong = next(token for token in tokens if not isinstance(token, str))
-        raise TextmaxentError(f"A token should be a string, but one is {wrong!r:.60}.") from None
-    words = list(numbers) if is_ascii else [word if word.isascii() else form(word) for word in numbers]
-    return words, word_ids
-
-
 def _lay_out(
     words: list[str], columns: Mapping[int, Column | Slices], n_columns: int
 ) -> tuple[Values, NDArray[np.int64], NDArray[np.int64], bool]:
     """The values, the bounds of their slots, each column's first slot, and whether any slot holds several."""
-    strings, counts, base = list(words), [1] * len(words), [-1] * n_columns
-    firsts: dict[tuple[int, bool], int] = {}
+    strings, counts, base = list[str](), list[NDArray[np.int64]](), [-1] * n_columns
+    firsts: dict[tuple[int, bool], tuple[int, int]] = {}
+
+    def add(values: Sequence[str], sizes: NDArray[np.int64]) -> tuple[int, int]:
+        """Their first slot and first string."""
+        first = (sum(map(len, counts)), len(strings))
+        strings.extend(values)
+        counts.append(sizes)
+        return first
+
+    def add_once(values: Sequence[str], is_framed: bool = False) -> tuple[int, int]:
+        """A form of the words is laid out once for all the columns that read it."""
+        if (form := (id(values), is_framed)) not in firsts:
+            # N-grams are of the word between ‹ and ›, so that those at its edges differ from those inside.
+            spelt = [f"‹{word}›" for word in values] if is_framed else values
+            firsts[form] = add(spelt, np.ones(len(values), np.int64))
+        return firsts[form]
+
+    add_once(words)
     slicings: dict[int, tuple[int, int, int]] = {}
     for at, column in columns.items():
-        if isinstance(column, Column):
-            base[at] = len(counts)
-            strings += column.values
-            counts += column.counts
-            continue
-        # N-grams are of the word between ‹ and ›, so that those at its edges differ from those inside.
-        form = (id(column.words), column.way == CHARS)
-        if form not in firsts:
-            firsts[form] = len(strings)
-            strings += [f"‹{word}›" for word in column.words] if column.way == CHARS else column.words
-            counts += [1] * len(words)
-        slicings[at] = (column.way, column.size, firsts[form])
+        if isinstance(column, Slices):
+            slicings[at] = (column.way, column.size, add_once(column.words, column.way == CHARS)[1])
+        elif column.counts is None:
+            base[at] = add_once(column.values)[0]
+        else:
+            base[at] = add(column.values, np.fromiter(column.counts, np.int64))[0]
+    sizes = np.concatenate(counts)
     for number, at in enumerate(slicings):
-        base[at] = len(counts) + number * len(words)
+        base[at] = len(sizes) + number * len(words)
     joined, code_points, lengths = code_points_and_lengths(strings)
     spans, hashes, slots, fullest = _slice_and_hash(
         code_points,
         lengths,
-        np.fromiter(counts, np.int64, len(counts)),
+        sizes,
         np.array(list(slicings.values()) or np.empty((0, 3)), np.int64),
         len(words),
     )

@@ -9,7 +9,7 @@ import os
 import pkgutil
 import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from itertools import accumulate, chain, pairwise
@@ -114,10 +114,20 @@ class Tokeniser:
     def split(self, text: str) -> list[str]:
         """The tokens, each in its `form`."""
         if self._is_chunked_at_whitespace and len(text) <= MOST_CHARACTERS and ZERO_WIDTH_SPACE not in text:
-            cache = self._cache
-            return [token for chunk in text.split() for token in cache[chunk]]
+            return list(chain.from_iterable(self.of_chunks(text.split())))
         check_length(text)
         return self._split(self.respaced(text))
+
+    def splits_by_chunk(self, texts: Sequence[Any]) -> bool:
+        """Whether these are raw texts whose tokens are just those of each of their `str.split`."""
+        return self._is_chunked_at_whitespace and all(
+            isinstance(text, str) and len(text) <= MOST_CHARACTERS and ZERO_WIDTH_SPACE not in text
+            for text in texts
+        )
+
+    def of_chunks(self, chunks: Iterable[str]) -> Iterator[tuple[str, ...]]:
+        """The tokens of each."""
+        return map(self._cache.__getitem__, chunks)
 
     def respaced(self, text: str) -> str:
         return respaced(text, self._split, self._known) if self.folds and ZERO_WIDTH_SPACE in text else text
@@ -129,7 +139,7 @@ class Tokeniser:
 
     def _split(self, text: str) -> list[str]:
         if self._is_rule_based:
-            return list(chain.from_iterable(map(self._cache.__getitem__, self._chunks(text))))
+            return list(chain.from_iterable(self.of_chunks(self._chunks(text))))
         text = self.form(text)
         if self.by_character:
             return list("".join(text.split()))
@@ -156,7 +166,7 @@ class Tokeniser:
         pieces = [piece for part in _SYMBOL_RUN.split(chunk) for piece in _cut(part, _LONGEST_CHUNK)]
         if len(pieces) == 1:
             return self._ask_spacy(chunk)
-        return tuple(chain.from_iterable(map(self._cache.__getitem__, pieces)))
+        return tuple(chain.from_iterable(self.of_chunks(pieces)))
 
     def _ask_spacy(self, chunk: str) -> tuple[str, ...]:
         asked = chunk if self._cases is None else self._cases.recased(chunk)
