@@ -108,10 +108,10 @@ def fit(
 def _with_seen_pairs(
     prior: Prior, data: TrainingData, settings: Training, by_answer: Floats, label: int | None = None
 ) -> Prior:
-    from scipy.sparse import csr_array
-
     if settings.pairs != "seen":
         return prior
+    from scipy.sparse import csr_array
+
     seen = data.pair_counts(by_answer, label) > 0
     if prior.mean is not None:
         seen = seen + csr_array(prior.mean != 0)

@@ -32,7 +32,7 @@ from textmaxent.model.weights import NO_ROWS, SparseWeights
 from textmaxent.sequence.spans import OUTSIDE
 from textmaxent.solvers.problem import Prior
 from textmaxent.templates.schema import Training
-from textmaxent.training.training_set import TrainingData, event_masses
+from textmaxent.training.training_set import TrainingData, TrainingSet, event_masses
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -171,19 +171,22 @@ def in_whole_events(counts: "csr_array", keys: Keys, sizes: NDArray[np.int64]) -
 
 def _single_label_counts(
     data: TrainingData, settings: Training, sizes: NDArray[np.int64]
-) -> tuple["csr_array", float]:
-    """n, and the weight unit.
+) -> tuple["csr_array | Floats", float]:
+    """n, and the weight unit. Where only its rows' sums matter, n may be one column, which needs no SciPy.
 
     Class weights say what an error costs, not what was seen, so n leaves them out. With them, a rare label
     would look common and its own words uninformative: more weight would cost it recall. Example weights are
     class weights too, where they lift one label above another by more than chance would.
     """
     totals, _ = data.totals()
+    unit = weight_unit(float(totals @ class_weights(settings, data.labels, totals)), data.n_events)
+    needs_labels = data.extractor.plan.task == "classify" or settings.prior == "informed"
+    if not needs_labels and isinstance(data, TrainingSet) and (data.weights == 1).all():
+        return data.uses().astype(np.float64)[:, None], unit
     means = totals / np.maximum(sizes, 1)
     ratios = means / means[sizes > 0].min()
     even = 1 / np.where(ratios > _MOST_CHANCE_RATIO, ratios, 1)
-    counts = data.pair_counts(even / weight_unit(float(totals @ even), data.n_events))
-    return counts, weight_unit(float(totals @ class_weights(settings, data.labels, totals)), data.n_events)
+    return data.pair_counts(even / weight_unit(float(totals @ even), data.n_events)), unit
 
 
 def _multi_label_counts(data: TrainingData) -> tuple["csr_array", float]:
