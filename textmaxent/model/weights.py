@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import Floats, running_total
+from textmaxent.solvers.lanes import prefetch
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -21,6 +22,7 @@ MOST_LABELS = 65_535
 _FEWEST_DENSE = 8
 _SUMMARY_BITS = 256
 _MOST_DENSE_WEIGHTS = 1_000_000
+_LOOK_AHEAD = 32
 
 
 class SparseWeights(NamedTuple):
@@ -160,6 +162,7 @@ def _add_rows(
 ) -> None:
     """An event's predicates are first parted, without branching, into the dense rows and the others.
 
+    Most of the time goes in waiting for memory, so the others are fetched while the dense ones are added.
     Unsigned positions spare the loops a test for negative indices.
     """
     longest = 0
@@ -170,11 +173,18 @@ def _add_rows(
     for event in range(len(scores)):
         n_rows = n_others = 0
         for position in range(np.uint64(events[event]), np.uint64(events[event + 1])):
+            ahead = predicates[np.uint64(min(np.int64(position) + _LOOK_AHEAD, len(predicates) - 1))]
+            prefetch(dense_numbers, ahead)
+            prefetch(indptr, ahead)
             is_known, row = predicates[position] >= 0, dense_numbers[np.uint64(max(predicates[position], 0))]
             rows[np.uint64(n_rows)], others[np.uint64(n_others)] = max(row, 0), position
             shares[np.uint64(n_rows)] = chances[position] if len(chances) else 1
             n_rows += is_known & (row >= 0)
             n_others += is_known & (row < 0)
+        for other in range(n_others):
+            start = indptr[np.uint64(predicates[others[other]])]
+            prefetch(labels, start)
+            prefetch(values, start)
         # Four rows at a time, of which the last may count for nothing.
         shares[n_rows] = shares[n_rows + 1] = shares[n_rows + 2] = 0
         for at in range(0, n_rows, 4):
