@@ -108,3 +108,13 @@ def test_a_heavier_class_never_loses_recall(corpora):
     ]
     assert recalls == sorted(recalls)
     assert recalls[-1] > recalls[1] + 0.1
+
+
+def test_a_taggers_flat_prior_is_the_same_whether_or_not_pairs_are_counted(monkeypatch):
+    def trained():
+        model = SequenceTagger().fit([["a", "b", "a"], ["b", "c"]], [list("XYX"), list("YZ")])._model
+        return model.record.settings.variance, model.weights.values.tolist()
+
+    quick = trained()
+    monkeypatch.setattr("textmaxent.training.prior.TrainingSet", type(None))
+    assert trained() == quick
