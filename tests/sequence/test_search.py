@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from textmaxent import SequenceTagger, TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.model.labels import label_hashes
-from textmaxent.model.tagging import Search, best_tags, n_best_tags, tag_marginals
+from textmaxent.model.tagging import Search, best_tags, build_lattice, n_best_tags, tag_marginals
 from textmaxent.model.weights import SparseWeights, log_softmax
 
 HISTORIES = {
@@ -136,3 +136,20 @@ def test_a_wide_beam_equals_viterbi_and_any_beam_is_valid(model, parts):
     for width in (1, 2):
         assert is_valid(best_tags(model, examples, Search(beam=width))[0], model.scheme)
         np.testing.assert_allclose(next(tag_marginals(model, examples, Search(beam=width))).sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("sentences", [[["Ab", "cd", "ab", "7"], [], ["cd", "unseen", "Ab"]], [[]]])
+def test_a_words_rules_summed_once_give_each_tokens_scores(sentences):
+    features = {
+        "word": "lower@-1..1",
+        "pieces": "chars(1..2) & shape",
+        "tested": {"of": "suffix(1)", "when": "is_title"},
+        "near": {"of": "lower", "when": "not is_digit@1"},
+        "opening": "first & lower",
+        "new": "rare(2)",
+    }
+    words = [["Ab", "cd", "7", "aaa"], ["cd", "ab", "Ab"]]
+    model = SequenceTagger({"features": features}, prune=0).fit(words, [list("XYZX"), list("YZX")])._model
+    table = model.table_maker.table(Examples({"tokens": sentences}))
+    plain = model.evidence(model.extractor.extract_without_history(table)).sums
+    np.testing.assert_allclose(build_lattice(model, table).scores, plain, atol=1e-12)

@@ -191,7 +191,7 @@ def _keys(model: Model, examples: Examples) -> list[Keys]:
     """Each example's predicates. Of very many, the lowest keys are kept, which are the same in like texts."""
     found = []
     for table in model.tables(examples):
-        extracted, _ = model.extractor.extract_for_search(table)
+        extracted = model.extractor.extract_without_history(table)
         bounds = extracted.indptr[table.starts] if model.layout.task == "tag" else extracted.indptr
         found += [np.unique(extracted.keys[start:end])[:_MOST_KEYS].copy() for start, end in pairwise(bounds)]
     return found

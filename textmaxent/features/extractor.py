@@ -68,7 +68,10 @@ class FeatureExtractor:
         self.states: Mapping[str, Any] = {}
         self.vocabulary = Index.of(NO_COUNTS.keys)
         self._all = assemble(plan, list(range(len(plan.rules))))
-        self._static = assemble(plan, [at for at, rule in enumerate(plan.rules) if not rule.history])
+        static = [at for at, rule in enumerate(plan.rules) if not rule.history]
+        self._static = assemble(plan, static)
+        self._of_words = assemble(plan, [at for at in static if plan.rules[at].reads_one_word])
+        self._of_contexts = assemble(plan, [at for at in static if not plan.rules[at].reads_one_word])
         self._history = assemble(plan, [at for at, rule in enumerate(plan.rules) if rule.history])
         self.history_bits = np.zeros(MOST_RULES, np.int64)
         self.history_bits[plan.seeds & RULE_MASK] = [history_bits(rule.history) for rule in plan.rules]
@@ -184,10 +187,18 @@ class FeatureExtractor:
         """A tagger gives the hash of each token's label as the `history`. Options are `extract_keys`'s."""
         return extract_keys(self._all, self.completed(table), history, **options)
 
-    def extract_for_search(self, table: TokenTable) -> tuple[FeatureKeys, FeatureKeys]:
-        """The keys of the rules that read no label, and the partial keys of those that do."""
+    def extract_without_history(self, table: TokenTable) -> FeatureKeys:
+        return extract_keys(self._static, self.completed(table))
+
+    def extract_for_search(self, table: TokenTable) -> tuple[FeatureKeys, FeatureKeys, FeatureKeys]:
+        """The keys of each distinct word, each token's other keys, and its partial keys that await labels."""
         table = self.completed(table)
-        return extract_keys(self._static, table), extract_keys(self._history, table)
+        starts, word_ids = np.array([0, table.n_words]), np.arange(table.n_words, dtype=np.int32)
+        return (
+            extract_keys(self._of_words, replace(table, n_examples=1, starts=starts, word_ids=word_ids)),
+            extract_keys(self._of_contexts, table),
+            extract_keys(self._history, table),
+        )
 
     def fit_transform(
         self, extracted: Iterable[FeatureKeys], min_count: int

@@ -111,6 +111,12 @@ class Rule:
         return self.reads_tokens and all(kind.is_symmetric or kind.level == Level.ROW for kind in kinds)
 
     @property
+    def reads_one_word(self) -> bool:
+        """Whether it fires alike at every token of a word."""
+        atoms = self.atoms + self.conditions
+        return all(atom.attribute.kind.level == Level.WORD and not atom.offset for atom in atoms)
+
+    @property
     def slides(self) -> bool:
         """Whether a classifier tries it at every token, or only once."""
         return any(atom.attribute.kind.level.has_place for atom in self.atoms + self.conditions)

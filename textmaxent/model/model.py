@@ -19,7 +19,7 @@ from textmaxent.model.decision import Decision, Evidence
 from textmaxent.model.excerpts import excerpt_chances
 from textmaxent.model.labels import Label, label_numbers
 from textmaxent.model.record import TrainingRecord
-from textmaxent.model.weights import NO_ROWS, DenseRows, SeenPairs, SparseWeights, score_events
+from textmaxent.model.weights import NO_ROWS, DenseRows, SeenPairs, SparseWeights, add_rows, score_events
 from textmaxent.sequence.spans import Scheme
 from textmaxent.text.tokeniser import describe_spacy
 
@@ -120,6 +120,12 @@ class Model:
         ):
             return predicates, _NO_FLOATS
         return predicates, excerpt_chances(self.plan, extracted, predicates >= 0, long, most)
+
+    def sums(self, extracted: FeatureKeys, start: Floats | None = None) -> Floats:
+        """N × L: the weights of each event's predicates, added to `start` in place."""
+        sums = np.zeros((len(extracted.indptr) - 1, len(self.labels))) if start is None else start
+        add_rows(extracted.indptr, *self.look_up(extracted), *self.weights, *self._dense_rows, sums)
+        return sums
 
     def evidence(self, extracted: FeatureKeys) -> Evidence:
         variances = _NO_FLOATS if self.decision.reference_mass is None else self.variances

@@ -148,11 +148,12 @@ def build_lattice(
 ) -> Lattice:
     width, floor = _pruning(model, beam)
     model.extractor.check(table)
-    static, partial_keys = model.extractor.extract_for_search(table)
+    of_words, of_contexts, partial_keys = model.extractor.extract_for_search(table)
+    scores = model.sums(of_contexts, model.sums(of_words).take(table.word_ids, axis=0))
     follows = _follows(model.labels, model.scheme)
     return Lattice(
         table.starts,
-        model.evidence(static).sums,
+        scores,
         partial_keys.indptr,
         partial_keys.keys,
         model.extractor.history_bits,

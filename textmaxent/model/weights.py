@@ -142,14 +142,14 @@ def score_events(
     """
     scores = np.zeros((len(indptr) - 1, dense.rows.shape[1]))
     tallies = np.zeros((4, len(scores)))
-    _add_rows(indptr, predicates, chances, *weights, *dense, scores)
+    add_rows(indptr, predicates, chances, *weights, *dense, scores)
     if len(variances):
         _tally(indptr, predicates, chances, variances, *seen, scores, tallies)
     return scores, tallies
 
 
 @kernel()
-def _add_rows(
+def add_rows(
     events: NDArray[np.int64],
     predicates: NDArray[np.int32],
     chances: NDArray[np.float32],
