@@ -124,7 +124,8 @@ class Model:
     def sums(self, extracted: FeatureKeys, start: Floats | None = None) -> Floats:
         """N × L: the weights of each event's predicates, added to `start` in place."""
         sums = np.zeros((len(extracted.indptr) - 1, len(self.labels))) if start is None else start
-        add_rows(extracted.indptr, *self.look_up(extracted), *self.weights, *self._dense_rows, sums)
+        predicates, chances = self.look_up(extracted)
+        add_rows(extracted.indptr, predicates, chances, *self.weights, *self._dense_rows, sums)
         return sums
 
     def evidence(self, extracted: FeatureKeys) -> Evidence:

@@ -173,7 +173,7 @@ def add_rows(
     for event in range(len(scores)):
         n_rows = n_others = 0
         for position in range(np.uint64(events[event]), np.uint64(events[event + 1])):
-            ahead = predicates[np.uint64(min(np.int64(position) + _LOOK_AHEAD, len(predicates) - 1))]
+            ahead = predicates[min(int(np.int64(position)) + _LOOK_AHEAD, len(predicates) - 1)]
             prefetch(dense_numbers, ahead)
             prefetch(indptr, ahead)
             is_known, row = predicates[position] >= 0, dense_numbers[np.uint64(max(predicates[position], 0))]
