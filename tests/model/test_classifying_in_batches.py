@@ -6,6 +6,7 @@ import pytest
 from tests.support import demo, run_jsonl
 from textmaxent import TextClassifier, load
 from textmaxent.analysis.predictions import predict_labelled
+from textmaxent.model.classifying import best_classes, class_scores
 from textmaxent.model.model import Model
 
 TEXTS, LABELS = demo("test")
@@ -64,3 +65,10 @@ def test_several_labels_a_text(as_matrix, batch_sizes):
     whole, sizes = list(map(list, classifier.predict(TEXTS))), batch_sizes()
     assert list(map(list, classifier.predict(TEXTS))) == whole
     assert len(sizes) > 1
+
+
+@pytest.mark.parametrize("changes", [{}, {"flattening": 0.5}, {"least_mass": 1e4}, {"base_scores": ()}])
+def test_the_best_label_is_that_of_the_full_scores(classifier_path, changes):
+    classifier, texts = load(classifier_path), [*TEXTS, "", "zzxq", "qq wvx refund", "文字"]
+    model, examples = classifier._model.deciding(**changes), classifier._unlabelled(texts)
+    assert best_classes(model, examples).tolist() == class_scores(model, examples).argmax(axis=1).tolist()

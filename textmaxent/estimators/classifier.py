@@ -16,6 +16,7 @@ from textmaxent.estimators.answers import per_example
 from textmaxent.estimators.workbench import WorkbenchEstimator
 from textmaxent.model.classifying import (
     as_probabilities,
+    best_classes,
     by_batch,
     chosen_labels,
     class_probabilities,
@@ -106,7 +107,7 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
         model = self._model
         examples = self._unlabelled(X)
         if not _answers_by_column(self) and model.decision.threshold(min_probability) is None:
-            return self.classes_[class_scores(model, examples, lambda scores: scores.argmax(axis=1))]
+            return self.classes_[best_classes(model, examples)]
         labels = np.array(model.labels, object)
 
         def chosen(scores: Floats) -> NDArray[np.bool_]:

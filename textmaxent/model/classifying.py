@@ -1,6 +1,6 @@
 """A classifier's probabilities and answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from numbers import Integral
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.base.keys import Floats
 from textmaxent.base.machine import map_threads
+from textmaxent.features.table import TokenTable
 from textmaxent.model.model import Model
 from textmaxent.model.weights import sigmoid, softmax
 
@@ -20,9 +21,21 @@ _Answers = TypeVar("_Answers")
 
 def by_batch(model: Model, examples: Examples, answer: Callable[[Floats], _Answers]) -> list[_Answers]:
     """What `answer` makes of each batch's scores. Those of all the examples are never held at once."""
+    return map_threads(lambda table: answer(model.scores(table)), _tables(model, examples))
+
+
+def best_classes(model: Model, examples: Examples) -> NDArray[np.int64]:
+    """The number of each example's likeliest label."""
+
+    def best(table: TokenTable) -> NDArray[np.int64]:
+        return model.decision.best_labels(model.evidence(model.extract(table)))
+
+    return np.concatenate(map_threads(best, _tables(model, examples)))
+
+
+def _tables(model: Model, examples: Examples) -> Iterator[TokenTable]:
     maker = model.table_maker
-    tables = map(maker.table, maker.batches(examples, shared=True, n_scores=len(model.labels)))
-    return map_threads(lambda table: answer(model.scores(table)), tables)
+    return map(maker.table, maker.batches(examples, shared=True, n_scores=len(model.labels)))
 
 
 def class_scores(

@@ -111,6 +111,14 @@ class Decision(BaseModel):
             scores += trust[:, None] * self.offset + (1 - trust[:, None]) * np.array(self.base_scores or 0.0)
         return scores
 
+    def best_labels(self, evidence: Evidence) -> NDArray[np.int64]:
+        """Those with the highest `scores`. Few events need f for that, which takes an exp for each label."""
+        factors, trust = self.model_copy(update={"flattening": 0.0}).factors_and_trust(evidence)
+        best = evidence.sums.argmax(axis=1)
+        if (is_faded := (trust < 1) | (factors == 0)).any():
+            best[is_faded] = self.scores(Evidence(*(part[is_faded] for part in evidence))).argmax(axis=1)
+        return best
+
     def factors_and_trust(self, evidence: Evidence) -> tuple[Floats, Floats]:
         """s · φ · f / T, and λ."""
         factors, trust = np.ones((2, len(evidence.sums)))
