@@ -28,6 +28,8 @@ _REPORT_PEAK = (
     "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL);"
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 )
+# spaCy imports PyTorch where that is installed, which would flatter us.
+_IMPORT_SPACY = "import sys; sys.modules['torch'] = None; import spacy"
 _TRAIN_CRF = (
     "import sys; from benchmarks import corpora, peers;"
     "peers.train_crf(corpora.TAGGING['ewt'].read('train'), sys.argv[1])"
@@ -93,7 +95,7 @@ def classifying(folder: Path, repeats: int) -> list[list[Any]]:
         ]
         for name, (work, count) in works.items()
     ]
-    spacy = process(sys.executable, "-c", "import spacy", repeats=3 * repeats)[0]
+    spacy = process(sys.executable, "-c", _IMPORT_SPACY, repeats=3 * repeats)[0]
     commands = {
         "`textmaxent --help`": ["--help"],
         "`textmaxent predict` of one text": ["predict", model, "--text", texts[0]],
