@@ -4,6 +4,7 @@ from tests.support import ROOT
 from textmaxent.data.source import ColumnChoice, ReadOptions
 from textmaxent.distributed.checkpoints import CheckpointFolder
 from textmaxent.distributed.streaming import Stream
+from textmaxent.solvers.pairs import as_dense
 from textmaxent.training.preparing import DatasetReference, prepare
 from textmaxent.training.settings import complete
 from textmaxent.training.train import train
@@ -46,7 +47,7 @@ def updates(data, **options):
 
 
 def dense(model):
-    return model.weights_over(model.extractor.vocabulary, model.labels)
+    return as_dense(model.weights_over(model.extractor.vocabulary, model.labels))
 
 
 def assert_same_model(ours, theirs, tolerance=0.05):
