@@ -10,9 +10,11 @@ from typer import Argument, Option
 
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.cli.code import files_in_use, run_files
+from textmaxent.cli.process import import_spacy_for, tune_process
 from textmaxent.cli.streams import guard_streams
 
 if TYPE_CHECKING:
+    from textmaxent.features.rules import Plan
     from textmaxent.model.model import Model
 
 ManyData = Annotated[
@@ -53,7 +55,7 @@ class ClusterOptions:
             check_installed()
 
     @contextmanager
-    def client(self) -> Iterator[Any]:
+    def client(self, plan: "Plan") -> Iterator[Any]:
         """None if no cluster was asked for."""
         if not self.is_used:
             yield None
@@ -70,6 +72,8 @@ class ClusterOptions:
                 if files := files_in_use.get():
                     # Unlike `run`, this also reaches a worker that replaces a dead one.
                     client.register_worker_callbacks(partial(run_files, files))
+                else:
+                    client.run(_prepare_worker, plan)
             yield client
 
     @contextmanager
@@ -82,5 +86,11 @@ class ClusterOptions:
             return
         from textmaxent.distributed.prediction import apply_on_cluster
 
-        with self.client() as client:
+        with self.client(model.plan) as client:
             yield apply_on_cluster(client, model, function, jobs)
+
+
+def _prepare_worker(plan: "Plan") -> None:
+    """It is as much this command's own process as the one that started it."""
+    tune_process()
+    import_spacy_for(plan)

@@ -124,7 +124,7 @@ def train(
         return replace(coding, class_names=prepared.reader.class_names).recorded_in(model)
 
     def train_and_test() -> None:
-        model = train_and_save(fit, output, cluster.client())
+        model = train_and_save(fit, output, cluster.client(extractor.plan))
         summary.update(training_summary(model))
         if test_reader is not None and test_examples is not None:
             name = output.name if output else "The model"

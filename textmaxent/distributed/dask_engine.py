@@ -32,7 +32,7 @@ _SHARE_OF_DASK_LIMIT = 0.7
 
 @dataclass(frozen=True, eq=False)
 class _Parcel:
-    """Dask would take a tuple apart."""
+    """Dask would take a tuple or a list apart, and measure and serialise each item by itself."""
 
     contents: tuple[Any, ...]
 
@@ -159,7 +159,7 @@ class _Futures:
             for number in chosen:
                 running[number] = (
                     engine.homes[number],
-                    engine.submit(number, function, self._partition(number), parcel),
+                    engine.submit(number, partial(_answer, function), self._partition(number), parcel),
                 )
 
         def answer(number: int) -> _Result:
@@ -167,7 +167,7 @@ class _Futures:
                 start([number, *(other for other, (_, future) in running.items() if future.cancelled())])
             home, future = running.pop(number)
             engine.await_done(future, home)
-            return future.result()
+            return future.result().contents[0]
 
         engine.persistently(partial(start, numbers))
         return [partial(engine.persistently, partial(answer, number)) for number in numbers]
@@ -186,6 +186,10 @@ class _Futures:
 
 def _apply(function: Callable[..., _Result], partition: Any, parcel: _Parcel) -> _Result:
     return function(partition, *parcel.contents)
+
+
+def _answer(function: Callable[..., Any], partition: Any, *arguments: Any) -> _Parcel:
+    return _Parcel((function(partition, *arguments),))
 
 
 def _new_share(number: int, memory_limit: int | None) -> tuple[int, Store[Any]]:
