@@ -29,6 +29,8 @@ import numpy as np
 
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import Floats
+from textmaxent.solvers.iis_root import MOST_NEWTON_STEPS, halley_step, newton_step, size_of
+from textmaxent.solvers.lanes import WIDTH, exp, filled, larger, largest, load, smaller, store
 from textmaxent.solvers.pair_sums import CURVATURE, MOMENT, SLOPE, Pairs
 from textmaxent.solvers.problem import Weights
 from textmaxent.solvers.scaling import root
@@ -41,9 +43,8 @@ _LONGEST_STEP = np.float32(1)
 _LEAST_CURVATURE = np.float32(1e-9)
 # The mean f# and h double a pass's traffic, so they are summed again only when J has fallen to this share.
 _STALE = 0.97
-# Within these, Halley's step from 0 is within a hundredth of the root.
-_SMALL_BEND, _HIGHEST_EXPONENT = np.float32(0.04), np.float32(5)
-_UNSOLVED = np.float32(1e30)
+# In δ f#. The last move of a search leaves about its square.
+_LAST_MOVE, _FARTHEST_EXPONENT, _HIGHEST_EXPONENT = 0.1, 10.0, 40.0
 # A Newton step that changes δ f# by less than this leaves only rounding.
 _NEARLY_ROOT = 1e-3
 _MOST_NEWTON_PASSES = 50
@@ -169,7 +170,7 @@ def _accelerated_target(features: Features, current: _Point, past: _Past, relaxa
     for step, change, curvature in reversed(past):
         shares.append(_dot(step, move) / curvature)
         _add_multiple(move, change, -shares[-1])
-    move = _roots(features.precisions, current.expected, current.moments.sizes, move)
+    _roots(features.precisions, current.expected, current.moments.sizes, move)
     _relax(move, features.precisions, current.expected, current.moments, relaxation)
     for step, change, curvature in past:
         _add_multiple(move, step, -shares.pop() - _dot(change, move) / curvature)
@@ -237,22 +238,34 @@ def _approach_roots(features: Features, weights: Weights, masses: Floats, steps:
     return largest
 
 
-@kernel(fastmath=True)
-def _roots(precisions: Weights, expected: Weights, sizes: Weights, slopes: Weights) -> Weights:
-    """Each feature's IIS step, were f# its mean. The first loop is vectorised, and leaves the second few."""
-    steps, room = np.empty_like(slopes), np.empty((2, 1))
-    for at in range(len(steps)):
-        moment = expected[at] * sizes[at]
-        bound = moment + precisions[at] + _LEAST_CURVATURE
-        exponent = -slopes[at] / bound * sizes[at]
-        is_near = moment * exponent * exponent * max(exponent * exponent, np.float32(1)) < _SMALL_BEND * bound
-        halley = -slopes[at] / (bound + np.float32(0.5) * moment * exponent)
-        steps[at] = halley if is_near and exponent < _HIGHEST_EXPONENT else _UNSOLVED
-    for at in range(len(steps)):
-        if steps[at] == _UNSOLVED:
-            mass, size = np.float64(expected[at]), np.float64(sizes[at])
-            steps[at] = _root(mass, size, mass - slopes[at], np.float64(precisions[at]), room)
-    return steps
+def _roots(precisions: Weights, expected: Weights, sizes: Weights, slopes: Weights) -> None:
+    """Turns each slope into the feature's IIS step, were f# its mean."""
+    arrays, n_left = (precisions, expected, sizes, slopes), len(slopes) % WIDTH
+    _roots_in_lanes(*arrays)
+    if n_left:
+        last = np.zeros((len(arrays), WIDTH), np.float32)
+        last[:, :n_left] = [array[-n_left:] for array in arrays]
+        _roots_in_lanes(*last)
+        slopes[-n_left:] = last[-1, :n_left]
+
+
+@kernel()
+def _roots_in_lanes(precisions: Weights, expected: Weights, sizes: Weights, slopes: Weights) -> None:
+    """Halley's step from 0, and then Newton's method, as in `iis_root`."""
+    for at in range(0, len(slopes) - WIDTH + 1, WIDTH):
+        precision, mass, slope = load(precisions, 0, at), load(expected, 0, at), load(slopes, 0, at)
+        size, zero = larger(load(sizes, 0, at), _LEAST_CURVATURE), filled(slopes, 0)
+        # With no prior, the root may be −∞.
+        limit = _FARTHEST_EXPONENT / size + smaller(precision, 1) * 1e30
+        move = step = halley_step(slope, mass * size, precision, zero, 0, limit, size, size)
+        for _ in range(MOST_NEWTON_STEPS):
+            if largest(size_of(move) * size) < _LAST_MOVE:
+                break
+            scaled = mass * exp(smaller(larger(step * size, -_HIGHEST_EXPONENT), _HIGHEST_EXPONENT))
+            excess = scaled - mass + slope + precision * step
+            move = newton_step(step, excess, scaled * size + precision, zero, 0, limit, size) - step
+            step = step + move
+        store(slopes, 0, at, step)
 
 
 @kernel(fastmath=True)

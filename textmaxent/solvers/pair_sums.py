@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import Floats
 from textmaxent.solvers.active_pairs import ActivePairs, Labels
-from textmaxent.solvers.lanes import WIDTH, exp, filled, inlined, item, larger, largest, load, prefetch, store
+from textmaxent.solvers.lanes import WIDTH, add_to, exp, filled, inlined, item, larger, largest, load, prefetch, store
 from textmaxent.solvers.pairs import as_sparse, sparse_rows
 from textmaxent.solvers.problem import ByPair, Weights
 
@@ -33,6 +33,8 @@ _PROBABILITY, _SIZE = 3, 4
 _LOWEST_SCORE = -40.0
 _HIGHEST_EXPONENT = 300.0
 _MASSES_AT_ONCE = 8_000_000
+_PARTIAL = -2
+_EVENTS_AHEAD = 1
 
 
 class Events(NamedTuple):
@@ -51,18 +53,20 @@ class Pairs(NamedTuple):
     indptr: NDArray[np.int64]
     labels: Labels
     n_labels: int
+    starts: NDArray[np.int64]
+    """F: where each predicate's row starts if it is whole, and else −1 for none, or `_PARTIAL` − the row."""
 
     @staticmethod
     def of(row_of: NDArray[Any], pattern: "csr_array") -> "Pairs":
         pattern.sort_indices()
         labels = pattern.indices.astype(np.uint16)
-        return Pairs(row_of.astype(np.int32), pattern.indptr.astype(np.int64), labels, pattern.shape[1])
+        return _pairs(row_of, pattern.indptr.astype(np.int64), labels, pattern.shape[1])
 
     @staticmethod
     def whole(row_of: NDArray[Any], n_labels: int) -> "Pairs":
         n_rows = int(row_of.max(initial=-1)) + 1
         labels = np.tile(np.arange(n_labels, dtype=np.uint16), n_rows)
-        return Pairs(row_of.astype(np.int32), np.arange(n_rows + 1) * n_labels, labels, n_labels)
+        return _pairs(row_of, np.arange(n_rows + 1) * n_labels, labels, n_labels)
 
     def matrix(self, values: NDArray[Any]) -> "csr_array":
         """C × L, sharing the values."""
@@ -80,6 +84,13 @@ class Pairs(NamedTuple):
         )
         given.eliminate_zeros()
         return layout.values_from(given.indptr, given.indices, given.data)
+
+
+def _pairs(row_of: NDArray[Any], indptr: NDArray[np.int64], labels: Labels, n_labels: int) -> Pairs:
+    """A whole row's last lanes run on into the next row, so the very last count as partial."""
+    is_whole = (np.diff(indptr) == n_labels) & (indptr[1:] + -n_labels % WIDTH <= len(labels))
+    starts = np.append(np.where(is_whole, indptr[:-1], _PARTIAL - np.arange(len(is_whole))), -1)
+    return Pairs(row_of.astype(np.int32), indptr, labels, n_labels, starts[row_of])
 
 
 def add_columns(events: Events, first_event: int, sums: NDArray[np.uint64]) -> None:
@@ -125,25 +136,21 @@ def _room(events: Events, weights: Weights, n_labels: int) -> _Event:
 def _predict(n: int, events: Events, pairs: Pairs, weights: Weights, event: _Event) -> tuple[float, int, int]:
     """Fill in event n's rows, P and f#. Returns −ln P(y_n|x_n), and how many rows are whole and partial.
 
-    `weights` is 1 × K. A whole row's last lanes run on into the next row, so the very last count as partial.
+    `weights` is 1 × K.
     """
     terms, whole, partial = event
     n_labels, width, n_whole, n_partial = pairs.n_labels, terms.shape[1], 0, 0
     for at in range(events.indptr[n], events.indptr[n + 1]):
-        row = item(pairs.row_of, item(events.predicates, at))
-        if row >= 0:
-            start = item(pairs.indptr, row)
-            prefetch(weights, start)
-            if item(pairs.indptr, row + 1) - start == n_labels and start + width <= weights.size:
-                whole[n_whole], n_whole = start, n_whole + 1
-            else:
-                partial[n_partial], n_partial = row, n_partial + 1
+        start = item(pairs.starts, item(events.predicates, at))
+        # No branch, since a wrong guess would hold up the loads that follow.
+        whole[np.uint64(n_whole)], partial[np.uint64(n_partial)] = start, _PARTIAL - start
+        n_whole, n_partial = n_whole + (start >= 0), n_partial + (start <= _PARTIAL)
     for j in range(0, width, WIDTH):
-        store(terms, _PROBABILITY, j, 0)
+        scores = filled(terms, 0)
+        for k in range(n_whole):
+            scores = scores + load(weights, 0, item(whole, k) + j)
+        store(terms, _PROBABILITY, j, scores)
         store(terms, _SIZE, j, n_whole)
-    for k in range(n_whole):
-        for j in range(0, width, WIDTH):
-            store(terms, _PROBABILITY, j, load(terms, _PROBABILITY, j) + load(weights, 0, item(whole, k) + j))
     for k in range(n_partial):
         for at in range(pairs.indptr[partial[k]], pairs.indptr[partial[k] + 1]):
             terms[_PROBABILITY, item(pairs.labels, at)] += item(weights, at)
@@ -171,6 +178,17 @@ def _predict(n: int, events: Events, pairs: Pairs, weights: Weights, event: _Eve
     return gold_deficit + math.log(normaliser), n_whole, n_partial
 
 
+@inlined
+def _fetch(n: int, events: Events, pairs: Pairs, weights: Weights, sums: Weights) -> None:
+    """Start bringing both ends of each of event n's whole rows into the cache."""
+    for at in range(events.indptr[n], events.indptr[n + 1]):
+        start = max(item(pairs.starts, item(events.predicates, at)), 0)
+        prefetch(weights, start)
+        prefetch(weights, start + pairs.n_labels)
+        prefetch(sums, start)
+        prefetch(sums, start + pairs.n_labels)
+
+
 @kernel()
 def add_slopes(events: Events, pairs: Pairs, weights: Weights, sums: Weights) -> float:
     """These events' loss. `sums` is 3 × K, or 1 × K for the slopes alone.
@@ -181,12 +199,10 @@ def add_slopes(events: Events, pairs: Pairs, weights: Weights, sums: Weights) ->
     terms, whole, partial = event
     width = terms.shape[1]
     for n in range(len(events.labels)):
+        _fetch(min(n + _EVENTS_AHEAD, len(events.labels) - 1), events, pairs, flat, sums)
         own_loss, n_whole, n_partial = _predict(n, events, pairs, flat, event)
         loss += events.weights[n] * own_loss
         mass = events.weights[n] * events.scales[n]
-        for k in range(n_whole):
-            prefetch(sums, item(whole, k))
-            prefetch(sums, item(whole, k) + width - 1)
         for j in range(0, width, WIDTH):
             probabilities = load(terms, _PROBABILITY, j)
             masses = probabilities * mass
@@ -195,10 +211,10 @@ def add_slopes(events: Events, pairs: Pairs, weights: Weights, sums: Weights) ->
             store(terms, CURVATURE, j, masses * events.scales[n] * larger(1 - probabilities, 0))
         terms[SLOPE, events.labels[n]] -= mass
         for kind in range(len(sums)):
-            for k in range(n_whole):
-                start = item(whole, k)
-                for j in range(0, width, WIDTH):
-                    store(sums, kind, start + j, load(sums, kind, start + j) + load(terms, kind, j))
+            for j in range(0, width, WIDTH):
+                lanes = load(terms, kind, j)
+                for k in range(n_whole):
+                    add_to(sums, kind, item(whole, k) + j, lanes)
             for k in range(n_partial):
                 for at in range(pairs.indptr[partial[k]], pairs.indptr[partial[k] + 1]):
                     sums[kind, np.uint64(at)] += item(terms, kind * width + item(pairs.labels, at))
