@@ -5,12 +5,14 @@ import numpy as np
 import psutil
 import pytest
 
+from benchmarks.products import product_titles
 from tests.distributed.helpers import SENTENCES, TEXTS, assert_same_model, trained
 from tests.support import demo, demo_pos, refusal, run_json
 from textmaxent import SequenceTagger, TextClassifier, TextmaxentError, TextmaxentWarning
 from textmaxent.base.examples import Examples
-from textmaxent.distributed import intake
+from textmaxent.distributed import budget, intake
 from textmaxent.distributed.budget import parse_size
+from textmaxent.distributed.forecast import BASE_BYTES
 from textmaxent.distributed.intake import HeldOutSample, settled
 from textmaxent.distributed.store import Store
 from textmaxent.templates.schema import Training
@@ -207,8 +209,33 @@ def test_what_cannot_be_honoured_is_refused(tmp_path, options, message):
 
 def test_weights_beyond_the_limit_are_refused_with_their_template(tmp_path, monkeypatch):
     monkeypatch.setattr("textmaxent.distributed.partitioned_set.spare_bytes", lambda limit: 1_000_000)
+    monkeypatch.setattr("textmaxent.distributed.streaming.solver_room", lambda limit: 1_000_000)
     message = refusal("train", TEXTS, "-o", tmp_path / "m.tmx", "--memory-limit", "99GB")
     assert "1.0 MB to spare" in message and "'piece'" in message
+
+
+@pytest.fixture
+def titles(tmp_path):
+    """So many labels that only the pairs that matter are trained."""
+    rows = map(",".join, zip(*product_titles(1500, 200), strict=True))
+    (tmp_path / "titles.csv").write_text("text,label\n" + "\n".join(rows))
+    return tmp_path / "titles.csv"
+
+
+def test_many_labels_from_disk_come_near_the_model_in_memory(tight, titles):
+    ours, theirs = (trained(titles, calibrate=False, memory_limit=one) for one in (parse_size(tight), None))
+    n_pairs = sum(ours.record.predicates.values()) * len(ours.labels)
+    assert max(ours.record.trained_features, theirs.record.trained_features) < n_pairs / 2
+    assert ours.record.objective_history[-1] == pytest.approx(theirs.record.objective_history[-1], rel=0.02)
+
+
+def test_a_limit_with_room_for_training_in_memory_gives_that_model(titles, monkeypatch):
+    forecast = run_json("train", titles, "--dry-run")
+    assert forecast["least_memory_limit"] <= forecast["memory_bytes"]
+    monkeypatch.setattr(budget, "resident_bytes", lambda: BASE_BYTES - budget.WORKING_BYTES // 4)
+    monkeypatch.setattr("textmaxent.distributed.streaming.check_limit", lambda *_: None)
+    limited = trained(titles, memory_limit=forecast["least_memory_limit"])
+    assert_same_model(limited, trained(titles))
 
 
 def test_a_dry_run_of_a_small_corpus_is_exact_and_saves_nothing(tmp_path):
@@ -218,7 +245,7 @@ def test_a_dry_run_of_a_small_corpus_is_exact_and_saves_nothing(tmp_path):
     real = run_json("train", TEXTS, "-o", path)
     assert all(forecast[key] == real[key] for key in ("examples", "events", "labels", "predicates"))
     assert forecast["model_bytes"] == pytest.approx(path.stat().st_size, rel=0.3)
-    assert forecast["bytes_per_pass"] == 3 * 12 * real["trained_features"]
+    assert forecast["bytes_per_pass"] == 3 * 8 * real["trained_features"]
 
 
 def test_a_dry_run_promises_nothing_that_training_would_refuse(tmp_path):

@@ -1,7 +1,8 @@
 """A partition's rows of the matrix, in blocks, and the passes that its holder makes over them."""
 
+import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -76,13 +77,11 @@ class MatrixPartition:
     def pair_counts(self, class_weights: Floats, label: int | None) -> tuple[Any, ...]:
         return sparse_total(data.pair_counts(class_weights, label) for data in self)
 
-    def gathered(self) -> TrainingSet:
-        """All its blocks as one."""
-        matrices, *columns = zip(*self.store, strict=True)
-        targets, weights = map(np.concatenate, columns)
-        return TrainingSet(
-            self.extractor, self.labels, targets.ndim == 2, stacked(matrices), targets, weights
-        )
+    def gathered(self) -> "MatrixPartition":
+        """With all its blocks as one, in memory."""
+        matrices, targets, weights = zip(*self.store, strict=True)
+        block = (stacked(matrices), np.concatenate(targets), np.concatenate(weights))
+        return replace(self, store=Store(math.inf, [block]))
 
     def sampled_rows(self, stride: int) -> list[NDArray[np.int32]]:
         rows, seen = [], 0

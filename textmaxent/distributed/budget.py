@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from operator import mul
 from typing import Any, TypeVar
 
 import numpy as np
@@ -29,6 +30,8 @@ _BYTES_A_TOKENS_DIMENSION = 25
 BYTES_A_PREDICATE = 160
 _BYTES_AN_EVENT, _BYTES_A_FIRING, _BYTES_A_LOG_ODDS = 40, 4, 16
 _PAIRS_A_USE = 6
+# For each pair that matters, with the models that hold it; for each event's candidates; for each firing.
+_SPARSE_SOLVING_BYTES = (23, 600, 12)
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Costs:
     """To and from each worker in most passes over the events, at most."""
 
 
-COSTS = {"iis": Costs(60, 32, 8), "lbfgs": Costs(340, 40, 16), "iis-classic": Costs(72, 40, 16)}
+COSTS = {"iis": Costs(72, 32, 8), "lbfgs": Costs(340, 40, 16), "iis-classic": Costs(72, 40, 16)}
 
 
 def check_solver(settings: Training, *, has_limit: bool) -> None:
@@ -89,6 +92,9 @@ class Job:
 
     def solving_bytes(self) -> int:
         """For the solver that has all the events in memory."""
+        if self.sparse and not self.multi_label:
+            counts = (self.n_weights(), self.n_events, self.n_firings)
+            return sum(map(mul, _SPARSE_SOLVING_BYTES, counts))
         sizes = (self.n_events, self.n_firings, self.n_predicates, self.n_labels)
         return training_bytes(self.settings.solver, *sizes, sparse=self.sparse, multi_label=self.multi_label)
 
@@ -101,7 +107,8 @@ class Job:
         """To bring the events together for that solver. Only `iis` has a faster one there."""
         if self.settings.solver != "iis":
             return math.inf
-        return self.solving_bytes() + self.event_bytes() + BYTES_A_PREDICATE * self.n_predicates
+        # Names are made once the solver has ended.
+        return max(self.solving_bytes(), BYTES_A_PREDICATE * self.n_predicates) + self.event_bytes()
 
 
 def pairs_a_predicate(uses: NDArray[np.integer], n_labels: int) -> tuple[float, float]:
@@ -136,6 +143,11 @@ def room(limit: int | None, share: float, reserved: int = 0) -> int:
     return int(max(spare_bytes(limit) - WORKING_BYTES - reserved, 0) * share)
 
 
+def solver_room(limit: int | None) -> int:
+    """What a solver may take. No batch is worked on meanwhile, so it leaves room only for libraries."""
+    return spare_bytes(limit) - WORKING_BYTES // 8
+
+
 def map_batches(
     function: Callable[[Any], _Result], batches: Iterable[Any], limit: int | None, reserved: int = 0
 ) -> Iterator[_Result]:
@@ -164,8 +176,10 @@ def check_sequences(extractor: FeatureExtractor, examples: Examples, limit: int 
         )
 
 
-def check_limit(limit: int, reserved: int = 0) -> None:
-    if (least := resident_bytes() + WORKING_BYTES + reserved) > limit:
+def check_limit(limit: int, for_vectors: int) -> None:
+    """A batch with no vectors can do with half the working memory, as it does with no limit."""
+    working = WORKING_BYTES + for_vectors if for_vectors else WORKING_BYTES // 2
+    if (least := resident_bytes() + working) > limit:
         raise TextmaxentError(
             f"The memory limit of {readable_size(limit)} is too low: it covers the whole process, which "
             f"needs {readable_size(least)} before any model. Raise it."

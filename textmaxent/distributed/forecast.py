@@ -176,7 +176,7 @@ def _sizes(
     costs = COSTS[settings.solver]
     driver, gathered = base + job.summed_bytes(costs.driver), base + job.gathered_bytes()
     if settings.solver != "iis-classic" and not settings.l1:
-        sizes["least_memory_limit"] = (driver if workers else min(driver, gathered)) + WORKING_BYTES
+        sizes["least_memory_limit"] = min(driver + WORKING_BYTES, math.inf if workers else gathered)
     if limit is not None or workers is not None:
         sizes["disk_bytes"] = kept_bytes
     if workers is not None:
@@ -185,8 +185,10 @@ def _sizes(
         sizes["worker_memory_bytes"] = worker + _resident(kept_bytes / workers, worker, limit)
         n_weights = 2 * job.n_predicates * job.n_labels if job.multi_label else job.n_weights()
         sizes["bytes_per_pass"] = workers * costs.sent * n_weights
+    elif limit is not None and gathered <= limit:
+        sizes["memory_bytes"] = min(in_memory, gathered + _resident(kept_bytes, gathered, limit))
     elif limit is not None:
-        taken = gathered if gathered + WORKING_BYTES <= limit else min(driver, limit)
+        taken = min(driver, limit)
         sizes["memory_bytes"] = taken + _resident(kept_bytes, taken, limit)
     return sizes
 

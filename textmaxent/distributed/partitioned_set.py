@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from textmaxent.base.keys import Floats, Index, Keys, running_total
 from textmaxent.base.machine import readable_size
 from textmaxent.distributed.blocks import MatrixPartition, PartitionSums
-from textmaxent.distributed.budget import COSTS, WORKING_BYTES, Job, pairs_a_predicate, room, spare_bytes
+from textmaxent.distributed.budget import COSTS, WORKING_BYTES, Job, pairs_a_predicate, spare_bytes
 from textmaxent.distributed.engine import Engine, Partitions, total
 from textmaxent.distributed.tokens import TokenPartition
 from textmaxent.features.extractor import FeatureExtractor
@@ -47,6 +47,8 @@ class PartitionedSet:
     settings: Training
     memory_limit: int | None
     """That of this process."""
+    solver_room: int
+    """Before any fit, since a solver's cost counts the model of the one before."""
 
     @property
     def n_events(self) -> int:
@@ -96,7 +98,7 @@ class PartitionedSet:
         for place, bytes_a_weight, spare in self._places:
             if (needed := self._job.summed_bytes(bytes_a_weight, fewest=True)) > spare:
                 if self.engine.is_local:
-                    needed = int(min(needed, self._job.gathered_bytes() + WORKING_BYTES))
+                    needed, spare = int(min(needed, self._job.gathered_bytes())), min(spare, self.solver_room)
                 shortage = f"and {place} has {readable_size(max(spare, 0))} to spare under its memory limit"
                 raise too_many_weights(self, needed, shortage, settings)
 
@@ -137,10 +139,11 @@ class PartitionedSet:
     def _blocks(self) -> Partitions:
         costs = COSTS[self.settings.solver]
         if self._fits_here:
-            reserved = int(self._job.gathered_bytes())
+            reserved = self._job.event_bytes()
         else:
             reserved = self._job.summed_bytes(costs.driver if self.engine.is_local else costs.worker)
-        return self.tokens.map(MatrixPartition.of, self.extractor, self.labels, reserved)
+        blocks = self.tokens.map(MatrixPartition.of, self.extractor, self.labels, reserved)
+        return blocks.map(MatrixPartition.gathered) if self._fits_here else blocks
 
     @cached_property
     def _totals(self) -> tuple[int, Floats, float]:
@@ -154,11 +157,11 @@ class PartitionedSet:
 
     @cached_property
     def _fits_here(self) -> bool:
-        return self.engine.is_local and self._job.gathered_bytes() <= room(self.memory_limit, 1)
+        return self.engine.is_local and self._job.gathered_bytes() <= self.solver_room
 
     @cached_property
     def _gathered(self) -> TrainingSet:
-        return next(self._blocks.ask(MatrixPartition.gathered))
+        return next(next(self._blocks.ask(iter)))
 
     @cached_property
     def _places(self) -> list[tuple[str, int, int]]:

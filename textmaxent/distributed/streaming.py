@@ -13,7 +13,7 @@ from typing import Any
 from textmaxent.base.errors import TextmaxentError, warn
 from textmaxent.base.examples import Examples
 from textmaxent.base.keys import Index
-from textmaxent.distributed.budget import check_limit, check_solver, vector_bytes
+from textmaxent.distributed.budget import check_limit, check_solver, solver_room, vector_bytes
 from textmaxent.distributed.counting import frequent_predicates
 from textmaxent.distributed.dask_engine import DaskEngine
 from textmaxent.distributed.engine import Engine, LocalEngine, Partitions
@@ -108,6 +108,7 @@ class Stream:
             engine,
             settings,
             limit,
+            solver_room(limit),
         )
 
     def _tokenised(

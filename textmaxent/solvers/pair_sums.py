@@ -19,7 +19,19 @@ from numpy.typing import NDArray
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import Floats
 from textmaxent.solvers.active_pairs import ActivePairs, Labels
-from textmaxent.solvers.lanes import WIDTH, add_to, exp, filled, inlined, item, larger, largest, load, prefetch, store
+from textmaxent.solvers.lanes import (
+    WIDTH,
+    add_to,
+    exp,
+    filled,
+    inlined,
+    item,
+    larger,
+    largest,
+    load,
+    prefetch,
+    store,
+)
 from textmaxent.solvers.pairs import as_sparse, sparse_rows
 from textmaxent.solvers.problem import ByPair, Weights
 
