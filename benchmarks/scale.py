@@ -1,4 +1,4 @@
-"""Training beyond memory and on Dask: `python -m benchmarks.scale [synthetic] [agreement] [forecasts]`.
+"""Training beyond memory and on Dask: `python -m benchmarks.scale [synthetic] [titles] [agreement] [forecasts]`.
 
 Peak memory is each process's high-water mark, as Linux reports it.
 """
@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from benchmarks.many_labels import write_data
 from benchmarks.measuring import corpora_folder, print_table
 from textmaxent.data.source import ColumnChoice, ReadOptions
 from textmaxent.distributed.cluster import local_client
@@ -29,6 +30,7 @@ LIMIT = "2GB"
 _WORDS, _LABELS, _TOKENS_A_TEXT, _TEXTS_A_FILE = 100_000, 4, 50, 50_000
 _SHARE_OF_TOPIC_WORDS = 0.1
 _SYNTHETIC_OPTIONS = ("-t", "words", "--min-count", 5, "--no-calibrate", "--memory-limit", LIMIT)
+_TITLE_LIMITS = {"titles-1000": "700MB", "titles-3000": "4GB"}
 
 # Training data, test data and options.
 CORPORA = {
@@ -128,6 +130,27 @@ def synthetic(n_tokens: int = TOKENS) -> None:
                 )
             )
     print_table(("tokens", "predicates", "iterations", "seconds", "peak MB", "test accuracy"), rows)
+
+
+def titles(share: float = 1) -> None:
+    print("Product titles with many labels: with no limit, and with one\n")
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, limit in _TITLE_LIMITS.items():
+            data, test = write_data(name, Path(scratch), share)
+            for options in ((), ("--memory-limit", limit)):
+                forecast = train(data, *options, "--dry-run").summary
+                run = train(data, *options, "--test", test)
+                rows.append(
+                    (
+                        name,
+                        limit if options else "none",
+                        f"{run.seconds:.0f}",
+                        f"{_megabytes(forecast['memory_bytes'])} / {_megabytes(run.peak)}",
+                        f"{100 * run.summary['test']['accuracy']:.2f}",
+                    )
+                )
+    print_table(("data", "limit", "seconds", "forecast / peak MB", "test accuracy"), rows)
 
 
 def agreement(names: tuple[str, ...] = ("banking77", "EWT")) -> None:
@@ -231,7 +254,7 @@ def _megabytes(size: float) -> str:
     return f"{size / 1e6:,.0f}"
 
 
-PARTS = {"synthetic": synthetic, "agreement": agreement, "forecasts": forecasts}
+PARTS = {"synthetic": synthetic, "titles": titles, "agreement": agreement, "forecasts": forecasts}
 
 
 def run(parts: tuple[str, ...] = tuple(PARTS)) -> None:
