@@ -42,7 +42,7 @@ _RELAXED_TRIES = 4
 _LONGEST_STEP = np.float32(1)
 _LEAST_CURVATURE = np.float32(1e-9)
 # The mean f# and h double a pass's traffic, so they are summed again only when J has fallen to this share.
-_STALE = 0.97
+_STALE = 0.8
 # In δ f#. The last move of a search leaves about its square.
 _LAST_MOVE, _FARTHEST_EXPONENT, _HIGHEST_EXPONENT = 0.1, 10.0, 40.0
 # A Newton step that changes δ f# by less than this leaves only rounding.

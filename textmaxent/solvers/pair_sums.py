@@ -24,6 +24,7 @@ from textmaxent.solvers.lanes import (
     add_to,
     exp,
     filled,
+    four_items,
     inlined,
     item,
     larger,
@@ -46,7 +47,6 @@ _LOWEST_SCORE = -40.0
 _HIGHEST_EXPONENT = 300.0
 _MASSES_AT_ONCE = 8_000_000
 _PARTIAL = -2
-_EVENTS_AHEAD = 1
 
 
 class Events(NamedTuple):
@@ -158,11 +158,17 @@ def _predict(n: int, events: Events, pairs: Pairs, weights: Weights, event: _Eve
         whole[np.uint64(n_whole)], partial[np.uint64(n_partial)] = start, _PARTIAL - start
         n_whole, n_partial = n_whole + (start >= 0), n_partial + (start <= _PARTIAL)
     for j in range(0, width, WIDTH):
-        scores = filled(terms, 0)
-        for k in range(n_whole):
-            scores = scores + load(weights, 0, item(whole, k) + j)
-        store(terms, _PROBABILITY, j, scores)
+        store(terms, _PROBABILITY, j, 0)
         store(terms, _SIZE, j, n_whole)
+    # Four rows at a time, each read from end to end, which the processor can foresee.
+    for k in range(0, n_whole - 3, 4):
+        a, b, c, d = four_items(whole, k)
+        for j in range(0, width, WIDTH):
+            two = load(weights, 0, a + j) + load(weights, 0, b + j)
+            add_to(terms, _PROBABILITY, j, two + (load(weights, 0, c + j) + load(weights, 0, d + j)))
+    for k in range(n_whole - n_whole % 4, n_whole):
+        for j in range(0, width, WIDTH):
+            add_to(terms, _PROBABILITY, j, load(weights, 0, item(whole, k) + j))
     for k in range(n_partial):
         for at in range(pairs.indptr[partial[k]], pairs.indptr[partial[k] + 1]):
             terms[_PROBABILITY, item(pairs.labels, at)] += item(weights, at)
@@ -211,7 +217,7 @@ def add_slopes(events: Events, pairs: Pairs, weights: Weights, sums: Weights) ->
     terms, whole, partial = event
     width = terms.shape[1]
     for n in range(len(events.labels)):
-        _fetch(min(n + _EVENTS_AHEAD, len(events.labels) - 1), events, pairs, flat, sums)
+        _fetch(min(n + 1, len(events.labels) - 1), events, pairs, flat, sums)
         own_loss, n_whole, n_partial = _predict(n, events, pairs, flat, event)
         loss += events.weights[n] * own_loss
         mass = events.weights[n] * events.scales[n]
@@ -223,10 +229,10 @@ def add_slopes(events: Events, pairs: Pairs, weights: Weights, sums: Weights) ->
             store(terms, CURVATURE, j, masses * events.scales[n] * larger(1 - probabilities, 0))
         terms[SLOPE, events.labels[n]] -= mass
         for kind in range(len(sums)):
-            for j in range(0, width, WIDTH):
-                lanes = load(terms, kind, j)
-                for k in range(n_whole):
-                    add_to(sums, kind, item(whole, k) + j, lanes)
+            for k in range(n_whole):
+                start = item(whole, k)
+                for j in range(0, width, WIDTH):
+                    add_to(sums, kind, start + j, load(terms, kind, j))
             for k in range(n_partial):
                 for at in range(pairs.indptr[partial[k]], pairs.indptr[partial[k] + 1]):
                     sums[kind, np.uint64(at)] += item(terms, kind * width + item(pairs.labels, at))
