@@ -1,4 +1,4 @@
-"""Training beyond memory and on Dask: `python -m benchmarks.scale [synthetic] [titles] [agreement] [forecasts]`.
+"""Beyond memory and on Dask: `python -m benchmarks.scale [synthetic] [titles] [agreement] [forecasts]`.
 
 Peak memory is each process's high-water mark, as Linux reports it.
 """

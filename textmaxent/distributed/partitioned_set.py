@@ -165,7 +165,7 @@ class PartitionedSet:
 
     @cached_property
     def _places(self) -> list[tuple[str, int, int]]:
-        """Each kind of process, with its bytes for a weight and those that it has to spare before training."""
+        """Each kind of process, with its bytes for a weight and those it has to spare before training."""
         costs, limit = COSTS[self.settings.solver], self.engine.memory_limit
         places = [("this process", costs.driver, spare_bytes(self.memory_limit))]
         if limit is not None and not self.engine.is_local:

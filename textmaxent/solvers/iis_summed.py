@@ -11,11 +11,11 @@ An accelerated step takes the root from the sums Σm and Σm f#, with no further
 feature's mean f#, which is exact if f# is constant, and right to first order in δ if not. Then:
 
     relaxation      The root minimises a bound whose curvature is Σm f#, where J has h = Σm s (1 − P). It is
-                    multiplied by ω (Σm f# + 1/σ²) / (4h + 1/σ²), with ω from what the last step did to the slopes.
+                    multiplied by ω (Σm f# + 1/σ²) / (4h + 1/σ²), with ω from the last step's effect.
     extrapolation   w and the slopes are first carried along the last steps to where J would be least, were it
                     quadratic. The step from there is made conjugate to them: L-BFGS's two-loop recursion.
 
-One that raises J is taken back and shortened, and in the end the plain step takes its place. So J never rises.
+One that raises J is taken back and shortened, and in the end the plain step takes its place. J never rises.
 
 Arrays are flat and float32, with a number for each of the K pairs of `pair_sums`. None grows with the events.
 """

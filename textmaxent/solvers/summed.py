@@ -4,14 +4,14 @@
 
     Predicates that hold in the same events are merged, as in `merged`: F × L becomes C × L.
 
-    A sparse problem starts from the pairs that were seen. After 4, 8, 16, … iterations, another pair is
-    admitted where σ² × its expected count, which is about the weight that it would get, is large enough.
+    A sparse problem starts from the pairs that were seen. Once J has settled, and again each time the run
+    has doubled, another pair is admitted where σ² × its expected count, about the weight that it would get,
+    is large enough.
 """
 
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from itertools import islice
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -32,7 +32,8 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _SOLVERS = ("iis", "iis-classic", "lbfgs")
-_FIRST_ADMISSION = 4
+# A model whose J falls by more than this in so many iterations still expects nearly every pair.
+_SETTLED_FALL, _SETTLING_ITERATIONS = 0.2, 4
 # Beyond these a variance already fixes its weight, or leaves it free, and float32 would overflow.
 _VARIANCES = (1e-25, 1e25)
 # If memory is short, a pair must matter this many times as much.
@@ -91,15 +92,18 @@ def _iis(
 ) -> ByPair:
     merged = _Merged(sums, prior.masked(), most_pairs)
     known = merged.mean if start is None else merged.add_up(start)
-    pairs = merged.first_pairs(known)
+    pairs, history = merged.first_pairs(known), monitor.history
     while True:
-        over_pairs, length = sums.over(pairs), max(len(monitor.history), _FIRST_ADMISSION)
+        over_pairs, due = sums.over(pairs), max(2 * len(history), _SETTLING_ITERATIONS)
         run = iterations(over_pairs, merged.features(pairs), pairs.flat(known))
         del known
-        for weights, objective, promised_fall in islice(run, length if merged.admits else None):
+        for weights, objective, promised_fall in run:
             if promised_fall is not None:
                 monitor.stall(promised_fall)
             if monitor.should_stop(objective, partial(merged.split, pairs, weights)):
+                break
+            is_due = merged.admits and len(history) >= due
+            if is_due and objective >= (1 - _SETTLED_FALL) * history[-_SETTLING_ITERATIONS]:
                 break
         del run  # Its arrays are freed before larger ones are built.
         if monitor.stop_reason is not None:
@@ -177,7 +181,8 @@ class _Merged:
         if factor > 1:
             self.admits = False
             warn(
-                "The memory limit has no room for some pairs that matter. A higher one may give a better model."
+                "The memory limit has no room for some pairs that matter. "
+                "A higher one may give a better model."
             )
         return pairs
 
