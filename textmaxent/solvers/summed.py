@@ -146,7 +146,8 @@ class _Merged:
     def first_pairs(self, start: ByPair | None) -> Pairs:
         if self.admits:
             given = (as_sparse(values) != 0 for values in (start, self.mean) if values is not None)
-            return Pairs.of(self._row_of, sum(given, self._seen != 0))
+            pattern = sum(given, self._seen != 0)
+            return self._filled(pattern, self._most_pairs or 0) or Pairs.of(self._row_of, pattern)
         if self._exists is None:
             return Pairs.whole(self._row_of, self._seen.shape[1])
         return Pairs.of(self._row_of, as_sparse(self._exists) != 0)
@@ -161,22 +162,15 @@ class _Merged:
         """With the pairs that matter now, as far as there is room."""
         assert self._most_pairs is not None
         # The floors hide up to half of the least weight, so the other half must do.
-        least, n_labels = LEAST_WEIGHT / 2, pairs.n_labels
+        least = LEAST_WEIGHT / 2
         sizes = self._existing(
             sums.expected_elsewhere(weights, least / self._variances / np.maximum(self._uses, 1))
         )
         sizes.data *= np.repeat(self._variances, np.diff(sizes.indptr))
-        is_open = True if self._exists is None else self._exists.all(axis=1)
+        own = pairs.matrix(np.ones(len(weights), np.bool_))
         for factor in _RAISED_BARS:
-            pattern = pairs.matrix(np.ones(len(weights), np.bool_)) + (sizes > least * factor)
-            lengths = np.diff(pattern.indptr)
-            is_whole = is_open & (lengths >= _SHARE_MADE_WHOLE * n_labels)
-            if np.where(is_whole, n_labels, lengths).sum() <= max(self._most_pairs, len(weights)):
-                labels = np.tile(np.arange(n_labels, dtype=np.int32), is_whole.sum())
-                whole = sparse_rows(
-                    running_total(is_whole) * n_labels, labels, np.ones(len(labels), np.bool_), n_labels
-                )
-                pairs = Pairs.of(self._row_of, pattern + whole)
+            if wider := self._filled(own + (sizes > least * factor), max(self._most_pairs, len(weights))):
+                pairs = wider
                 break
         if factor > 1:
             self.admits = False
@@ -198,6 +192,18 @@ class _Merged:
         if self._own_mean is not None:
             split = split + self._own_mean
         return as_dense(split) if self._most_pairs is None else split
+
+    def _filled(self, pattern: "csr_array", room: float) -> Pairs | None:
+        """With its long rows made whole, if there is room."""
+        lengths, n_labels = np.diff(pattern.indptr), pattern.shape[1]
+        is_open = True if self._exists is None else self._exists.all(axis=1)
+        is_whole = is_open & (lengths >= _SHARE_MADE_WHOLE * n_labels)
+        if np.where(is_whole, n_labels, lengths).sum() > room:
+            return None
+        labels = np.tile(np.arange(n_labels, dtype=np.int32), is_whole.sum())
+        ones = np.ones(len(labels), np.bool_)
+        whole = sparse_rows(running_total(is_whole) * n_labels, labels, ones, n_labels)
+        return Pairs.of(self._row_of, pattern + whole)
 
     def _existing(self, values: ByPair) -> ByPair:
         return values if self._exists is None else only_pairs(values, self._exists)
