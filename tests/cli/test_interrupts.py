@@ -96,7 +96,7 @@ def test_the_model_is_safe_before_a_cluster_closes(output, monkeypatch, times):
     closed = []
 
     @contextmanager
-    def client(_):
+    def client(_, plan):
         yield None
         ctrl_c(times)
         closed.append(True)
