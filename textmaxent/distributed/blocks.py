@@ -122,7 +122,8 @@ class ProblemPartition:
 
     def __iter__(self) -> Iterator[Events]:
         for block, answers in zip(self.blocks, self.answers, strict=True):
-            yield Events(*block[0].arrays(), *answers)
+            indptr, predicates = block[0].arrays()
+            yield Events(indptr, predicates, *answers)
 
     def seen(self) -> tuple["csr_array", ...]:
         return sparse_total(

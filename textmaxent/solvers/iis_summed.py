@@ -114,7 +114,7 @@ def iterations(
     while True:
         for is_plain in [False] * (_RELAXED_TRIES if accelerated else 0) + [True]:
             if is_plain:
-                target = current.weights + _plain_step(sums, features, current)
+                target: Weights = current.weights + _plain_step(sums, features, current)
             else:
                 target = _accelerated_target(features, current, past, relaxation)
             is_fresh = past and current.objective > _STALE * current.moments.objective

@@ -270,7 +270,7 @@ def expected_elsewhere(
     the mean of its terms is above the row's floor."""
     stride = max(_MASSES_AT_ONCE // pairs.n_labels, 1)
     for first in range(0, len(events.labels), stride):
-        rest = (column[first : first + stride] for column in events[2:])
+        rest: list[Any] = [column[first : first + stride] for column in events[2:]]
         part = Events(events.indptr[first : first + stride + 1], events.predicates, *rest)
         by_row = _by_row(part, pairs)
         holders = (by_row.indptr.astype(np.int64), by_row.indices.astype(np.int64))
