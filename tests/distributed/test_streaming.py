@@ -208,10 +208,26 @@ def test_what_cannot_be_honoured_is_refused(tmp_path, options, message):
 
 
 def test_weights_beyond_the_limit_are_refused_with_their_template(tmp_path, monkeypatch):
-    monkeypatch.setattr("textmaxent.distributed.partitioned_set.spare_bytes", lambda limit: 1_000_000)
     monkeypatch.setattr("textmaxent.distributed.streaming.solver_room", lambda limit: 1_000_000)
     message = refusal("train", TEXTS, "-o", tmp_path / "m.tmx", "--memory-limit", "99GB")
     assert "1.0 MB to spare" in message and "'piece'" in message
+
+
+def test_a_limit_that_only_the_part_fits_is_refused_before_any_fit(monkeypatch):
+    needs = []
+
+    def gathered_bytes(job):
+        needs.append(real(job))
+        return needs[-1]
+
+    real = budget.Job.gathered_bytes
+    monkeypatch.setattr(budget.Job, "gathered_bytes", gathered_bytes)
+    trained(TEXTS, memory_limit=parse_size("99GB"))
+    part, whole = sorted(set(needs))
+    monkeypatch.setattr("textmaxent.distributed.streaming.solver_room", lambda limit: (part + whole) // 2)
+    monkeypatch.setattr("textmaxent.training.train.fit_once", lambda *_, **__: pytest.fail("A fit began."))
+    with pytest.raises(TextmaxentError, match="to spare"):
+        trained(TEXTS, memory_limit=parse_size("99GB"))
 
 
 @pytest.fixture
@@ -232,7 +248,7 @@ def test_many_labels_from_disk_come_near_the_model_in_memory(tight, titles):
 def test_a_limit_with_room_for_training_in_memory_gives_that_model(titles, monkeypatch):
     forecast = run_json("train", titles, "--dry-run")
     assert forecast["least_memory_limit"] <= forecast["memory_bytes"]
-    monkeypatch.setattr(budget, "resident_bytes", lambda: BASE_BYTES - budget.WORKING_BYTES // 4)
+    monkeypatch.setattr(budget, "resident_bytes", lambda: BASE_BYTES - budget.WORKING_BYTES // 3)
     monkeypatch.setattr("textmaxent.distributed.streaming.check_limit", lambda *_: None)
     limited = trained(titles, memory_limit=forecast["least_memory_limit"])
     assert_same_model(limited, trained(titles))
@@ -246,6 +262,12 @@ def test_a_dry_run_of_a_small_corpus_is_exact_and_saves_nothing(tmp_path):
     assert all(forecast[key] == real[key] for key in ("examples", "events", "labels", "predicates"))
     assert forecast["model_bytes"] == pytest.approx(path.stat().st_size, rel=0.3)
     assert forecast["bytes_per_pass"] == 3 * 8 * real["trained_features"]
+
+
+def test_a_dry_run_forecasts_what_is_needed_and_not_the_limit(titles):
+    forecast = run_json("train", titles, "--dry-run", "--workers", 2, "--memory-limit", "301MB")
+    assert forecast["memory_bytes"] == forecast["least_memory_limit"] > 301e6 and forecast["shortfall"]
+    assert forecast["memory_bytes"] < run_json("train", titles, "--dry-run", "--workers", 2)["memory_bytes"]
 
 
 def test_a_dry_run_promises_nothing_that_training_would_refuse(tmp_path):

@@ -179,8 +179,10 @@ def test_a_sparse_problem_admits_the_pairs_that_matter(wide):
     assert again.objective_history[0] <= solution.objective_history[-1] * (1 + 1e-6)
 
 
-def test_no_pair_is_admitted_beyond_the_room_for_them(wide):
+@pytest.mark.parametrize("is_warm", [False, True])
+def test_no_pair_is_held_beyond_the_room_for_them(wide, is_warm):
+    start = solve(wide).weights if is_warm else None
     n_seen = np.count_nonzero(EventSums(wide).observed())
     with pytest.warns(TextmaxentWarning, match="no room for some pairs"):
-        solution = descend(wide, most_pairs=2 * n_seen)
+        solution = descend(wide, most_pairs=2 * n_seen, start=start)
     assert n_seen < solution.weights.nnz <= 2.1 * n_seen

@@ -32,6 +32,10 @@ _BYTES_AN_EVENT, _BYTES_A_FIRING, _BYTES_A_LOG_ODDS = 40, 4, 16
 _PAIRS_A_USE = 6
 # For each pair that matters, with the models that hold it; for each event's candidates; for each firing.
 _SPARSE_SOLVING_BYTES = (23, 600, 12)
+# A `prune` that is given may leave every pair in those models.
+_BYTES_AN_UNPRUNED_PAIR = 28
+# A block of scores over all labels, or the keys of a batch whose predicates are named.
+_BLOCK_BYTES = 35_000_000
 
 
 @dataclass(frozen=True)
@@ -94,7 +98,8 @@ class Job:
         """For the solver that has all the events in memory."""
         if self.sparse and not self.multi_label:
             counts = (self.n_weights(), self.n_events, self.n_firings)
-            return sum(map(mul, _SPARSE_SOLVING_BYTES, counts))
+            unpruned = 0 if self.settings.prune is None else _BYTES_AN_UNPRUNED_PAIR * self.n_weights()
+            return sum(map(mul, _SPARSE_SOLVING_BYTES, counts)) + unpruned + _BLOCK_BYTES
         sizes = (self.n_events, self.n_firings, self.n_predicates, self.n_labels)
         return training_bytes(self.settings.solver, *sizes, sparse=self.sparse, multi_label=self.multi_label)
 
@@ -108,7 +113,8 @@ class Job:
         if self.settings.solver != "iis":
             return math.inf
         # Names are made once the solver has ended.
-        return max(self.solving_bytes(), BYTES_A_PREDICATE * self.n_predicates) + self.event_bytes()
+        naming = BYTES_A_PREDICATE * self.n_predicates + _BLOCK_BYTES
+        return max(self.solving_bytes(), naming) + self.event_bytes()
 
 
 def pairs_a_predicate(uses: NDArray[np.integer], n_labels: int) -> tuple[float, float]:
@@ -144,8 +150,8 @@ def room(limit: int | None, share: float, reserved: int = 0) -> int:
 
 
 def solver_room(limit: int | None) -> int:
-    """What a solver may take. No batch is worked on meanwhile, so it leaves room only for libraries."""
-    return spare_bytes(limit) - WORKING_BYTES // 8
+    """What a solver may take. No batch is tokenised meanwhile, so it leaves room only for libraries."""
+    return spare_bytes(limit) - WORKING_BYTES // 4
 
 
 def map_batches(

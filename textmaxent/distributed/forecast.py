@@ -174,21 +174,28 @@ def _sizes(
     if settings.solver not in COSTS:
         return sizes
     costs = COSTS[settings.solver]
-    driver, gathered = base + job.summed_bytes(costs.driver), base + job.gathered_bytes()
+    gathered, base = base + job.gathered_bytes(), base + (0 if workers is None else _DASK_BYTES)
+
+    def summing(bytes_a_weight: int) -> int:
+        """Under a limit, a sparse problem admits only the pairs that have room."""
+        least, wanted = (base + job.summed_bytes(bytes_a_weight, fewest=fewest) for fewest in (True, False))
+        return wanted if limit is None else max(least, min(wanted, limit))
+
     if settings.solver != "iis-classic" and not settings.l1:
-        sizes["least_memory_limit"] = min(driver + WORKING_BYTES, math.inf if workers else gathered)
+        least = base + job.summed_bytes(costs.driver, fewest=True)
+        sizes["least_memory_limit"] = least if workers else min(least, gathered)
     if limit is not None or workers is not None:
         sizes["disk_bytes"] = kept_bytes
     if workers is not None:
-        worker = base + _DASK_BYTES + job.summed_bytes(costs.worker)
-        sizes["memory_bytes"] = driver + _DASK_BYTES
+        worker = summing(costs.worker)
+        sizes["memory_bytes"] = summing(costs.driver)
         sizes["worker_memory_bytes"] = worker + _resident(kept_bytes / workers, worker, limit)
         n_weights = 2 * job.n_predicates * job.n_labels if job.multi_label else job.n_weights()
         sizes["bytes_per_pass"] = workers * costs.sent * n_weights
     elif limit is not None and gathered <= limit:
         sizes["memory_bytes"] = min(in_memory, gathered + _resident(kept_bytes, gathered, limit))
     elif limit is not None:
-        taken = min(driver, limit)
+        taken = min(summing(costs.driver), gathered)
         sizes["memory_bytes"] = taken + _resident(kept_bytes, taken, limit)
     return sizes
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from textmaxent.base.keys import Floats, Index, Keys, running_total
 from textmaxent.base.machine import readable_size
 from textmaxent.distributed.blocks import MatrixPartition, PartitionSums
-from textmaxent.distributed.budget import COSTS, WORKING_BYTES, Job, pairs_a_predicate, spare_bytes
+from textmaxent.distributed.budget import COSTS, WORKING_BYTES, Job, pairs_a_predicate
 from textmaxent.distributed.engine import Engine, Partitions, total
 from textmaxent.distributed.tokens import TokenPartition
 from textmaxent.features.extractor import FeatureExtractor
@@ -45,10 +45,8 @@ class PartitionedSet:
     """The same, without what is held out."""
     engine: Engine
     settings: Training
-    memory_limit: int | None
-    """That of this process."""
     solver_room: int
-    """Before any fit, since a solver's cost counts the model of the one before."""
+    """In this process, before any fit, since a solver's cost counts the model of the one before."""
 
     @property
     def n_events(self) -> int:
@@ -93,12 +91,12 @@ class PartitionedSet:
 
     def check_memory(self, settings: Training) -> None:
         """The events can go to disk, but the weights cannot. Blocks leave room for them."""
-        if "_blocks" in vars(self) or self._fits_here:
+        if self._fits_here:
             return
         for place, bytes_a_weight, spare in self._places:
             if (needed := self._job.summed_bytes(bytes_a_weight, fewest=True)) > spare:
                 if self.engine.is_local:
-                    needed, spare = int(min(needed, self._job.gathered_bytes())), min(spare, self.solver_room)
+                    needed = int(min(needed, self._job.gathered_bytes()))
                 shortage = f"and {place} has {readable_size(max(spare, 0))} to spare under its memory limit"
                 raise too_many_weights(self, needed, shortage, settings)
 
@@ -167,7 +165,7 @@ class PartitionedSet:
     def _places(self) -> list[tuple[str, int, int]]:
         """Each kind of process, with its bytes for a weight and those it has to spare before training."""
         costs, limit = COSTS[self.settings.solver], self.engine.memory_limit
-        places = [("this process", costs.driver, spare_bytes(self.memory_limit))]
+        places = [("this process", costs.driver, self.solver_room)]
         if limit is not None and not self.engine.is_local:
             places.append(("each worker", costs.worker, limit))
         return places

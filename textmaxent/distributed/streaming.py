@@ -107,7 +107,6 @@ class Stream:
             kept,
             engine,
             settings,
-            limit,
             solver_room(limit),
         )
 

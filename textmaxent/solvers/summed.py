@@ -91,7 +91,7 @@ def _iis(
     sums: ColumnSums, prior: Prior, start: ByPair | None, monitor: Monitor, most_pairs: int | None
 ) -> ByPair:
     merged = _Merged(sums, prior.masked(), most_pairs)
-    known = merged.mean if start is None else merged.add_up(start)
+    known = merged.mean if start is None else merged.within_room(merged.add_up(start))
     pairs, history = merged.first_pairs(known), monitor.history
     while True:
         over_pairs, due = sums.over(pairs), max(2 * len(history), _SETTLING_ITERATIONS)
@@ -142,6 +142,12 @@ class _Merged:
         n = len(self._column_of)
         members = sparse_rows(np.arange(n + 1), self._column_of, np.ones(n, np.float32), len(self._uses))
         return self._existing(members.T.tocsr() @ weights)
+
+    def within_room(self, start: ByPair) -> ByPair:
+        """A start that was trained with more room loses its unseen pairs, until they are admitted again."""
+        if not self.admits or (as_sparse(start) != 0).nnz <= (self._most_pairs or 0):
+            return start
+        return only_pairs(as_sparse(start), self._seen != 0)
 
     def first_pairs(self, start: ByPair | None) -> Pairs:
         if self.admits:

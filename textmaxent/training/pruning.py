@@ -36,12 +36,8 @@ def pruned(weights: ByPair, smallest: float = 0.0) -> SparseWeights:
 def _kept(
     indptr: NDArray[Any], labels: NDArray[Any], values: NDArray[Any], kept: NDArray[np.bool_]
 ) -> SparseWeights:
-    places = np.flatnonzero(kept)
-    return SparseWeights(
-        np.searchsorted(places, indptr),
-        labels[places].astype(np.uint16),
-        values[places].astype(np.float32, copy=False),
-    )
+    indptr = np.searchsorted(np.flatnonzero(kept), indptr)
+    return SparseWeights(indptr, labels.astype(np.uint16)[kept], values[kept].astype(np.float32, copy=False))
 
 
 def negligible_size(model: Model, weights: ByPair, events: BinaryMatrix) -> float:
@@ -56,13 +52,8 @@ def negligible_size(model: Model, weights: ByPair, events: BinaryMatrix) -> floa
     ]
     indptr, predicates = running_total(list(map(len, rows))), np.concatenate(rows)
     owners = np.repeat(np.arange(len(rows)), np.diff(indptr))
-    if is_dense:
-        sums = np.add.reduceat(weights[predicates], indptr[:-1])
-    else:
-        sums = (
-            as_matrix(BinaryMatrix(indptr, predicates, events.n_predicates), np.float32) @ weights
-        ).toarray()
-    ranked = np.argsort(sums, axis=1, kind="stable")
+    sums = as_matrix(BinaryMatrix(indptr, predicates, events.n_predicates), np.float32) @ weights
+    ranked = np.argsort(sums if is_dense else sums.toarray(), axis=1, kind="stable")
     best = weights[predicates, ranked[owners, -1]]
     second = np.zeros_like(best) if model.multi_label else weights[predicates, ranked[owners, -2]]
     scales = np.ones(len(rows))

@@ -69,6 +69,7 @@ def train(
     elif held_out.is_dev:
         model = _fit_and_calibrate(fit, data, settings, "training", start)
     else:
+        data.check_memory(settings)  # The part may fit where the whole does not.
         model = _fit_and_calibrate(
             fit, data.without_held_out(settings.min_count), settings, "training on a part", start
         )
