@@ -1,4 +1,5 @@
 import os
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,13 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def untraced():
+    """A test that fails while it traces memory would slow and mislead all that follow."""
+    yield
+    tracemalloc.stop()
 
 
 @pytest.fixture(scope="session")

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from textmaxent.distributed import budget
@@ -16,6 +18,7 @@ def client():
 def tight(monkeypatch):
     """A limit that leaves room for the weights, while all else goes to disk in small batches."""
     monkeypatch.setattr(budget, "WORKING_BYTES", 10**12)
+    monkeypatch.setattr(budget.Job, "gathered_bytes", lambda _: math.inf)
     monkeypatch.setattr("textmaxent.distributed.streaming.check_limit", lambda *_: None)
     monkeypatch.setattr("textmaxent.data.source.BATCH_ROWS", 90)
     monkeypatch.setattr("textmaxent.distributed.counting._FEWEST_ENTRIES", 3000)

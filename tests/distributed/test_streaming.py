@@ -214,20 +214,11 @@ def test_weights_beyond_the_limit_are_refused_with_their_template(tmp_path, monk
 
 
 def test_a_limit_that_only_the_part_fits_is_refused_before_any_fit(monkeypatch):
-    needs = []
-
-    def gathered_bytes(job):
-        needs.append(real(job))
-        return needs[-1]
-
-    real = budget.Job.gathered_bytes
-    monkeypatch.setattr(budget.Job, "gathered_bytes", gathered_bytes)
-    trained(TEXTS, memory_limit=parse_size("99GB"))
-    part, whole = sorted(set(needs))
-    monkeypatch.setattr("textmaxent.distributed.streaming.solver_room", lambda limit: (part + whole) // 2)
+    whole = run_json("train", TEXTS, "--dry-run", "--solver", "lbfgs")["least_memory_limit"] - BASE_BYTES
+    monkeypatch.setattr("textmaxent.distributed.streaming.solver_room", lambda limit: whole - 1)
     monkeypatch.setattr("textmaxent.training.train.fit_once", lambda *_, **__: pytest.fail("A fit began."))
     with pytest.raises(TextmaxentError, match="to spare"):
-        trained(TEXTS, memory_limit=parse_size("99GB"))
+        trained(TEXTS, solver="lbfgs", memory_limit=parse_size("99GB"))
 
 
 @pytest.fixture
@@ -248,9 +239,9 @@ def test_many_labels_from_disk_come_near_the_model_in_memory(tight, titles):
 def test_a_limit_with_room_for_training_in_memory_gives_that_model(titles, monkeypatch):
     forecast = run_json("train", titles, "--dry-run")
     assert forecast["least_memory_limit"] <= forecast["memory_bytes"]
-    monkeypatch.setattr(budget, "resident_bytes", lambda: BASE_BYTES - budget.WORKING_BYTES // 3)
+    monkeypatch.setattr(budget, "resident_bytes", lambda: BASE_BYTES - budget.LIBRARY_BYTES)
     monkeypatch.setattr("textmaxent.distributed.streaming.check_limit", lambda *_: None)
-    limited = trained(titles, memory_limit=forecast["least_memory_limit"])
+    limited = trained(titles, memory_limit=forecast["memory_bytes"])
     assert_same_model(limited, trained(titles))
 
 

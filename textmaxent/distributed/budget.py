@@ -21,8 +21,8 @@ from textmaxent.training.training_set import training_bytes
 _Result = TypeVar("_Result")
 
 _UNITS = {"k": 1, "m": 2, "g": 3, "t": 4}
-# Room for one batch as it is tokenised or fired, and for the libraries and kernels not yet loaded.
-WORKING_BYTES = 200_000_000
+# Room for one batch as it is tokenised or fired, and its part for libraries and kernels not yet loaded.
+WORKING_BYTES, LIBRARY_BYTES = 200_000_000, 50_000_000
 # An encoder's remembered vectors and one batch's predicates; the sample that its thresholds are fitted to.
 _VECTOR_BYTES, _BYTES_A_DIMENSION = 100_000_000, 250_000
 _BYTES_A_TOKENS_DIMENSION = 25
@@ -151,7 +151,7 @@ def room(limit: int | None, share: float, reserved: int = 0) -> int:
 
 def solver_room(limit: int | None) -> int:
     """What a solver may take. No batch is tokenised meanwhile, so it leaves room only for libraries."""
-    return spare_bytes(limit) - WORKING_BYTES // 4
+    return spare_bytes(limit) - LIBRARY_BYTES
 
 
 def map_batches(
