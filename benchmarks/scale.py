@@ -26,11 +26,11 @@ from textmaxent.training.settings import complete
 from textmaxent.training.train import train as train_model
 
 TOKENS = 50_000_000
-LIMIT = "2GB"
+LIMITS = ("2GB", "1GB")
 _WORDS, _LABELS, _TOKENS_A_TEXT, _TEXTS_A_FILE = 100_000, 4, 50, 50_000
 _SHARE_OF_TOPIC_WORDS = 0.1
-_SYNTHETIC_OPTIONS = ("-t", "words", "--min-count", 5, "--no-calibrate", "--memory-limit", LIMIT)
-_TITLE_LIMITS = {"titles-1000": "700MB", "titles-3000": "4GB"}
+_SYNTHETIC_OPTIONS = ("-t", "words", "--min-count", 5, "--no-calibrate")
+_TITLE_LIMITS = {"titles-1000": "600MB", "titles-3000": "4GB"}
 
 # Training data, test data and options.
 CORPORA = {
@@ -111,17 +111,17 @@ def write_synthetic(folder: Path, n_tokens: int, seed: int) -> Path:
 
 
 def synthetic(n_tokens: int = TOKENS) -> None:
-    print(f"Synthetic text (Zipf vocabulary), trained with {' '.join(map(str, _SYNTHETIC_OPTIONS))}\n")
+    print(f"{n_tokens:,} tokens of synthetic text, trained with {' '.join(map(str, _SYNTHETIC_OPTIONS))}\n")
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
         test = write_synthetic(Path(scratch, "test"), 250_000, seed=1)
-        for size in (n_tokens // 10, n_tokens):
-            data = write_synthetic(Path(scratch, str(size)), size, seed=2)
-            run = train(data, *_SYNTHETIC_OPTIONS, "--test", test)
+        data = write_synthetic(Path(scratch, "train"), n_tokens, seed=2)
+        for limit in LIMITS:
+            run = train(data, *_SYNTHETIC_OPTIONS, "--memory-limit", limit, "--test", test)
             found = run.summary
             rows.append(
                 (
-                    f"{size:,}",
+                    limit,
                     f"{found['predicates']:,}",
                     f"{found['iterations']}, {found['stop_reason']}",
                     f"{run.seconds:.0f}",
@@ -129,7 +129,7 @@ def synthetic(n_tokens: int = TOKENS) -> None:
                     f"{100 * found['test']['accuracy']:.2f}",
                 )
             )
-    print_table(("tokens", "predicates", "iterations", "seconds", "peak MB", "test accuracy"), rows)
+    print_table(("limit", "predicates", "iterations", "seconds", "peak MB", "test accuracy"), rows)
 
 
 def titles(share: float = 1) -> None:
