@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from operator import mul
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +13,7 @@ from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.examples import Examples
 from textmaxent.base.machine import free_bytes, readable_size, stream_threads, thread_count
 from textmaxent.features.extractor import FeatureExtractor
+from textmaxent.solvers.solve import PAIRS_A_FIRING, SPARSE_IIS
 from textmaxent.templates.schema import Training
 from textmaxent.training.settings import is_sparse
 from textmaxent.training.training_set import training_bytes
@@ -29,9 +29,8 @@ _BYTES_A_TOKENS_DIMENSION = 25
 # Its key, its place in the index, its variances and its name.
 BYTES_A_PREDICATE = 160
 _BYTES_AN_EVENT, _BYTES_A_FIRING, _BYTES_A_LOG_ODDS = 40, 4, 16
-_PAIRS_A_USE = 6
-# For each pair that matters, with the models that hold it; for each event's candidates; for each firing.
-_SPARSE_SOLVING_BYTES = (23, 600, 12)
+# For each pair that matters, with the models that hold it.
+_BYTES_A_PAIR = 23
 # A `prune` that is given may leave every pair in those models.
 _BYTES_AN_UNPRUNED_PAIR = 28
 # A block of scores over all labels, or the keys of a batch whose predicates are named.
@@ -97,9 +96,13 @@ class Job:
     def solving_bytes(self) -> int:
         """For the solver that has all the events in memory."""
         if self.sparse and not self.multi_label:
-            counts = (self.n_weights(), self.n_events, self.n_firings)
-            unpruned = 0 if self.settings.prune is None else _BYTES_AN_UNPRUNED_PAIR * self.n_weights()
-            return sum(map(mul, _SPARSE_SOLVING_BYTES, counts)) + unpruned + _BLOCK_BYTES
+            unpruned = 0 if self.settings.prune is None else _BYTES_AN_UNPRUNED_PAIR
+            return (
+                (_BYTES_A_PAIR + unpruned) * self.n_weights()
+                + SPARSE_IIS.bytes_per_score * self.n_events
+                + SPARSE_IIS.bytes_per_nonzero * self.n_firings
+                + _BLOCK_BYTES
+            )
         sizes = (self.n_events, self.n_firings, self.n_predicates, self.n_labels)
         return training_bytes(self.settings.solver, *sizes, sparse=self.sparse, multi_label=self.multi_label)
 
@@ -119,7 +122,7 @@ class Job:
 
 def pairs_a_predicate(uses: NDArray[np.integer], n_labels: int) -> tuple[float, float]:
     """In a sparse problem: at most how many were seen, and about how many will matter."""
-    seen, wanted = (np.minimum(uses * factor, n_labels).mean() for factor in (1, _PAIRS_A_USE))
+    seen, wanted = (np.minimum(uses * factor, n_labels).mean() for factor in (1, PAIRS_A_FIRING))
     return float(seen), float(wanted)
 
 

@@ -35,14 +35,14 @@ _SOLVERS = {
 }
 SOLVERS = tuple(_SOLVERS)
 # Its bytes are for each active pair and each event's candidates, and it has this many pairs for each firing.
-_SPARSE_IIS = _Solver("iis_sparse", 28, 600, 12, l1=True)
-_PAIRS_A_FIRING = 6
+SPARSE_IIS = _Solver("iis_sparse", 28, 600, 12, l1=True)
+PAIRS_A_FIRING = 6
 
 _USUAL_WEIGHTS = (1e-3, 1e3)
 # Beyond these, sums over events could leave the range of float64.
 _HEAVIEST = (1e-200, 1e200)
 # Beyond these a variance already fixes its weight, or leaves it free, and float32 would overflow.
-_VARIANCES = (1e-25, 1e25)
+VARIANCE_LIMITS = (1e-25, 1e25)
 
 
 def solve(
@@ -66,7 +66,7 @@ def solve(
     if problem.sparse and solver != "iis":
         raise TextmaxentError(f"The solver {solver!r} trains every pair. Only 'iis' can choose among them.")
     if problem.sparse:
-        chosen, start = _SPARSE_IIS, as_sparse(start)
+        chosen, start = SPARSE_IIS, as_sparse(start)
         problem = replace(problem, prior=replace(problem.prior, mean=as_sparse(problem.prior.mean)))
     else:
         problem, start = replace(problem, prior=_dense(problem.prior)), as_dense(start)
@@ -109,8 +109,8 @@ def bytes_needed(
     """The solver's peak working memory, roughly, beyond the problem itself. L1 doubles that of `lbfgs`."""
     if sparse:
         costs, n_pairs = (
-            _SPARSE_IIS,
-            min(_PAIRS_A_FIRING * int(n_nonzeros), int(n_predicates) * int(n_labels)),
+            SPARSE_IIS,
+            min(PAIRS_A_FIRING * int(n_nonzeros), int(n_predicates) * int(n_labels)),
         )
         return (
             costs.bytes_per_weight * n_pairs
@@ -145,7 +145,7 @@ def _within_range(problem: Problem) -> tuple[Problem, float]:
         event_weights = event_weights / unit
     if variances is not None:
         with np.errstate(over="ignore"):
-            variances = np.clip(variances * unit, *_VARIANCES)
+            variances = np.clip(variances * unit, *VARIANCE_LIMITS)
     prior = replace(problem.prior, variances=variances, l1=problem.prior.l1 / unit)
     return replace(problem, prior=prior, event_weights=event_weights), unit
 

@@ -26,7 +26,7 @@ from textmaxent.solvers.objective import first_weights
 from textmaxent.solvers.pair_sums import Pairs
 from textmaxent.solvers.pairs import as_dense, as_sparse, sparse_rows
 from textmaxent.solvers.problem import ByPair, Prior, Solution, Watcher, Weights, only_pairs
-from textmaxent.solvers.solve import check_limits
+from textmaxent.solvers.solve import VARIANCE_LIMITS, check_limits
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -34,8 +34,6 @@ if TYPE_CHECKING:
 _SOLVERS = ("iis", "iis-classic", "lbfgs")
 # A model whose J falls by more than this in so many iterations still expects nearly every pair.
 _SETTLED_FALL, _SETTLING_ITERATIONS = 0.2, 4
-# Beyond these a variance already fixes its weight, or leaves it free, and float32 would overflow.
-_VARIANCES = (1e-25, 1e25)
 # If memory is short, a pair must matter this many times as much.
 _RAISED_BARS = (1, 2, 4, 8, 16, 64, 256)
 # A whole row is read in lanes, which is several times as fast for each pair.
@@ -130,7 +128,9 @@ class _Merged:
         # As in memory, a sparse matrix of pairs says which to train, and a dense one which may be.
         self.admits = most_pairs is not None and not hasattr(prior.pairs, "nnz")
 
-        variances = np.ones(len(hashes)) if prior.variances is None else np.clip(prior.variances, *_VARIANCES)
+        variances = (
+            np.ones(len(hashes)) if prior.variances is None else np.clip(prior.variances, *VARIANCE_LIMITS)
+        )
         self._variances = np.bincount(self._column_of, variances)
         self._shares = (variances / self._variances[self._column_of]).astype(np.float32)
         self._precisions = ((prior.variances is not None) / self._variances).astype(np.float32)
