@@ -70,7 +70,7 @@ def test_a_report_that_cannot_be_written_is_refused_first(tmp_path):
     model, page, data = tmp_path / "m", tmp_path / "r.html", tmp_path / "d.csv"
     data.write_text("text,label\na,x\nb,y\n")
     assert "--folds K or --test" in refusal("train", "demo", "-o", model, "--report", page)
-    assert "replace the model" in refusal("train", "demo", "-o", model, "--folds", 2, "--report", model)
+    assert "would be lost" in refusal("train", "demo", "-o", model, "--folds", 2, "--report", model)
     assert "would be lost" in refusal("train", data, "--folds", 2, "--report", data)
     assert "--dry-run" in refusal("train", "demo", "--test", "demo", "--dry-run", "--report", page)
     assert list(tmp_path.iterdir()) == [data]

@@ -205,7 +205,7 @@ def test_the_command_matches_python(classifier, classifier_path, tmp_path):
     assert "Replay the old" not in run(*command).stderr
     assert "Replay the old" in run("update", FIXTURES / "format-1" / "classifier.tmx", *command[2:]).stderr
     assert "from 0.001" in refusal(*command, "--stiffness", 0)
-    assert "would be lost" in refusal(*command[:-1], classifier_path)
+    assert "would be lost" in refusal(*command[:-1], tmp_path / "new.csv")
 
 
 @pytest.mark.parametrize(

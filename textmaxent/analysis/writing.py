@@ -6,24 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from textmaxent.base.errors import TextmaxentError
-from textmaxent.base.files import check_writable, replacing
+from textmaxent.base.files import replacing
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.model.storage import save_taggers
 from textmaxent.templates.loading import TemplateSource, find_template, load_template, shipped_templates
 from textmaxent.templates.schema import Feature, Training
 
 _UNWRAPPED = 10_000
-
-
-def check_destination(path: str | os.PathLike[str], used: FeatureExtractor, *data: object) -> None:
-    check_writable(path)
-    if Path(path).resolve() in [Path(one).resolve() for one in data if isinstance(one, str | os.PathLike)]:
-        raise TextmaxentError(f"{path} holds the data, and would be lost. Choose another output.")
-    if Path(path).resolve() in [file.resolve() for file in used.files]:
-        raise TextmaxentError(
-            f"{path} is part of the template or its encoder, and would be lost. Choose another output."
-        )
 
 
 def write_tuned(

@@ -53,7 +53,8 @@ for function in (
     update.update,
     corpora.corpora,
 ):
-    app.command(cls=Command)(command(function, takes_code=function not in _NEVER_EXTRACT))
+    wrapped = command(function, takes_code=function not in _NEVER_EXTRACT, in_place=function is update.update)
+    app.command(cls=Command)(wrapped)
 app.add_typer(templates.app, name="templates")
 
 

@@ -16,7 +16,7 @@ from textmaxent.cli.options import (
     TrainingOptions,
     WeightColumn,
 )
-from textmaxent.cli.outputs import check_output, text_output
+from textmaxent.cli.outputs import text_output
 from textmaxent.cli.progress import watching_steps
 from textmaxent.cli.terminal import note
 from textmaxent.cli.worklists import SENTENCE_FORMATS, Format, list_format, write_entries
@@ -57,19 +57,16 @@ def audit(
             "--all writes data to train on, which a table is not. Give --format, or -o FILE.csv."
         )
     training.refuse("an audit", *auditing.UNUSED_SETTINGS)
-    check_output(output, data)
     columns = reading.choice(weight_column)
     prepared = prepare(
         data, reading.reading("train"), columns, template, language, training.overrides(), encoder=encoder
     )
     extractor, source, layout = prepared.extractor, prepared.reader.source, prepared.extractor.layout
-    check_output(output, *extractor.files)
     if form in SENTENCE_FORMATS and form != source.format:
         raise TextmaxentError(
             f"The {form} format copies the lines of DATA, which is {source.format}. Use jsonl."
         )
     examples = prepared.reader.read_all()
-    check_output(output, *{place.origin for place in examples.places or ()})
     warn_of_data_faults(extractor, examples)
     with watching_steps() as observe:
         found = auditing.audit(extractor, prepared.settings, examples, n, folds, observe)

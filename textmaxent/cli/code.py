@@ -12,6 +12,7 @@ from typing import Annotated
 from typer import Option
 
 from textmaxent.base.errors import TextmaxentError
+from textmaxent.base.overwriting import check_inputs
 
 CodeFiles = Annotated[
     list[Path] | None,
@@ -31,6 +32,7 @@ files_in_use: ContextVar[Sequence[Path]] = ContextVar("files_in_use", default=()
 def using_code(paths: Sequence[Path]) -> Iterator[None]:
     """A fault in the files, at once or later in a getter, is reported as the user's, with its line."""
     files = list(dict.fromkeys(path.resolve() for path in paths))
+    check_inputs(paths)
     before = files_in_use.set(files)
     try:
         run_files(files)

@@ -4,7 +4,6 @@ from typing import Annotated
 from typer import Option
 
 from textmaxent.cli.options import AsJson, Beam, Data, DataOptions, ModelPath, Report
-from textmaxent.cli.outputs import check_output
 from textmaxent.cli.process import import_spacy_for
 from textmaxent.cli.scoreboard import print_scores, warn_of_unseen_labels
 from textmaxent.cli.terminal import note, print_json
@@ -54,9 +53,7 @@ def evaluate(
     from textmaxent.training.preparing import open_for
 
     paths = [model_path, *(compare or ())]
-    check_output(report, data, *paths)
     model, *others = load_models(paths, encoders or [])
-    check_output(report, *(file for one in (model, *others) for file in one.extractor.files))
     for other in others:
         check_comparable(model, other)
     import_spacy_for(*(one.plan for one in (model, *others)))

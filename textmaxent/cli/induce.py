@@ -21,7 +21,6 @@ from textmaxent.cli.options import (
     TrainingOptions,
     WeightColumn,
 )
-from textmaxent.cli.outputs import check_output
 from textmaxent.cli.progress import watching_steps
 from textmaxent.cli.running import INTERRUPTED
 from textmaxent.cli.terminal import note, print_json, print_table, say
@@ -64,7 +63,6 @@ def induce(
     clock = search.Clock(max_seconds, began)
     if output is None:
         training.refuse("induction without -o", "min_precision")
-    check_output(output, data, dev)
     named = () if use_columns in (None, "none") else tuple(map(str.strip, str(use_columns).split(",")))
     options, columns = replace(reading.reading("train"), wanted=named), reading.choice(weight_column)
     opened = partial(prepare, data, options, columns, language=language, overrides=training.overrides())
@@ -78,8 +76,6 @@ def induce(
         if has_text(prepared.reader.source):
             raise
     extractor, reader = prepared.extractor, prepared.reader
-    if output is not None:
-        writing.check_destination(output, extractor)
     dev_reader = None if dev is None else open_dev(extractor, data, dev, reading, named)
     chosen, in_dev = None if use_columns is None else named, dev_reader.source.columns if dev_reader else None
     spare = Spare.of(extractor, reader.source, reader.origin, chosen, in_dev)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from textmaxent.base.errors import TextmaxentError, suggest
 from textmaxent.base.examples import Examples, Layout, Task
+from textmaxent.base.overwriting import check_inputs
 from textmaxent.cli.options import DataOptions, parse_fields
 from textmaxent.cli.process import import_spacy_for
 
@@ -116,6 +117,7 @@ def _readers(
             )
         return reader
 
+    check_inputs(data[1:])  # The answers for the first are written before these are opened.
     first = opened(data[0])
     return chain([first], map(like_first, data[1:]))
 

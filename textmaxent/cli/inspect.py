@@ -6,7 +6,6 @@ from typer import Option
 
 from textmaxent.analysis.summary import setup_rows, summary_rows
 from textmaxent.cli.options import AsJson, ModelPath
-from textmaxent.cli.outputs import check_output
 from textmaxent.cli.terminal import note, print_json, print_table, say
 
 
@@ -25,7 +24,6 @@ def inspect(
     from textmaxent.analysis.inspection import export_weights, inspect_model
     from textmaxent.model.storage import read_model
 
-    check_output(weights, model_path)
     model = read_model(model_path)
     found = inspect_model(model, top, labels or None)
     if weights is not None:

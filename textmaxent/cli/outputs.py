@@ -1,7 +1,6 @@
 """Where results go: standard output, or a file that is replaced only once it is complete."""
 
 import io
-import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import TextIO, cast
 
 from textmaxent.base.errors import TextmaxentError, suggest
-from textmaxent.base.files import check_writable, replacing
+from textmaxent.base.files import replacing
 from textmaxent.cli.streams import ending_with_stdout
 from textmaxent.cli.terminal import visible
 
@@ -25,20 +24,6 @@ def output_format(asked: str | None, path: Path | None, choices: Sequence[str]) 
     if ending in ("xlsx", "parquet"):
         raise TextmaxentError(f"{path} would not open, since {asked} is plain text. Give it another ending.")
     return asked or (ending if ending in choices else choices[0])
-
-
-def check_output(path: Path | None, *inputs: str | Path | None) -> None:
-    if path is None:
-        return
-    check_writable(path)
-    for given in inputs:
-        if given is None or not (path.is_file() and os.path.exists(given)):
-            continue
-        is_document = path.suffix in ("", ".txt", ".md") and Path(given).resolve() in path.resolve().parents
-        if is_document or path.samefile(given):
-            raise TextmaxentError(
-                f"{path} is one of this command's inputs, and would be lost. Choose another output."
-            )
 
 
 class _Screen(io.TextIOBase):

@@ -9,7 +9,7 @@ from textmaxent.base.examples import Examples
 from textmaxent.cli.cluster import ClusterOptions, ManyData
 from textmaxent.cli.inputs import open_model, row_texts, unlabelled_batches
 from textmaxent.cli.options import DataOptions, EncoderPlace, Fields, ModelPath, Output, Texts
-from textmaxent.cli.outputs import check_output, output_format, text_output
+from textmaxent.cli.outputs import output_format, text_output
 from textmaxent.cli.terminal import aligned, column_widths, note, visible
 
 if TYPE_CHECKING:
@@ -40,9 +40,7 @@ def predict(
 
     form = output_format(form, output, _FORMATS)
     cluster.check()
-    check_output(output, model_path, *(data or () if form == "table" else ()))
     model = open_model(model_path, encoder, "classify")
-    check_output(output, *model.extractor.files)
     min_probability = model.decision.threshold(min_probability)
     batches = unlabelled_batches(model, data, texts, fields, reading, same_columns=form == "csv")
     jobs = (((examples, top_k, min_probability), (examples, rows)) for examples, rows in batches)

@@ -7,8 +7,8 @@ import io
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import typer
@@ -16,16 +16,17 @@ from typer.core import TyperCommand
 
 from textmaxent.base import progress
 from textmaxent.base.errors import TextmaxentError, TextmaxentWarning
-from textmaxent.base.files import OutputLost
+from textmaxent.base.files import OutputLost, check_writable
+from textmaxent.base.overwriting import check_distinct, is_same_file, protecting_inputs
 from textmaxent.cli.code import CodeFiles, using_code
-from textmaxent.cli.outputs import check_output
 from textmaxent.cli.process import tune_process
 from textmaxent.cli.streams import guard_streams, stdout_fault
 from textmaxent.cli.terminal import note
 
 USER_ERROR = 2
 INTERRUPTED = 130
-_OUTPUTS = ("output", "report")
+_OUTPUTS = ("output", "report", "weights")
+"""The parameters, of any command, that name a file to write."""
 
 
 class Command(TyperCommand):
@@ -54,8 +55,13 @@ def run_program(app: typer.Typer) -> None:
         sys.exit(ending.code or USER_ERROR)
 
 
-def command(function: Callable[..., None], *, takes_code: bool = False) -> Callable[..., None]:
-    """A parameter whose type is a dataclass stands for one option for each of its fields."""
+def command(
+    function: Callable[..., None], *, takes_code: bool = False, in_place: bool = False
+) -> Callable[..., None]:
+    """Wrap a function as a command. A parameter whose type is a dataclass gives an option for each field.
+
+    Only a command that works `in_place` may write over the model that it reads.
+    """
     parameters = inspect.signature(function).parameters.values()
     groups: dict[str, Any] = {
         p.name: p.annotation for p in parameters if dataclasses.is_dataclass(p.annotation)
@@ -71,18 +77,27 @@ def command(function: Callable[..., None], *, takes_code: bool = False) -> Calla
 
     @functools.wraps(function)
     def run(**given: Any) -> None:
-        for name, group in groups.items():
-            given[name] = group(**{member: given.pop(member) for member in members[name]})
         code = given.pop("code", None) or ()
-        with _reporting(), using_code(code):
-            for option in _OUTPUTS if code else ():
-                check_output(given.get(option), *code)
+        with _reporting(), _protecting_files(given, in_place), using_code(code):
+            for name, group in groups.items():
+                given[name] = group(**{member: given.pop(member) for member in members[name]})
             function(**given)
 
     signature = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])
     vars(run).update(__signature__=signature)
     run.__annotations__ = {p.name: p.annotation for p in flat}
     return run
+
+
+def _protecting_files(given: Mapping[str, Any], in_place: bool) -> AbstractContextManager[None]:
+    """Keep a command's outputs from replacing one another, or anything that it reads."""
+    check_distinct({f"--{name}": given[name] for name in (*_OUTPUTS, "checkpoint") if given.get(name)})
+    outputs = {name: given.get(name) for name in _OUTPUTS}
+    if in_place and is_same_file(given["output"], given["model_path"]):
+        # The old model is read whole at the start, and only a complete new one takes its place.
+        check_writable(given["output"])
+        del outputs["output"]
+    return protecting_inputs(*outputs.values(), stdout=True)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typer import Argument, Option
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.cli.options import AsJson, DataOptions, EncoderPlace, ModelPath, Output
-from textmaxent.cli.outputs import check_output, text_output
+from textmaxent.cli.outputs import text_output
 from textmaxent.cli.worklists import SENTENCE_FORMATS, Format, list_format, write_entries
 
 if TYPE_CHECKING:
@@ -36,9 +36,7 @@ def suggest(
     from textmaxent.model.storage import load_model
 
     form = list_format(form, as_json, output)
-    check_output(output, model_path, *pool)
     model, columns = load_model(model_path, encoder), reading.choice()
-    check_output(output, *model.extractor.files)
     if form in SENTENCE_FORMATS and model.layout.task != "tag":
         raise TextmaxentError(
             f"The {form} format is for a tagger, and this is a classifier. Use csv or jsonl."
@@ -53,7 +51,6 @@ def suggest(
         raise TextmaxentError("--label-separator has no effect, since the pool has no labels. Leave it out.")
     readers = [ExampleReader(source, model.layout, columns, labelled=False) for source in sources]
     examples = Examples.join(reader.read_all() for reader in readers)
-    check_output(output, *{place.origin for place in examples.places or ()})
     labelled = {place for source in sources for place in labelled_places(model, source, columns)}
     picks = suggestion.suggest(model, examples, n, labelled)
     entries = pick_entries(picks, model.layout, examples, sources, columns.label)

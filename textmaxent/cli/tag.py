@@ -9,7 +9,7 @@ from textmaxent.base.errors import TextmaxentError, listing, suggest
 from textmaxent.cli.cluster import ClusterOptions, ManyData
 from textmaxent.cli.inputs import open_model, unlabelled_batches
 from textmaxent.cli.options import Beam, DataOptions, EncoderPlace, Fields, ModelPath, Output, Texts
-from textmaxent.cli.outputs import check_output, output_format, text_output
+from textmaxent.cli.outputs import output_format, text_output
 
 if TYPE_CHECKING:
     from textmaxent.data.source import Rows
@@ -58,9 +58,7 @@ def tag(
             "--min-probability cannot filter the whole sequences that --n-best lists. Give one or the other."
         )
     cluster.check()
-    check_output(output, model_path, *data or ())
     model = open_model(model_path, encoder, "tag")
-    check_output(output, *model.extractor.files)
     if min_probability is not None:
         check_spans(model, "--min-probability")
         model.decision.threshold(min_probability)  # A wrong one is refused before any data is read.

@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from textmaxent.base.errors import TextmaxentError, listing, suggest, warn
+from textmaxent.base.overwriting import check_inputs
 from textmaxent.cli.options import Output
-from textmaxent.cli.outputs import check_output, text_output
+from textmaxent.cli.outputs import text_output
 from textmaxent.cli.running import Command, command
 from textmaxent.cli.terminal import print_json, print_table
 
@@ -51,7 +52,7 @@ def convert(
     from textmaxent.features.crfpp import convert_crfpp
     from textmaxent.templates.loading import MOST_TEMPLATE_BYTES, read_text
 
-    check_output(output, file)
+    check_inputs([file])
     conversion = convert_crfpp(read_text(file, MOST_TEMPLATE_BYTES, "template"))
     for number, line, reason in conversion.left_out:
         warn(f"{file}, line {number}: left out {line[:80]!r}, because {reason}.")

@@ -19,7 +19,6 @@ from textmaxent.cli.options import (
     TrainingOptions,
     WeightColumn,
 )
-from textmaxent.cli.outputs import check_output
 from textmaxent.cli.process import import_spacy_for
 from textmaxent.cli.saving import train_and_save
 from textmaxent.cli.scale import ScaleOptions, print_forecast
@@ -59,27 +58,21 @@ def train(
     from textmaxent.training.train import train as train_model
     from textmaxent.training.training_set import TrainingData
 
-    test, report = scoring.test, scoring.report
+    test = scoring.test
     if output is None and not scoring.refitting and not scale.dry_run:
         raise TextmaxentError(
             "Say where to save the model, with -o MODEL; or only score it, with --folds K or "
             "--learning-curve."
         )
-    if output is not None and report is not None and output.resolve() == report.resolve():
-        raise TextmaxentError(f"The report would replace the model. Give it another name than {output}.")
     scoring.check(dry_run=scale.dry_run)
     cluster.check(must_start=not scale.dry_run)
     scale.check(cluster, scoring.refitting)
     limit = scale.limit()
     streams = limit is not None or cluster.is_used
-    for path in (output, report):
-        check_output(path, data, test, dev)
     options = replace(reading.reading("train"), streaming=streams or scale.dry_run)
     columns = reading.choice(weight_column)
     prepared = prepare(data, options, columns, template, language, training.overrides(), encoder=encoder)
     extractor, coding = prepared.extractor, Coding.of_training(prepared.reader)
-    for path in (output, report):
-        check_output(path, *extractor.files)
     import_spacy_for(extractor.plan)
 
     def open_beside(other: str | None, split: str) -> ExampleReader | None:

@@ -17,7 +17,6 @@ from textmaxent.cli.options import (
     TrainingOptions,
     WeightColumn,
 )
-from textmaxent.cli.outputs import check_output
 from textmaxent.cli.progress import watching_steps
 from textmaxent.cli.terminal import note, print_json, print_table, say
 
@@ -47,7 +46,6 @@ def tune(
     """Choose the variance and the cutoff by cross-validation."""
     from textmaxent.analysis import tuning, writing
 
-    check_output(output, data, dev)
     if output is None:
         training.refuse("tuning without -o", "min_precision")
     prepared, examples, held = read_experiment(
@@ -55,8 +53,6 @@ def tune(
     )
     extractor = prepared.extractor
     source = template or str(extractor.template.name)
-    if output is not None:
-        writing.check_destination(output, extractor)
     grid = tuning.Grid(*(None if given is None else given.split(",") for given in (variances, min_counts)))
     with watching_steps() as observe:
         found = tuning.tune(extractor, prepared.settings, examples, held, folds, grid, observe)

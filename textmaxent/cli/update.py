@@ -5,7 +5,6 @@ from typer import Option
 
 from textmaxent.base.examples import Examples
 from textmaxent.cli.options import AsJson, Data, DataOptions, EncoderPlace, ModelPath, WeightColumn
-from textmaxent.cli.outputs import check_output
 from textmaxent.cli.saving import train_and_save
 from textmaxent.cli.scoreboard import print_training, warn_of_unseen_labels
 from textmaxent.cli.terminal import note, print_json
@@ -15,7 +14,14 @@ def update(
     model_path: ModelPath,
     data: Data,
     output: Annotated[
-        Path, Option("--output", "-o", metavar="NEW", help="The model file to write.", readable=False)
+        Path,
+        Option(
+            "--output",
+            "-o",
+            metavar="NEW",
+            help="The model file to write, which may be MODEL.",
+            readable=False,
+        ),
     ],
     reading: DataOptions,
     replay: Annotated[
@@ -48,9 +54,7 @@ def update(
     from textmaxent.training import update as updating
     from textmaxent.training.preparing import open_for
 
-    check_output(output, model_path, data, replay, dev, test)
     old = load_model(model_path, encoder)
-    check_output(output, *old.extractor.files)
     settings = old.record.settings.overridden({"max_iter": max_iter, "tol": tol})
 
     def open_beside(other: str | None, split: str) -> ExampleReader | None:

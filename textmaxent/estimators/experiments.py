@@ -13,6 +13,7 @@ from textmaxent.analysis.induction import search
 from textmaxent.analysis.induction.columns import NO_FEATURES, Spare, has_text, starting_point
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
+from textmaxent.base.overwriting import protecting_inputs
 from textmaxent.base.progress import bar, has_display
 from textmaxent.data.finding.opening import open_source
 from textmaxent.data.source import ReadOptions, Source
@@ -57,11 +58,10 @@ def tune(
 
     Pass the result's "best" to `set_params`, or give `output` to have it written as a template file.
     """
-    extractor, settings, examples, held = _experiment(estimator, X, y, sample_weight, dev)
+    with protecting_inputs(output):
+        extractor, settings, examples, held = _experiment(estimator, X, y, sample_weight, dev)
     source = extractor.template.name if estimator.template is None else estimator.template
     assert source is not None
-    if output is not None:
-        writing.check_destination(output, extractor, X, table_or_pair(dev)[0])
     found = tuning.tune(extractor, settings, examples, held, folds, tuning.Grid(variances, min_counts))
     if output is not None:
         writing.write_tuned(output, source, extractor, settings, found)
@@ -92,12 +92,11 @@ def induce(
     X, y, sample_weight, dev_X, dev_y = (
         list(one) if isinstance(one, Iterator) else one for one in (X, y, sample_weight, *table_or_pair(dev))
     )
-    wide, template, extractor, spare = _widened(estimator, X, y, sample_weight, dev_X, use_columns)
-    if output is not None:
-        writing.check_destination(output, extractor, X, dev_X)
-    _, settings, examples, held = _experiment(
-        wide, X, y, sample_weight, None if dev is None else (dev_X, dev_y)
-    )
+    with protecting_inputs(output):
+        wide, template, extractor, spare = _widened(estimator, X, y, sample_weight, dev_X, use_columns)
+        _, settings, examples, held = _experiment(
+            wide, X, y, sample_weight, None if dev is None else (dev_X, dev_y)
+        )
     source, extractor, spare = starting_point(template, extractor, spare, examples)
     with bar("starting") if has_display() else nullcontext() as update:
         observe = (lambda step, _: update(description=step)) if update else None

@@ -6,6 +6,7 @@ from typing import Any
 from textmaxent.analysis import folds as folding
 from textmaxent.analysis import learning_curve as curves
 from textmaxent.analysis.report import Page
+from textmaxent.base.overwriting import protecting_inputs
 from textmaxent.estimators.base import TemplateEstimator
 from textmaxent.estimators.experiments import _experiment
 
@@ -24,7 +25,8 @@ def cross_validate(
 
     `dev` calibrates each fold's model, and `report` is an HTML file to write.
     """
-    extractor, settings, examples, held = _experiment(estimator, X, y, sample_weight, dev)
+    with protecting_inputs(report):
+        extractor, settings, examples, held = _experiment(estimator, X, y, sample_weight, dev)
     page = None if report is None else Page(report, f"{type(estimator).__name__} in {folds} folds")
     return folding.cross_validate(extractor, settings, examples, folds, held, page=page)
 

@@ -11,6 +11,7 @@ from textmaxent.analysis.data_checks import warn_of_data_faults
 from textmaxent.analysis.report import Page
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
+from textmaxent.base.overwriting import protecting_inputs
 from textmaxent.estimators.base import TemplateEstimator
 from textmaxent.estimators.inputs import Habits, later_input, table_or_pair
 from textmaxent.training import update as updating
@@ -39,8 +40,9 @@ class WorkbenchEstimator(TemplateEstimator):
         others = _named_models(compare)
         for other in others.values():
             check_comparable(self._model, other._model)
-        data = self._input(X, y)
-        examples = data.read_all()
+        with protecting_inputs(report):
+            data = self._input(X, y)
+            examples = data.read_all()
         return evaluation.evaluate(
             self._model,
             examples,

@@ -11,7 +11,6 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cache, cached_property, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,6 +29,7 @@ from textmaxent.base.keys import (
     running_total,
 )
 from textmaxent.base.machine import map_threads
+from textmaxent.base.overwriting import check_inputs
 from textmaxent.encoders.source import EncoderSource
 from textmaxent.features.attributes import WORDS, Attribute, State, WordCounts
 from textmaxent.features.extraction import (
@@ -65,6 +65,7 @@ class FeatureExtractor:
         reads_documents = layout.task == "tag" and any(one.name == "elsewhere" for one in plan.attributes)
         layout = replace(layout, reads_documents=reads_documents)
         self.template, self.layout, self.source = plan.template, layout, source
+        check_inputs([*self.template.files, *(() if source is None else source.files)])
         self.states: Mapping[str, Any] = {}
         self.vocabulary = Index.of(NO_COUNTS.keys)
         self._all = assemble(plan, list(range(len(plan.rules))))
@@ -109,11 +110,6 @@ class FeatureExtractor:
             if [str(atom) for atom in rule.atoms] in (["text"], ["lower"], ["norm"])
         ]
         return self._table_maker[0].knowing(partial(_knows, self.word_counts, self.vocabulary, word_rules))
-
-    @property
-    def files(self) -> list[Path]:
-        """Those that it was made from, which no output may replace."""
-        return [*self.template.files, *(() if self.source is None else self.source.files)]
 
     def remembering(self) -> AbstractContextManager[None]:
         """Meanwhile, whatever is read many times is encoded once."""

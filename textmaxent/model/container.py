@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.files import replacing
 from textmaxent.base.machine import free_bytes, readable_size
+from textmaxent.base.overwriting import check_inputs
 
 FORMAT = 2
 _STAMP = re.compile(rb'"textmaxent":"([0-9]{1,9}):([0-9a-f]{64})"')
@@ -42,6 +43,7 @@ def read_arrays(path: str | os.PathLike[str]) -> dict[str, NDArray[Any]]:
     from safetensors import SafetensorError
     from safetensors.numpy import load
 
+    check_inputs([path])
     try:
         with open(path, "rb") as file:
             size = os.fstat(file.fileno()).st_size

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from textmaxent.base.errors import TextmaxentError
+from textmaxent.base.overwriting import check_inputs
 from textmaxent.data.finding.files import EXTENSIONS, extension
 from textmaxent.data.formats.lines import reporting_faults
 from textmaxent.data.formats.plain import document_text
@@ -18,10 +19,11 @@ def open_documents(name: str, paths: Sequence[Path], options: ReadOptions, *, la
     """`paths` are documents and folders of them. If `labelled`, each is a folder named by its label."""
     is_asked = options.format == "document"
     options.refuse(name, "a folder of documents", "columns", *["format"] * (not is_asked))
+    check_inputs(file for path in paths for file in visible_files(path))
     columns = ("file", "text", "label") if labelled else ("file", "text")
 
     def documents() -> Iterator[tuple[int, tuple[str, ...]]]:
-        files = ((path, file) for path in paths for file in _files(path))
+        files = ((path, file) for path in paths for file in visible_files(path))
         for number, (path, file) in enumerate(files, 1):
             if extension(file) in EXTENSIONS and not is_asked:
                 raise TextmaxentError(
@@ -40,11 +42,12 @@ def open_documents(name: str, paths: Sequence[Path], options: ReadOptions, *, la
     return Source(name, columns, read, "documents")
 
 
-def _files(path: Path) -> Iterator[Path]:
+def visible_files(path: Path) -> Iterator[Path]:
+    """The file itself, or all that are not hidden in a folder and its subfolders."""
     with reporting_faults(str(path)):
         inside = sorted(path.iterdir()) if path.is_dir() else None
     if inside is None:
         yield path
     for child in inside or ():
         if not is_hidden(child) and (child.is_file() or (child.is_dir() and not child.is_symlink())):
-            yield from _files(child)
+            yield from visible_files(child)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from textmaxent.base.errors import TextmaxentError, suggest
+from textmaxent.base.overwriting import check_inputs
 from textmaxent.data.finding.detection import detect_format
 from textmaxent.data.formats.arrow import open_parquet
 from textmaxent.data.formats.conll import open_conll
@@ -55,6 +56,7 @@ def extension(path: Path) -> str:
 
 def open_file(path: Path | None, options: ReadOptions) -> Source:
     """`path` is None for standard input."""
+    check_inputs([path])
     suffix = extension(path) if path else ""
     if options.format and options.format not in FORMATS:
         raise TextmaxentError(

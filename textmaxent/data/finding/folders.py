@@ -1,14 +1,15 @@
 """Folders whose files are named by split, as in `train.csv` or `data/test-00000-of-00002.parquet`."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from textmaxent.base.errors import TextmaxentError, listing, warn
-from textmaxent.data.finding.documents import is_hidden, open_documents
+from textmaxent.base.overwriting import check_inputs
+from textmaxent.data.finding.documents import is_hidden, open_documents, visible_files
 from textmaxent.data.finding.files import EXTENSIONS, extension, open_file
 from textmaxent.data.formats.lines import reporting_faults
 from textmaxent.data.names import SPLITS, choose_split, fold
@@ -31,6 +32,8 @@ def open_folder(folder: Path, options: ReadOptions) -> Source:
         return open_documents(name, documents, options, labelled=False)
     if splits:
         split = choose_split(name, list(splits), options.split, options.default_split)
+        # The splits that are not read now belong to the data too.
+        check_inputs(_data_files(path for word in _SPLIT_WORDS for path in splits.get(word, ())))
         source = _open_found(f"{name} ({split} split)", splits[split], replace(options, split=None))
         return source.as_split(split, splits)
     options.refuse(name, "a folder with no files named by split", "split")
@@ -40,6 +43,7 @@ def open_folder(folder: Path, options: ReadOptions) -> Source:
 def open_split(name: str, splits: Mapping[str, Sequence[Path]], options: ReadOptions) -> Source:
     """One split of a dataset whose card lists its files."""
     split = choose_split(name, list(splits), options.split, options.default_split)
+    check_inputs(file for files in splits.values() for file in files)
     source = _open_shards(f"{name} ({split} split)", splits[split], replace(options, split=None))
     return source.as_split(split, splits)
 
@@ -53,6 +57,15 @@ def _entries(folder: Path) -> list[Path]:
         for path in found
         if path.is_dir() or not (_NOT_DATA.fullmatch(path.name.lower()) or extension(path) in _OTHER_KINDS)
     ]
+
+
+def _data_files(paths: Iterable[Path]) -> Iterator[Path]:
+    """The files among `paths`, and the data files in the folders among them."""
+    for path in paths:
+        if path.is_dir():
+            yield from (file for entry in _entries(path) for file in visible_files(entry))
+        else:
+            yield path
 
 
 def _documents(folder: Path, splits: Mapping[str, list[Path]], options: ReadOptions) -> list[Path]:
@@ -144,6 +157,7 @@ def _open_found(name: str, paths: Sequence[Path], options: ReadOptions) -> Sourc
 
 def _open_shards(name: str, files: Sequence[Path], options: ReadOptions) -> Source:
     """Files with the same columns, one after the other."""
+    check_inputs(files)
     first = open_file(files[0], options)
     ours = {fold(column): column for column in first.columns}
 

@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from textmaxent.base.errors import TextmaxentError, listing, suggest
+from textmaxent.base.overwriting import check_inputs
 from textmaxent.data.finding.folders import open_split
 from textmaxent.data.finding.hub import CSV_AS_TYPED, check_on_hub, hub_settings, load_cached, unreachable
 from textmaxent.data.formats.arrow import arrow_source, with_class_names
@@ -19,6 +20,9 @@ from textmaxent.data.formats.lines import reporting_faults
 from textmaxent.data.formats.records import record_batches
 from textmaxent.data.names import choose_split
 from textmaxent.data.source import BATCH_ROWS, ReadOptions, Rows, Source
+
+_SAVED_FILES = ("*.arrow", "state.json", "dataset_info.json", "dataset_dict.json")
+"""What `save_to_disk` writes."""
 
 
 def is_dataset(data: object) -> bool:
@@ -101,7 +105,9 @@ def open_dataset_folder(folder: Path, options: ReadOptions) -> Source:
     options.refuse(name, "a folder", "revision")
     with hub_settings(offline=True), _reporting_faults(name):
         if _is_saved(folder):
+            check_inputs(file for pattern in _SAVED_FILES for file in folder.rglob(pattern))
             return open_dataset(datasets.load_from_disk(name), options, name)
+        check_inputs([folder / "README.md"])
         # The library's cache knows a folder by its base name and card alone, so read the files themselves.
         with TemporaryDirectory() as no_cache:
             return _load(name, os.path.abspath(folder), replace(options, streaming=True), no_cache)
@@ -134,6 +140,7 @@ def _load(name: str, path: str, options: ReadOptions, cache: str | None) -> Sour
         _check_subset(name, subset, datasets.get_dataset_config_names(path, revision=revision))
         raise
     files = {str(split): list(paths) for split, paths in builder.config.data_files.items()}
+    check_inputs(file for paths in files.values() for file in paths)
     choose_split(name, list(files), options.split, options.default_split)
     # The library's own reader would turn the text NA into nothing and the label 007 into 7.
     if builder.name == "csv":

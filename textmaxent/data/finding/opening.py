@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from textmaxent.base.errors import TextmaxentError
+from textmaxent.base.overwriting import check_inputs
 from textmaxent.data.finding import huggingface
 from textmaxent.data.finding.cards import Card, all_cards, find_card
 from textmaxent.data.finding.files import open_file
@@ -26,6 +27,7 @@ def open_source(data: Any, options: ReadOptions) -> Source:
     """`data` is a file, a folder, "-", a card's name, hf:OWNER/NAME, a dataset, a data frame or mappings."""
     if isinstance(data, str | os.PathLike):
         source = replace(_open_named(data, options), label_file=_label_file(data))
+        check_inputs([source.label_file] if source.label_file else [])
     else:
         source = replace(_open_object(data, options), in_memory=True)
     source = replace(source, streamed=options.streaming)
