@@ -7,7 +7,7 @@ wrong tag casts no doubt on the next. Each label of multi-label data is a questi
 example has the odds of its worst answer.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from numbers import Integral
@@ -16,15 +16,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from textmaxent.analysis.data_checks import copied_events
 from textmaxent.analysis.folds import Fold, train_folds
 from textmaxent.analysis.predictions import predict_labelled
+from textmaxent.base.copies import copy_keys
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.base.keys import Floats
 from textmaxent.base.progress import counting
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.templates.schema import Training
-from textmaxent.training.batches import identities
 from textmaxent.training.fit import Observer
 
 # A recall bias would cast doubt on every O, no answer is withheld, and there is no dev data to stop by.
@@ -110,7 +111,7 @@ class _Verdicts:
             is_new = given >= n_learnt
         np.maximum(shares, _TINY, out=shares)
         is_disputed = np.zeros(given.shape, np.bool_)
-        for events, question in _disputes(fold.aside, found.bounds, given):
+        for events, question in _disputes(fold, found.bounds, given):
             votes = np.bincount(given[events, question], minlength=shares.shape[2])
             weighed = shares[events, question] * _ODDS_OF_A_COPY ** (votes - votes.max()).clip(-100)
             shares[events, question] = weighed / weighed.sum(axis=1, keepdims=True)
@@ -155,15 +156,11 @@ class _Verdicts:
 
 
 def _disputes(
-    examples: Examples, bounds: NDArray[np.int64], given: NDArray[Any]
+    fold: Fold, bounds: NDArray[np.int64], given: NDArray[Any]
 ) -> Iterator[tuple[NDArray[np.int64], int]]:
     """The events and the question, wherever copies of a text give different answers. Copies share a fold."""
-    copies: dict[Hashable, list[int]] = {}
-    for row, identity in enumerate(identities(examples)):
-        copies.setdefault(identity, []).append(row)
-    for rows in (rows for rows in copies.values() if len(rows) > 1):
-        starts = bounds[rows]
-        for token in range(bounds[rows[0] + 1] - starts[0]):
-            events = (starts + token)[given[starts + token, 0] >= 0]
-            for question in np.flatnonzero((given[events] != given[events[:1]]).any(axis=0)).tolist():
-                yield events, question
+    for group in copied_events(fold.model.extractor, fold.aside, copy_keys(fold.aside)):
+        events = np.array([bounds[row] + token for row, token in group])
+        events = events[given[events, 0] >= 0]
+        for question in np.flatnonzero((given[events] != given[events[:1]]).any(axis=0)).tolist():
+            yield events, question

@@ -1,15 +1,16 @@
 """Faults in labelled data that training or scoring would accept in silence."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
+from textmaxent.base.copies import as_text, copy_key, copy_keys
 from textmaxent.base.errors import TextmaxentError, listing, warn
 from textmaxent.base.examples import Examples
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.model.labels import Label, is_label_list, label_numbers
-from textmaxent.training.batches import check_examples, identities
+from textmaxent.training.batches import check_examples
 
 # A label is rare if it has fewer events than this, and the commonest has this many times as many.
 _RARE = 5
@@ -30,12 +31,12 @@ def warn_of_data_faults(
     check_examples(extractor, examples)
     examples = examples.without_weightless()
     is_tagged = extractor.layout.task == "tag"
-    inputs = identities(examples)
-    _warn_of_conflicts(inputs, examples.labels or (), is_tagged)
+    keys = copy_keys(examples)
+    _warn_of_conflicts(extractor, examples, keys)
     _warn_of_rare_labels(examples.labels or (), is_tagged, set(map(str, learnt)))
     for name, other in (held_out or {}).items():
         if other is not None:
-            _warn_of_overlap(set(inputs), identities(other), name)
+            _warn_of_overlap(set(keys), other, name)
 
 
 def check_scorable(learnt: Sequence[Label], examples: Examples) -> None:
@@ -57,36 +58,54 @@ def check_scorable(learnt: Sequence[Label], examples: Examples) -> None:
         warn(f"The model lacks {share:.0%} of the right answers: {shown}. {advice}")
 
 
-def _quoted(identity: Hashable) -> str:
-    def words(part: Any) -> str:
-        return part if isinstance(part, str) else " ".join(map(words, part))
+def copied_events(
+    extractor: FeatureExtractor, examples: Examples, keys: Sequence[str]
+) -> Iterator[list[tuple[int, int]]]:
+    """Each group of (row, token) that are copies and should have one label. `keys` are the `copy_keys`.
 
-    text = words(identity)
+    A classifier's token is 0. Copies of a sentence may differ in length, so a token is matched by its
+    spelling: the second "the" of one copy goes with the second "the" of another.
+    """
+    counts, layout = Counter(keys), extractor.layout
+    groups: dict[tuple[str, str, int], list[tuple[int, int]]] = {}
+    for row, key in enumerate(keys):
+        if counts[key] > 1:
+            is_tagged, seen = layout.task == "tag", Counter[str]()
+            tokens = extractor.tables.tokens(examples.inputs[layout.texts[0]][row]) if is_tagged else [""]
+            for token, word in enumerate(map(copy_key, tokens)):
+                seen[word] += 1
+                groups.setdefault((key, word, seen[word]), []).append((row, token))
+    return (group for group in groups.values() if len(group) > 1)
+
+
+def _quoted(text: str) -> str:
     return repr(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "…")
 
 
-def _warn_of_conflicts(inputs: list[Hashable], labels: Any, is_tagged: bool) -> None:
-    def shown(label: Any) -> tuple[str, ...]:
-        if not is_label_list(label):
-            return (str(label),)
-        return tuple(map(str, label)) if is_tagged else (", ".join(sorted(set(map(str, label)))),)
+def _quoted_example(examples: Examples, row: int) -> str:
+    return _quoted(as_text([column[row] for column in examples.inputs.values()]).strip())
 
-    repeated = {identity for identity, count in Counter(inputs).items() if count > 1}
-    answers: dict[Hashable, dict[tuple[str, ...], None]] = {}
-    for identity, label in zip(inputs, labels, strict=True):
-        if identity in repeated and not (is_tagged and None in label):
-            answers.setdefault(identity, {})[shown(label)] = None
-    conflicts = [(identity, found) for identity, found in answers.items() if len(found) > 1]
+
+def _warn_of_conflicts(extractor: FeatureExtractor, examples: Examples, keys: Sequence[str]) -> None:
+    is_tagged, labels = extractor.layout.task == "tag", examples.labels or ()
+
+    def shown(label: Any) -> str:
+        return ", ".join(sorted(set(map(str, label)))) if is_label_list(label) else str(label)
+
+    conflicts: dict[str, tuple[int, int, list[str]]] = {}
+    for group in copied_events(extractor, examples, keys):
+        given = (labels[row][token] if is_tagged else labels[row] for row, token in group)
+        rivals = list(dict.fromkeys(shown(label) for label in given if label is not None))
+        if len(rivals) > 1:
+            conflicts.setdefault(keys[group[0][0]], (*group[0], rivals))
     if conflicts:
-        identity, found = conflicts[0]
-        choices = (dict.fromkeys(at_token) for at_token in zip(*found, strict=False))
-        at, rivals = next((at, rivals) for at, rivals in enumerate(choices, 1) if len(rivals) > 1)
-        place = f"token {at}: " if is_tagged else ""
+        row, token, rivals = next(iter(conflicts.values()))
+        place = f"token {token + 1}: " if is_tagged else ""
         kind = "sentence" if is_tagged else "text"
         subject = f"1 {kind} occurs" if len(conflicts) == 1 else f"{len(conflicts):,} {kind}s occur"
         warn(
-            f"{subject} more than once with different labels, such as {_quoted(identity)} "
-            f"({place}{listing(map(_quoted, rivals), 3)}). No model can get every copy right."
+            f"{subject} more than once with different labels, such as {_quoted_example(examples, row)} "
+            f"({place}{listing(map(_quoted, rivals), 3)}). Copies may differ in case, spaces and punctuation."
         )
 
 
@@ -104,10 +123,11 @@ def _warn_of_rare_labels(labels: Any, is_tagged: bool, learnt: set[str]) -> None
         )
 
 
-def _warn_of_overlap(trained_on: set[Hashable], others: list[Hashable], name: str) -> None:
-    shared = [identity for identity in others if identity in trained_on]
+def _warn_of_overlap(trained_on: set[str], others: Examples, name: str) -> None:
+    shared = [row for row, key in enumerate(copy_keys(others)) if key in trained_on]
     if shared:
         warn(
             f"{len(shared):,} of the {len(others):,} {name} examples {'is' if len(shared) == 1 else 'are'} "
-            f"also in the training data, such as {_quoted(shared[0])}. The {name} score may be too high."
+            f"also in the training data, such as {_quoted_example(others, shared[0])}. The {name} score may "
+            "be too high."
         )

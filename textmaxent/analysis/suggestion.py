@@ -10,7 +10,7 @@ times its own √u. The cosines are M × M, for a sample of the pool that is dra
 import heapq
 import re
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.analysis.audit import check_count
+from textmaxent.base.copies import as_text, first_copies
 from textmaxent.base.errors import warn
 from textmaxent.base.examples import Examples, Place
 from textmaxent.base.keys import Floats, Keys, hash_strings, running_total
@@ -28,7 +29,6 @@ from textmaxent.model.model import Model
 from textmaxent.model.raw_text import as_sentences
 from textmaxent.model.tagging import best_tags, tag_marginals
 from textmaxent.text.sentences import Sentence
-from textmaxent.training.batches import identities
 
 _MOST_COMPARED = 8000
 _MOST_LABELLED_COMPARED = 2000
@@ -95,31 +95,23 @@ def suggest(model: Model, pool: Examples, n: int, labelled: Collection[Place] = 
 def _distinct(
     model: Model, pool: Examples, is_done: list[bool]
 ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-    """The first of each text that is not empty and has no labelled copy, and whether its words are rare.
-
-    Copies may differ in case, spaces and punctuation.
-    """
-    layout = model.layout
-    fields = identities(Examples({name: pool.inputs[name] for name in layout.fields}))
-    firsts: dict[Hashable, int] = {}
+    """The first of each text that is not empty and has no labelled copy, and whether its words are rare."""
+    layout, originals = model.layout, first_copies(pool)
+    firsts: dict[int, int] = {}
     word_counts, spellings = Counter[str](), {}
     for row in sorted(range(len(pool)), key=lambda row: not is_done[row]):
-        texts = tuple(" ".join(_words(pool.inputs[name][row])) for name in layout.texts)
-        if (fields or any(texts)) and firsts.setdefault((texts, fields[row] if fields else None), row) == row:
-            spellings[row] = texts
-            word_counts.update(set(" ".join(texts).split()))
+        words = _WORD.findall(as_text([pool.inputs[name][row] for name in layout.texts]).casefold())
+        if (layout.fields or words) and firsts.setdefault(originals[row], row) == row:
+            spellings[row] = " ".join(words)
+            word_counts.update(set(words))
 
     def has_rare_words(row: int) -> bool:
-        words = " ".join(spellings[row]).split()
+        words = spellings[row].split()
         shared = sum(len(word) for word in words if word_counts[word] > 1)
         return shared < _LEAST_SHARED_WORDS * sum(map(len, words))
 
     rows = [row for row in spellings if not is_done[row]]
     return np.array(rows, np.int64), np.array(list(map(has_rare_words, rows)), np.bool_)
-
-
-def _words(text: Any) -> list[str]:
-    return _WORD.findall((text if isinstance(text, str) else " ".join(map(str, text))).casefold())
 
 
 def _scored(model: Model, examples: Examples) -> tuple[Floats, Floats]:

@@ -7,19 +7,14 @@ from itertools import chain, islice
 import numpy as np
 from numpy.typing import NDArray
 
+from textmaxent.base.copies import copy_keys
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.base.keys import hash_strings
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.model.labels import Label, is_label_list, plain_label
 from textmaxent.templates.schema import Training
-from textmaxent.training.batches import (
-    FEWEST_TO_SPLIT,
-    check_examples,
-    held_out_part,
-    identities,
-    is_enough_held_out,
-)
+from textmaxent.training.batches import FEWEST_TO_SPLIT, check_examples, held_out_part, is_enough_held_out
 
 MOST_HELD_OUT = 10_000
 MOST_HELD_OUT_CHARACTERS = 8_000_000
@@ -139,7 +134,7 @@ class HeldOutSample(Sample):
         return (Examples.join(self.offer(examples)) for examples in batches)
 
     def _chosen(self, examples: Examples, chance: float) -> NDArray[np.bool_]:
-        return (hash_strings(list(map(repr, identities(examples)))) >> np.uint64(11)) < self.share * 2**53
+        return (hash_strings(copy_keys(examples)) >> np.uint64(11)) < self.share * 2**53
 
 
 def settled(

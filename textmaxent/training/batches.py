@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from textmaxent.base.copies import copy_keys
 from textmaxent.base.errors import TextmaxentError, listing
-from textmaxent.base.examples import Examples, is_doc
+from textmaxent.base.examples import Examples
 from textmaxent.base.keys import Keys, running_total
 from textmaxent.features.extraction import NO_LABELS, FeatureKeys
 from textmaxent.features.extractor import FeatureExtractor
@@ -155,14 +156,15 @@ def assign_folds(examples: Examples, n_folds: int) -> NDArray[np.int64]:
 
     Copies of a text stay together, as do its sentences: apart, one would give the other away.
     """
-    seen: dict[Hashable, int] = {}
-    keys = identities(examples)
+    seen: dict[str, int] = {}
+    keys = copy_keys(examples)
     if examples.texts is not None and len(set(examples.texts)) >= _FEWEST_TEXTS_A_FOLD * n_folds:
-        whole: dict[Hashable, list[Hashable]] = {}
+        sentences: dict[Hashable, list[str]] = {}
         for text, key in zip(examples.texts, keys, strict=True):
-            whole.setdefault(text, []).append(key)
-        copies = {text: hash(tuple(sentences)) for text, sentences in whole.items()}
-        keys = [copies[text] for text in examples.texts]
+            sentences.setdefault(text, []).append(key)
+        # Copies of a text may have been cut into sentences at different places.
+        whole = {text: "".join(own) for text, own in sentences.items()}
+        keys = [whole[text] for text in examples.texts]
     originals = [seen.setdefault(key, row) for row, key in enumerate(keys)]
     firsts = list(seen.values())
     labels = [(examples.labels or ())[row] for row in firsts]
@@ -183,27 +185,6 @@ def held_out_part(examples: Examples, n_folds: int) -> NDArray[np.bool_]:
         return aside
     taught = {str(label) for label, is_aside in zip(labels, aside, strict=True) if not is_aside}
     return aside & np.array([str(label) in taught for label in labels], np.bool_)
-
-
-def identities(examples: Examples) -> list[Hashable]:
-    """For each example, a value that is equal for examples with the same inputs."""
-    columns = [list(map(_frozen, column)) for column in examples.inputs.values()]
-    if not columns:
-        return list(range(len(examples)))
-    return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
-
-
-def _frozen(cell: Any) -> Hashable:
-    if isinstance(cell, str):
-        return cell.strip()
-    if is_doc(cell):
-        return tuple(token.text for token in cell)
-    if not isinstance(cell, list | tuple):
-        return repr(cell)
-    try:
-        return tuple(map(str.strip, cell))
-    except TypeError:
-        return tuple(map(_frozen, cell))
 
 
 def needs_held_out(extractor: FeatureExtractor, settings: Training, labels: Sequence[object]) -> bool:

@@ -12,7 +12,6 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +19,7 @@ from numpy.typing import NDArray
 from textmaxent.analysis.folds import fold_numbers
 from textmaxent.analysis.induction.gain import Gain, Residuals
 from textmaxent.analysis.trials import USUAL_FOLDS, Split
+from textmaxent.base.copies import first_copies
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.base.keys import Floats, Index, running_total
@@ -32,7 +32,7 @@ from textmaxent.model.weights import sigmoid, softmax
 from textmaxent.solvers.pairs import as_dense
 from textmaxent.solvers.problem import BinaryMatrix
 from textmaxent.templates.schema import Training
-from textmaxent.training.batches import Batch, assign_folds, identities
+from textmaxent.training.batches import Batch, assign_folds
 from textmaxent.training.calibration import log_losses
 from textmaxent.training.fit import Observer
 from textmaxent.training.train import train
@@ -68,7 +68,7 @@ class Parts:
         if extractor.layout.task == "tag" and examples.texts is None:
             # Sentences near each other share their rare words, which new text will not.
             run = min(len(examples) // _RUNS, _LONGEST_RUN) or 1
-            examples = replace(examples, texts=[row // run for row in range(len(examples))])
+            examples = replace(examples, texts=[row // run for row in first_copies(examples)])
 
         is_confirming = fold_numbers(extractor, told_apart(examples), USUAL_FOLDS) == 0
         if dev is None:
@@ -87,8 +87,7 @@ class Parts:
 
 
 def _group_numbers(examples: Examples) -> NDArray[np.int64]:
-    seen: dict[Any, int] = {}
-    return np.array([seen.setdefault(key, len(seen)) for key in identities(examples)], np.int64)
+    return np.unique(np.array(first_copies(examples), np.int64), return_inverse=True)[1]
 
 
 def _repeats_by_chance(examples: Examples) -> bool:
