@@ -147,7 +147,7 @@ def bert(tmp_path_factory):
     config = transformers.BertConfig(vocab_size=len(tiny.PIECES), max_position_embeddings=tiny.LIMIT, **sizes)
     folder, model = tmp_path_factory.mktemp("bert"), transformers.BertModel(config).eval()
     model.save_pretrained(folder)
-    tiny.tokeniser().save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer.json").write_text(json.dumps(tiny.tokeniser()))
     return folder, lambda given: model(torch.tensor([given]), output_hidden_states=True).hidden_states
 
 

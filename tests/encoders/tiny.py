@@ -5,7 +5,6 @@ import string
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
 from tests.support import demo, demo_pos
 
@@ -20,15 +19,44 @@ PIECES = [
 ]
 
 
+def added_token(number, content):
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    return {"id": number, "content": content, "special": True, **flags}
+
+
 def tokeniser():
-    made = Tokenizer(models.WordPiece({piece: at for at, piece in enumerate(PIECES)}, unk_token="[UNK]"))
-    made.normalizer, made.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
-    made.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
-    made.add_special_tokens(PIECES[:4])
-    # As published files do, it asks to pad and to cut.
-    made.enable_padding(length=LIMIT)
-    made.enable_truncation(LIMIT)
-    return made
+    """The content of a BERT's tokenizer.json. The library's builders differ between its versions."""
+    return {
+        "version": "1.0",
+        # As published files do, it asks to pad and to cut.
+        "truncation": {"direction": "Right", "max_length": LIMIT, "strategy": "LongestFirst", "stride": 0},
+        "padding": {
+            "strategy": {"Fixed": LIMIT},
+            "direction": "Right",
+            "pad_to_multiple_of": None,
+            "pad_id": 0,
+            "pad_type_id": 0,
+            "pad_token": "[PAD]",
+        },
+        "added_tokens": [added_token(at, piece) for at, piece in enumerate(PIECES[:4])],
+        "normalizer": {
+            "type": "BertNormalizer",
+            "clean_text": True,
+            "handle_chinese_chars": True,
+            "strip_accents": None,
+            "lowercase": True,
+        },
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "post_processor": {"type": "BertProcessing", "sep": ["[SEP]", 3], "cls": ["[CLS]", 2]},
+        "decoder": None,
+        "model": {
+            "type": "WordPiece",
+            "unk_token": "[UNK]",
+            "continuing_subword_prefix": "##",
+            "max_input_chars_per_word": 100,
+            "vocab": {piece: at for at, piece in enumerate(PIECES)},
+        },
+    }
 
 
 def weights(seed=0):
@@ -90,7 +118,7 @@ def write_onnx(folder, seed=0, pooling=None):
     (folder / "onnx").mkdir(parents=True, exist_ok=True)
     (folder / "onnx" / "model.onnx").write_bytes(model.SerializeToString())
     (folder / "config.json").write_text(json.dumps({"max_position_embeddings": 512}))
-    tokeniser().save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer.json").write_text(json.dumps(tokeniser()))
     if pooling is not None:
         (folder / "1_Pooling").mkdir()
         (folder / "1_Pooling" / "config.json").write_text(json.dumps(pooling))

@@ -12,7 +12,8 @@ import onnxruntime
 from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.machine import stream_threads
 from textmaxent.encoders.encoder import States
-from textmaxent.encoders.transformer import Ids, middle
+from textmaxent.encoders.transformer import middle
+from textmaxent.encoders.word_pieces import Ids
 
 _INPUTS: dict[str, Callable[[Ids], Ids]] = {
     "input_ids": lambda ids: ids,

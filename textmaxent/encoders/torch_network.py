@@ -11,7 +11,8 @@ from transformers.utils import logging
 
 from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.encoders.encoder import States
-from textmaxent.encoders.transformer import Ids, middle
+from textmaxent.encoders.transformer import middle
+from textmaxent.encoders.word_pieces import Ids
 
 _LOCAL = {"local_files_only": True, "trust_remote_code": False}
 

@@ -14,13 +14,11 @@ from itertools import pairwise
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.progress import counting
 from textmaxent.encoders.encoder import ENCODING, Passage, States
-
-Ids = NDArray[np.int64]
+from textmaxent.encoders.word_pieces import Ids, WordPieces
 
 _LONGEST_WINDOW = 512
 _POOLINGS: dict[str, Callable[[States], States]] = {
@@ -67,29 +65,22 @@ class Transformer:
 
     def __init__(self, files: Mapping[str, bytes], network: Network) -> None:
         """`files` has the tokeniser and the settings, by their names in the model's folder."""
-        from tokenizers import Tokenizer
-
         self._network = network
         settings = defaultdict(dict, {name: json.loads(content) for name, content in files.items()})
-        described, limit = settings["tokenizer.json"], _length_limit(settings)
-        self._tokenizer = Tokenizer.from_str(json.dumps(described | {"truncation": None, "padding": None}))
-        self._tokenizer.encode_special_tokens = True  # "[SEP]" in a text is text.
-        model = described["model"]
-        self._unknown = model.get("unk_id", self._tokenizer.token_to_id(model.get("unk_token") or ""))
-        probe = self._tokenizer.encode("a")
-        own = [at for at, sequence in enumerate(probe.sequence_ids) if sequence is not None]
-        self._opening, self._closing = probe.ids[: own[0]], probe.ids[own[-1] + 1 :]
+        self._pieces, limit = WordPieces(settings["tokenizer.json"]), _length_limit(settings)
+        self._opening, self._closing = self._pieces.opening, self._pieces.closing
         self._room = max(limit - len(self._opening) - len(self._closing), 1)
         self._lowers = bool(settings["sentence_bert_config.json"].get("do_lower_case"))
         self._poolings = _poolings(settings["1_Pooling/config.json"])
-        self.width = network.last_layer(np.array([probe.ids], np.int64)).shape[2]
+        probe = self._opening + self._pieces.sample + self._closing
+        self.width = network.last_layer(np.array([probe], np.int64)).shape[2]
 
     def embed_texts(self, passages: Sequence[Passage]) -> States:
-        pieces = [self._pieces(passage.text).ids for passage in passages]
+        pieces = [self._pieces.of_text(self._cased(passage.text)) for passage in passages]
         windows = [
             _Window(owner, start, end, slice(start, end))
             for owner, ids in enumerate(pieces)
-            if any(piece != self._unknown for piece in ids)
+            if any(piece != self._pieces.unknown for piece in ids)
             for start, end in pairwise(_even_cuts(len(ids), self._room))
         ]
 
@@ -105,13 +96,9 @@ class Transformer:
     def embed_tokens(self, sentences: Sequence[Sequence[str]]) -> list[States]:
         pieces, owners = [], []
         for tokens in sentences:
-            words = [token.lower() for token in tokens] if self._lowers else tokens
-            # Some models spell a word otherwise after a space, so the first gets one too.
-            found = self._pieces("".join(f" {word}" for word in words))
-            ends = np.cumsum([len(word) + 1 for word in words])
-            starts = [start for start, _ in found.offsets]
-            pieces.append(found.ids)
-            owners.append(np.minimum(np.searchsorted(ends, starts, "right"), len(words) - 1))
+            ids, own = self._pieces.of_words(list(map(self._cased, tokens)))
+            pieces.append(ids)
+            owners.append(own)
         windows = [window for at, ids in enumerate(pieces) for window in _sliding(at, len(ids), self._room)]
 
         def sum_by_token(window: _Window, states: States) -> tuple[Ids, States]:
@@ -125,8 +112,8 @@ class Transformer:
             vectors[window.owner][tokens] += sums
         return vectors
 
-    def _pieces(self, text: str) -> Any:
-        return self._tokenizer.encode(text.lower() if self._lowers else text, add_special_tokens=False)
+    def _cased(self, text: str) -> str:
+        return text.lower() if self._lowers else text
 
     def _run(
         self,
