@@ -63,7 +63,7 @@ def test_json_lines_are_valid_and_one_a_row():
     stream = io.StringIO()
     text = "é\n\u2028\x1b\x9b\ud800"
     batch = rows(text=[text], label=[1], day=[datetime.date(2024, 1, 2)], gap=[float("nan")], tokens=["old"])
-    JsonLinesWriter(stream, replaced=("tokens",)).write({"label": np.array(["x"]), "tokens": [["a"]]}, batch)
+    JsonLinesWriter(stream).write({"label": np.array(["x"]), "tokens": [["a"]]}, batch, replaced=("tokens",))
     [line] = stream.getvalue().splitlines()
     assert line.isprintable()
     expected = {

@@ -1,12 +1,13 @@
 """Shipped folders, and output files that are replaced whole or not at all."""
 
+import io
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
 from textmaxent.base.errors import TextmaxentError
 
@@ -50,6 +51,17 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             os.replace(scratch, target)
         finally:
             scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing_text(path: str | os.PathLike[str]) -> Iterator[TextIO]:
+    """`replacing`, for text in UTF-8."""
+    with replacing(path) as file:
+        stream = io.TextIOWrapper(file, encoding="utf-8", errors="backslashreplace", newline="")
+        try:
+            yield stream
+        finally:
+            stream.detach()
 
 
 def _is_stream(path: str | os.PathLike[str]) -> bool:

@@ -16,7 +16,7 @@ from textmaxent.cli.options import (
     TrainingOptions,
     WeightColumn,
 )
-from textmaxent.cli.outputs import text_output
+from textmaxent.cli.outputs import ExactCsv, text_output
 from textmaxent.cli.progress import watching_steps
 from textmaxent.cli.terminal import note
 from textmaxent.cli.worklists import SENTENCE_FORMATS, Format, list_format, write_entries
@@ -38,6 +38,7 @@ def audit(
     ] = False,
     form: Format = None,
     output: Output = None,
+    exact_csv: ExactCsv = False,
     template: TemplateName = None,
     folds: Annotated[int, Option(metavar="K", help="How many folds to train.")] = 5,
     encoder: EncoderName = None,
@@ -51,7 +52,7 @@ def audit(
     from textmaxent.analysis.worklists import audit_entries, marked_rows
     from textmaxent.training.preparing import prepare
 
-    form = list_format(form, as_json, output)
+    form = list_format(form, as_json, output, exact_csv)
     if everything and form == "table":
         raise TextmaxentError(
             "--all writes data to train on, which a table is not. Give --format, or -o FILE.csv."
@@ -71,15 +72,16 @@ def audit(
     with watching_steps() as observe:
         found = auditing.audit(extractor, prepared.settings, examples, n, folds, observe)
 
-    with text_output(output) as stream:
-        if form in SENTENCE_FORMATS:
+    if form in SENTENCE_FORMATS:
+        with text_output(output) as stream:
             _write_sentences(stream, marked_rows(found, layout, examples, source, everything=everything))
-        elif everything:
+    else:
+        if everything:
             rows = marked_rows(found, layout, examples, source, everything=True)
             entries = sorted(rows, key=lambda entry: entry.results["doubt_rank"] or math.inf)
-            write_entries(stream, form, entries, found.summary())
         else:
-            write_entries(stream, form, audit_entries(found, layout, examples, source), found.summary())
+            entries = audit_entries(found, layout, examples, source)
+        write_entries(output, form, entries, found.summary(), exact_csv)
     note(
         f"Doubtful {'tags' if layout.task == 'tag' else 'examples'}: {found.doubtful:,} of {found.judged:,}."
     )

@@ -1,5 +1,7 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 from typer import Option
@@ -9,14 +11,14 @@ from textmaxent.base.examples import Examples
 from textmaxent.cli.cluster import ClusterOptions, ManyData
 from textmaxent.cli.inputs import open_model, row_texts, unlabelled_batches
 from textmaxent.cli.options import DataOptions, EncoderPlace, Fields, ModelPath, Output, Texts
-from textmaxent.cli.outputs import output_format, text_output
+from textmaxent.cli.outputs import RECORD_FORMATS, ExactCsv, output_format, record_output, text_output
 from textmaxent.cli.terminal import aligned, column_widths, note, visible
 
 if TYPE_CHECKING:
     from textmaxent.base.keys import Floats
     from textmaxent.model.model import Model
 
-_FORMATS = ("table", "jsonl", "csv")
+_FORMATS = ("table", *RECORD_FORMATS)
 
 
 def predict(
@@ -26,8 +28,9 @@ def predict(
     data: ManyData = None,
     texts: Texts = None,
     fields: Fields = None,
-    form: Annotated[str | None, Option("--format", help="table (default), jsonl or csv.")] = None,
+    form: Annotated[str | None, Option("--format", help="table (default), jsonl, csv or xlsx.")] = None,
     output: Output = None,
+    exact_csv: ExactCsv = False,
     top_k: Annotated[int | None, Option(metavar="K", min=1, help="Also list the K likeliest labels.")] = None,
     min_probability: Annotated[
         float | None,
@@ -35,24 +38,21 @@ def predict(
     ] = None,
     encoder: EncoderPlace = None,
 ) -> None:
-    """Classify texts. CSV and JSON Lines output keeps the input's columns."""
-    from textmaxent.data.writing.records import CsvWriter, JsonLinesWriter
-
-    form = output_format(form, output, _FORMATS)
+    """Classify texts. Every format but the table keeps the input's columns."""
+    form = output_format(form, output, _FORMATS, exact_csv)
     cluster.check()
     model = open_model(model_path, encoder, "classify")
     min_probability = model.decision.threshold(min_probability)
-    batches = unlabelled_batches(model, data, texts, fields, reading, same_columns=form == "csv")
+    batches = unlabelled_batches(model, data, texts, fields, reading, same_columns=form in ("csv", "xlsx"))
     jobs = (((examples, top_k, min_probability), (examples, rows)) for examples, rows in batches)
     total = answered = 0
-    with cluster.applying(model, _results, jobs) as answers, text_output(output) as stream:
-        table = _TableWriter(stream, model)
-        writer = CsvWriter(stream) if form == "csv" else JsonLinesWriter(stream)
+    opened = _table_output(output, model) if form == "table" else record_output(output, form, exact_csv)
+    with cluster.applying(model, _results, jobs) as answers, opened as writer:
         for results, (examples, rows) in answers:
             total += len(examples)
             answered += sum(answer not in (None, []) for answer in next(iter(results.values())))
-            if form == "table":
-                table.write(results, row_texts(examples))
+            if isinstance(writer, _TableWriter):
+                writer.write(results, row_texts(examples))
             else:
                 writer.write(results, rows)
     if min_probability is not None and total:
@@ -112,6 +112,12 @@ class _TableWriter:
             self._widths = column_widths(lines)
         self._stream.writelines(aligned(lines, self._widths))
         self._stream.flush()
+
+
+@contextmanager
+def _table_output(path: Path | None, model: "Model") -> Iterator[_TableWriter]:
+    with text_output(path) as stream:
+        yield _TableWriter(stream, model)
 
 
 def _shown(cell: Any) -> str:

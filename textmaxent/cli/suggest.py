@@ -7,7 +7,7 @@ from typer import Argument, Option
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.cli.options import AsJson, DataOptions, EncoderPlace, ModelPath, Output
-from textmaxent.cli.outputs import text_output
+from textmaxent.cli.outputs import ExactCsv, text_output
 from textmaxent.cli.worklists import SENTENCE_FORMATS, Format, list_format, write_entries
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ def suggest(
     n: Annotated[int, Option("--top", "-n", metavar="K", min=1, help="How many to pick.")] = 20,
     form: Format = None,
     output: Output = None,
+    exact_csv: ExactCsv = False,
     encoder: EncoderPlace = None,
     as_json: AsJson = False,
 ) -> None:
@@ -35,7 +36,7 @@ def suggest(
     from textmaxent.data.reading import ExampleReader
     from textmaxent.model.storage import load_model
 
-    form = list_format(form, as_json, output)
+    form = list_format(form, as_json, output, exact_csv)
     model, columns = load_model(model_path, encoder), reading.choice()
     if form in SENTENCE_FORMATS and model.layout.task != "tag":
         raise TextmaxentError(
@@ -54,11 +55,11 @@ def suggest(
     labelled = {place for source in sources for place in labelled_places(model, source, columns)}
     picks = suggestion.suggest(model, examples, n, labelled)
     entries = pick_entries(picks, model.layout, examples, sources, columns.label)
-    with text_output(output) as stream:
-        if form in SENTENCE_FORMATS:
+    if form in SENTENCE_FORMATS:
+        with text_output(output) as stream:
             _write_sentences(stream, form, model, zip(picks, entries, strict=True), label_columns)
-        else:
-            write_entries(stream, form, entries, {"pool": len(examples), "labelled": len(labelled)})
+    else:
+        write_entries(output, form, entries, {"pool": len(examples), "labelled": len(labelled)}, exact_csv)
 
 
 def _write_sentences(

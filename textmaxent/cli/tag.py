@@ -1,4 +1,3 @@
-import sys
 from functools import partial
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Annotated
@@ -9,14 +8,14 @@ from textmaxent.base.errors import TextmaxentError, listing, suggest
 from textmaxent.cli.cluster import ClusterOptions, ManyData
 from textmaxent.cli.inputs import open_model, unlabelled_batches
 from textmaxent.cli.options import Beam, DataOptions, EncoderPlace, Fields, ModelPath, Output, Texts
-from textmaxent.cli.outputs import output_format, text_output
+from textmaxent.cli.outputs import RECORD_FORMATS, ExactCsv, output_format
 
 if TYPE_CHECKING:
     from textmaxent.data.source import Rows
     from textmaxent.model.model import Model
     from textmaxent.model.tagging import Fixed
 
-_FORMATS = ("table", "jsonl", "conll", "conllu")
+_FORMATS = ("table", *RECORD_FORMATS, "conll", "conllu")
 
 
 def tag(
@@ -26,8 +25,11 @@ def tag(
     data: ManyData = None,
     texts: Texts = None,
     fields: Fields = None,
-    form: Annotated[str | None, Option("--format", help="table (default), jsonl, conll or conllu.")] = None,
+    form: Annotated[
+        str | None, Option("--format", help="table (default), jsonl, csv, xlsx, conll or conllu.")
+    ] = None,
     output: Output = None,
+    exact_csv: ExactCsv = False,
     marginals: Annotated[bool, Option("--marginals", help="Also give each tag's probability.")] = False,
     n_best: Annotated[int | None, Option(metavar="N", help="Also list the N likeliest sequences.")] = None,
     min_probability: Annotated[
@@ -45,13 +47,14 @@ def tag(
     encoder: EncoderPlace = None,
 ) -> None:
     """Tag raw text or given tokens. Output in the input's own format keeps its other columns."""
-    from textmaxent.cli.tag_writers import tag_writer
+    from textmaxent.cli.tag_writers import tag_output
     from textmaxent.model.raw_text import tag_inputs
     from textmaxent.model.scored_spans import check_spans, finds_spans
     from textmaxent.model.tagging import Search
 
-    form = output_format(form, output, _FORMATS)
-    if (marginals or n_best is not None) and form not in ("table", "jsonl"):
+    form = output_format(form, output, _FORMATS, exact_csv)
+    is_conll = form in ("conll", "conllu")
+    if (marginals or n_best is not None) and is_conll:
         raise TextmaxentError(f"The {form} format has no place for --marginals or --n-best. Use jsonl.")
     if min_probability is not None and n_best is not None:
         raise TextmaxentError(
@@ -68,7 +71,7 @@ def tag(
         texts,
         fields,
         reading,
-        same_columns=form == "conll",
+        same_columns=form in ("conll", "csv", "xlsx"),
         wanted=(fixed_column, *fixed_column.split(",")) if fixed_column else (),
     )
 
@@ -76,15 +79,14 @@ def tag(
         return Search(None if fixed_column is None else _fixed_tags(model, rows, fixed_column), beam)
 
     jobs = (((examples, search(rows)), (examples, rows)) for examples, rows in batches)
-    spans = form in ("table", "jsonl") and finds_spans(model)
+    spans = not is_conll and finds_spans(model)
     tag_batch = partial(
         tag_inputs, marginals=marginals, n_best=n_best, spans=spans, min_probability=min_probability
     )
-    with cluster.applying(model, tag_batch, jobs) as answers, text_output(output) as stream:
-        on_screen = output is None and sys.stdout.isatty()
-        write = tag_writer(
-            form, stream, model, marginals=marginals, n_best=n_best is not None, on_screen=on_screen
-        )
+    opened = tag_output(
+        output, form, model, exact_csv=exact_csv, marginals=marginals, n_best=n_best is not None
+    )
+    with cluster.applying(model, tag_batch, jobs) as answers, opened as write:
         for tagged, (examples, rows) in answers:
             write(examples.inputs[model.layout.texts[0]], tagged, rows)
 

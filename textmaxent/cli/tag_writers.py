@@ -1,16 +1,20 @@
 """The output formats of `tag`. Each writes a batch: its inputs, their tagged sentences and their rows."""
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import accumulate, pairwise
+from pathlib import Path
 from typing import Any, TextIO
 
 from textmaxent.cli.highlighting import write_highlighted
+from textmaxent.cli.outputs import RECORD_FORMATS, record_output, text_output
 from textmaxent.cli.terminal import aligned, visible
 from textmaxent.data.roles.multiword import word_positions
 from textmaxent.data.source import Rows
 from textmaxent.data.writing.conll import ConlluWriter, ConllWriter
-from textmaxent.data.writing.records import JsonLinesWriter
+from textmaxent.data.writing.records import RecordWriter
 from textmaxent.model.model import Model
 from textmaxent.model.raw_text import TaggedSentence, text_spans
 from textmaxent.model.scored_spans import finds_spans
@@ -20,17 +24,25 @@ _Batch = list[list[TaggedSentence]]
 _Writer = Callable[[Sequence[Any], _Batch, Rows], None]
 
 
-def tag_writer(
-    form: str, stream: TextIO, model: Model, *, marginals: bool, n_best: bool, on_screen: bool
-) -> _Writer:
+@contextmanager
+def tag_output(
+    path: Path | None, form: str, model: Model, *, exact_csv: bool, marginals: bool, n_best: bool
+) -> Iterator[_Writer]:
     labels, parts = model.layout.tag_columns, model.layout.label_parts
-    if form == "conllu":
-        return partial(_write_conll, ConlluWriter(stream, labels, list(map(str, model.labels))))
-    if form == "conll":
-        return partial(_lined_up, partial(_write_conll, ConllWriter(stream, labels)))
-    if form == "jsonl":
-        return partial(_lined_up, partial(_write_jsonl, stream, parts, finds_spans(model), marginals, n_best))
-    return partial(_lined_up, partial(_write_table, stream, parts or ("tag",), on_screen))
+    if form in RECORD_FORMATS:
+        with record_output(path, form, exact_csv) as writer:
+            yield partial(
+                _lined_up, partial(_write_records, writer, parts, finds_spans(model), marginals, n_best)
+            )
+        return
+    with text_output(path) as stream:
+        if form == "conllu":
+            yield partial(_write_conll, ConlluWriter(stream, labels, list(map(str, model.labels))))
+        elif form == "conll":
+            yield partial(_lined_up, partial(_write_conll, ConllWriter(stream, labels)))
+        else:
+            on_screen = path is None and sys.stdout.isatty()
+            yield partial(_lined_up, partial(_write_table, stream, parts or ("tag",), on_screen))
 
 
 def _lined_up(write: _Writer, inputs: Sequence[Any], batch: _Batch, rows: Rows) -> None:
@@ -73,8 +85,8 @@ def _write_conll(
             )
 
 
-def _write_jsonl(
-    stream: TextIO,
+def _write_records(
+    writer: RecordWriter,
     parts: Sequence[str],
     spans: bool,
     marginals: bool,
@@ -109,7 +121,7 @@ def _write_jsonl(
             for sentences in batch
         ]
     is_same = rows.columns.get("tokens") == results["tokens"]
-    JsonLinesWriter(stream, replaced=("tokens",) * is_same).write(results, rows)
+    writer.write(results, rows, replaced=("tokens",) * is_same)
 
 
 def _write_table(

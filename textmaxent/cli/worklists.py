@@ -3,13 +3,13 @@
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TextIO
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from textmaxent.analysis.summary import cell_text
 from textmaxent.base.errors import TextmaxentError
-from textmaxent.cli.outputs import output_format
+from textmaxent.cli.outputs import RECORD_FORMATS, output_format, record_output, text_output
 from textmaxent.cli.terminal import aligned, visible
 
 if TYPE_CHECKING:
@@ -17,37 +17,40 @@ if TYPE_CHECKING:
 
 SENTENCE_FORMATS = ("conll", "conllu")
 Format = Annotated[
-    str | None, Option("--format", help="table (default), csv, jsonl or json; for a tagger, conll or conllu.")
+    str | None,
+    Option("--format", help="table (default), csv, xlsx, jsonl or json; for a tagger, conll or conllu."),
 ]
 
-_FORMATS = ("table", "csv", "jsonl", "json", *SENTENCE_FORMATS)
+_FORMATS = ("table", *RECORD_FORMATS, "json", *SENTENCE_FORMATS)
 _LONG = 20
 _LONGEST_SHOWN = 200
 
 
-def list_format(form: str | None, as_json: bool, output: Path | None) -> str:
+def list_format(form: str | None, as_json: bool, output: Path | None, exact_csv: bool) -> str:
     if as_json and form not in (None, "json"):
         raise TextmaxentError("--json is short for --format json. Give one or the other.")
-    return output_format("json" if as_json else form, output, _FORMATS)
+    return output_format("json" if as_json else form, output, _FORMATS, exact_csv)
 
 
-def write_entries(stream: TextIO, form: str, entries: Sequence["Entry"], summary: Mapping[str, Any]) -> None:
+def write_entries(
+    path: Path | None, form: str, entries: Sequence["Entry"], summary: Mapping[str, Any], exact_csv: bool
+) -> None:
     """Only `json` has a place for the `summary`."""
-    from textmaxent.data.writing.records import CsvWriter, JsonLinesWriter, as_json
+    from textmaxent.data.writing.records import as_json
 
     records = [entry.record() for entry in entries]
-    if form == "json":
-        stream.write(json.dumps(as_json({**summary, "rows": records}), indent=2) + "\n")
-        return
-    if not entries:
-        return
-    results = list(entries[0].results)
+    results = list(entries[0].results) if entries else []
     own = list(dict.fromkeys(name for record in records for name in record if name not in results))
-    if form == "table":
-        stream.writelines(aligned(_table(entries, records, own)))
-    else:
-        writer = CsvWriter(stream) if form == "csv" else JsonLinesWriter(stream)
-        writer.write({name: [record.get(name) for record in records] for name in (*own, *results)})
+    if form in RECORD_FORMATS:
+        with record_output(path, form, exact_csv) as writer:
+            if records:
+                writer.write({name: [record.get(name) for record in records] for name in (*own, *results)})
+        return
+    with text_output(path) as stream:
+        if form == "json":
+            stream.write(json.dumps(as_json({**summary, "rows": records}), indent=2) + "\n")
+        elif records:
+            stream.writelines(aligned(_table(entries, records, own)))
 
 
 def _table(

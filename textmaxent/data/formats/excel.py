@@ -1,6 +1,7 @@
 """Excel workbooks. A sheet is chosen by --subset, by its split's name, or as the only one with a header."""
 
 import datetime
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,10 +14,13 @@ from textmaxent.data import values
 from textmaxent.data.formats.header import filled, find_header, known_names, named_row
 from textmaxent.data.formats.lines import reporting_faults
 from textmaxent.data.formats.table import Record, table_batches
+from textmaxent.data.formulas import EXACT_SHEET
 from textmaxent.data.names import choose_split, matching, splits_among
 from textmaxent.data.source import ReadOptions, Rows, Source
 
 _SAMPLE_ROWS = 200
+# How a workbook spells control characters, and an underscore that would otherwise start such an escape.
+_ESCAPE = re.compile("_x(00[01][0-9A-F]|005F|FFF[EF])_")
 
 
 def open_excel(path: Path, options: ReadOptions) -> Source:
@@ -73,7 +77,7 @@ def _open_sheet(path: Path, title: str, samples: dict[str, list[Record]], option
         with _workbook(path) as book, _workbook(path, formulas=True) as formulas:
             records = _checked(name, book[title], formulas[title], start)
             rows = ((number, padded(cells)) for number, cells in records)
-            yield from table_batches(name, header, rows, "row")
+            yield from table_batches(name, header, rows, "row", exact=title == EXACT_SHEET)
 
     return Source(name, header.names, read, "excel", has_header=header.named)
 
@@ -132,7 +136,7 @@ def _text(cell: Any) -> str:
     if cell.data_type == "e":
         return ""
     if isinstance(value, str):
-        return value.replace("_x000D_", "\r")  # As Excel stores a carriage return.
+        return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), value)
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return str(value.date())
     return str(value) if isinstance(value, datetime.timedelta) else values.plain(value)

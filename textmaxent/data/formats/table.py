@@ -20,13 +20,18 @@ def table_batches(
     unit: str,
     advice: str | None = None,
     pause: Callable[[], bool] | None = None,
+    *,
+    exact: bool = False,
 ) -> Iterator[Rows]:
-    """Batch the records below the header. With `advice` on how to mend it, a row too wide is refused."""
+    """Batch the records below the header. With `advice` on how to mend it, a row too wide is refused.
+
+    A list from `audit` or `suggest` has its cells' guards taken off, unless it is known to be `exact`.
+    """
     fitted = _fitted(f"{name}, {unit}", header, records, advice)
     for batch in grouped(fitted, lambda record: sum(map(len, record[1])), pause):
         numbers, rows = zip(*batch, strict=True)
         columns = list(map(list, zip_longest(*rows, fillvalue="")))
-        if set(PLACE) <= set(header.names):  # Our own list, so a label "+" was written as "'+".
+        if set(PLACE) <= set(header.names) and not exact:
             columns = [list(map(as_written, cells)) for cells in columns]
         names = distinct([*header.names, *[""] * (len(columns) - len(header.names))])
         yield Rows(dict(zip(names, columns, strict=True)), name, numbers, unit)

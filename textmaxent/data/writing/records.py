@@ -1,15 +1,17 @@
-"""Streaming writers of JSON Lines and CSV: the input's columns, then the results."""
+"""Streaming writers of records: the input's columns, then the results."""
 
 import csv
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
 from textmaxent.base.errors import warn
 from textmaxent.data.formulas import spreadsheet_safe
-from textmaxent.data.names import fold
+from textmaxent.data.names import PLACE, fold
 from textmaxent.data.source import Rows
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -29,51 +31,72 @@ def with_results(inputs: Mapping[str, Any], results: Mapping[str, Any]) -> dict[
     return merged | dict(results)
 
 
-class _RecordWriter:
-    """The input columns that are `replaced` are left out."""
+class RecordWriter(ABC):
+    def write(
+        self, results: Mapping[str, Sequence[Any]], rows: Rows | None = None, replaced: Sequence[str] = ()
+    ) -> None:
+        """`results` has one value a row under each name. Input columns that are `replaced` are left out."""
+        inputs = {name: cells for name, cells in rows.columns.items() if name not in replaced} if rows else {}
+        self._write_columns(with_results(inputs, results))
 
-    def __init__(self, stream: TextIO, *, replaced: Sequence[str] = ()) -> None:
+    @abstractmethod
+    def _write_columns(self, columns: Mapping[str, Sequence[Any]]) -> None: ...
+
+
+class JsonLinesWriter(RecordWriter):
+    def __init__(self, stream: TextIO) -> None:
         self._stream = stream
-        self._replaced = replaced
 
-    def _merged(self, results: Mapping[str, Sequence[Any]], rows: Rows | None) -> dict[str, Sequence[Any]]:
-        columns = rows.columns if rows else {}
-        return with_results({name: columns[name] for name in columns if name not in self._replaced}, results)
-
-
-class JsonLinesWriter(_RecordWriter):
-    def write(self, results: Mapping[str, Sequence[Any]], rows: Rows | None = None) -> None:
-        """`results` has one value a row under each name."""
-        columns = self._merged(results, rows)
+    def _write_columns(self, columns: Mapping[str, Sequence[Any]]) -> None:
         for cells in zip(*columns.values(), strict=True):
             self._stream.write(_json(dict(zip(columns, cells, strict=True))) + "\n")
         self._stream.flush()
 
 
-class CsvWriter(_RecordWriter):
-    def __init__(self, stream: TextIO, *, replaced: Sequence[str] = ()) -> None:
-        super().__init__(stream, replaced=replaced)
-        self._header: list[str] | None = None
+class TableWriter(RecordWriter):
+    """Writes rows under a header, which the first batch decides."""
+
+    def __init__(self) -> None:
+        self._header: list[str] = []
         self._late: set[str] = set()
 
-    def write(self, results: Mapping[str, Sequence[Any]], rows: Rows | None = None) -> None:
-        """`results` has one value a row under each name. The first call writes the header."""
-        columns = self._merged(results, rows)
-        if self._header is None:
+    def _write_columns(self, columns: Mapping[str, Sequence[Any]]) -> None:
+        if not self._header:
             self._header = list(columns)
-            self._write_rows(iter([self._header]))
+            self._write_rows([self._header])
         for name in sorted(columns.keys() - self._header - self._late):
             self._late.add(name)
-            warn(
-                f"Column {name!r} first appears after the CSV header was written. Use JSON Lines to keep it."
-            )
+            warn(f"Column {name!r} first appears after the header was written. Use JSON Lines to keep it.")
         empty = [None] * len(next(iter(columns.values())))
         self._write_rows(zip(*(columns.get(name, empty) for name in self._header), strict=True))
-        self._stream.flush()
 
-    def _write_rows(self, rows: Iterator[Sequence[Any]]) -> None:
+    @abstractmethod
+    def _write_rows(self, rows: Iterable[Sequence[Any]]) -> None: ...
+
+
+class CsvWriter(TableWriter):
+    """Unless it is `exact`, it guards the cells that a spreadsheet would run as formulas."""
+
+    def __init__(self, stream: TextIO, *, exact: bool = False) -> None:
+        super().__init__()
+        self._stream, self._is_exact = stream, exact
+        self.guarded = Counter[str]()
+        """How many cells were guarded in each column."""
+
+    def _write_rows(self, rows: Iterable[Sequence[Any]]) -> None:
+        # The reader takes the guards off a list from `audit` or `suggest`, which it knows by these columns.
+        is_list = set(PLACE) <= set(self._header)
+
+        def written(column: str, value: Any) -> str:
+            text = cell_text(value)
+            safe = text if self._is_exact else spreadsheet_safe(text, reversible=is_list)
+            if safe != text:
+                self.guarded[column] += 1
+            return safe
+
         # Only with its default line end does `csv` quote a lone carriage return in every Python version.
-        csv.writer(_Newlines(self._stream)).writerows(map(_cell, row) for row in rows)
+        csv.writer(_Newlines(self._stream)).writerows(map(written, self._header, row) for row in rows)
+        self._stream.flush()
 
 
 class _Newlines:
@@ -86,13 +109,14 @@ class _Newlines:
         self._stream.write(row.removesuffix("\r\n") + "\n")
 
 
-def _cell(value: Any) -> str:
+def cell_text(value: Any) -> str:
+    """A value as a table's cell spells it. Lists and dictionaries are JSON."""
     if isinstance(value, str):
-        return spreadsheet_safe(value if value.isascii() else _SURROGATE.sub("\ufffd", value))
+        return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
     value = as_json(value)
     if value is None:
         return ""
-    return _cell(value) if isinstance(value, str) else _json(value)
+    return cell_text(value) if isinstance(value, str) else _json(value)
 
 
 def _json(value: Any) -> str:
