@@ -17,7 +17,7 @@ FAULTS = ["closed", "broken", "full"]
 NOISY = """
 import os, sys, warnings, tqdm
 from textmaxent.cli import main, templates
-check = templates.check_output
+check = templates.check_inputs
 def noisy(*given):
     print("x" * 100_000, flush=True)
     sys.stderr.buffer.write(b"x" * 100_000)
@@ -26,7 +26,7 @@ def noisy(*given):
     with open(os.devnull) as file:
         assert file.fileno() > 2
     check(*given)
-templates.check_output = noisy
+templates.check_inputs = noisy
 main()
 """
 

@@ -221,15 +221,17 @@ def test_minus_one_on_a_scale_is_a_label(saved, ids):
 
 
 def test_later_data_follows_the_model_on_minus_one():
-    texts = ["bad", "fair", "good", "odd"]
-    scale = TextClassifier().fit(texts[:3], [-1, 0, 1])
+    def table(ids):
+        return {"text": [f"text {number}" for number in ids], "label": ids}
+
+    scale = TextClassifier().fit(table([-1, 0, 1]))
     with pytest.warns(TextmaxentWarning, match="Left out 1 of"):
-        ids = TextClassifier().fit(texts, [0, 1, 2, -1])
-        assert ids.evaluate(texts[:3], [0, 1, -1])["examples"] == 2
+        ids = TextClassifier().fit(table([0, 1, 2, -1]))
+        assert ids.evaluate(table([0, 1, -1]))["examples"] == 2
     assert (ids.classes_.tolist(), scale.classes_.tolist()) == ([0, 1, 2], [-1, 0, 1])
-    assert scale.evaluate(texts[:3] + texts[1:3] * 9, [-1, 0, 1] + [0, 1] * 9)["examples"] == 21
+    assert scale.evaluate(table([-1, 0, 1] + [0, 1] * 9))["examples"] == 21
     with pytest.raises(TextmaxentError, match="None of the 2 examples"):
-        ids.score(texts[:2], [-1, -1])
+        ids.score(table([-1, -1]))
 
 
 def test_a_fasttext_label_joined_to_its_text(tmp_path):

@@ -176,3 +176,13 @@ def test_only_cross_val_predict_gets_arrays_of_answers(tagger):
         multi_label.predict(["a"]),
     ):
         assert type(answers) is list
+
+
+@pytest.mark.parametrize("form", [list, np.array, pd.Series])
+@pytest.mark.parametrize("classes", [(-1, 0, 1, 2), (-100, 0, 1, 2), (-1, 0, 1, 0, 1, 0, 1, 0, 1)])
+def test_a_negative_number_in_y_is_a_class(form, classes):
+    y = list(classes) * 4
+    texts = [f"word{label + 100} text{at}" for at, label in enumerate(y)]
+    model = TextClassifier("words", calibrate=False)
+    assert model.fit(texts, form(y)).classes_.tolist() == sorted(set(y))
+    assert CalibratedClassifierCV(model, cv=2).fit(texts, form(y)).score(texts, y) == 1

@@ -170,6 +170,8 @@ class Source:
     has_header: bool = True
     in_memory: bool = False
     """Given as Python objects, so labels that are numbers stay numbers."""
+    is_y: bool = False
+    """The labels are an estimator's `y`, in which every number is a class, as it is to scikit-learn."""
     once: bool = False
     """It cannot be read a second time, as a pipe or a generator cannot."""
     streamed: bool = False

@@ -6,7 +6,8 @@ from itertools import chain
 
 from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.examples import Examples, Layout
-from textmaxent.data.names import fold
+from textmaxent.data.labels.ids import as_id
+from textmaxent.data.names import fold, is_usual
 from textmaxent.data.roles.columns import Binding
 from textmaxent.data.source import Rows, Source
 
@@ -22,6 +23,8 @@ class Tally:
         self._first_empty = self._first_unknown = ""
         self._has_weight = False
         self._labels: dict[str, None] = {}
+        self._tag_ids: Counter[object] | None = Counter()
+        """How often each tag occurs, or None once a tag is no id."""
         self._reasons = Counter[str]()
         self._firsts: dict[str, str] = {}
 
@@ -52,6 +55,10 @@ class Tally:
             self._first_empty = self._first_empty or (rows.where(empty[0]) if empty else "")
             return
         self._tokens += sum(map(len, labels))
+        if self._tag_ids is not None:
+            self._tag_ids.update(tag for tag in chain.from_iterable(labels) if tag is not None)
+            if None in map(as_id, self._tag_ids):
+                self._tag_ids = None
         for row in (row for row, tags in enumerate(labels) if None in tags):
             self._unknown += labels[row].count(None)
             self._first_unknown = self._first_unknown or rows.where(row, labels[row].index(None))
@@ -86,6 +93,12 @@ class Tally:
                 f"The tag is unknown for {self._unknown:,} of {self._tokens:,} tokens, which are neither "
                 f"learnt nor scored. The first is at {self._first_unknown}."
             )
+        if self._has_unnamed_span_tags():
+            yield (
+                f"The tags in column {self._binding.label!r} of {self._source.name} are ids with no names, "
+                "so no spans can be found or scored. List their names, in the order of the ids, in "
+                'a label.json beside the data, as in ["O", "B-PER", "I-PER"], or give the names as the tags.'
+            )
         if self._empty:
             yield (
                 f"The text is empty in {self._empty:,} of {self.kept:,} examples. "
@@ -99,3 +112,12 @@ class Tally:
                 f"Some labels of {self._source.name} look alike but count as different: {listing(alike, 3)}. "
                 "If they mean the same, spell them the same."
             )
+
+    def _has_unnamed_span_tags(self) -> bool:
+        """Ids stand for span tags if the column's name says so, or if one is on most tokens, as `O` is."""
+        if not self._tag_ids or self._source.class_names.get(self._binding.label or ""):
+            return False
+        is_named = is_usual(self._binding.label or "", (("ner_tags", "ner", "chunk_tags", "chunk"),))
+        return is_named or (
+            len(self._tag_ids) > 2 and 2 * max(self._tag_ids.values()) > self._tag_ids.total()
+        )

@@ -19,6 +19,7 @@ from textmaxent.base.examples import MOST_CHARACTERS
 _Value = TypeVar("_Value")
 
 _PRINTED_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[^\s,'"\[\]{}]+""")
+_WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]*)(\.0+)?")
 _MARKS = {**dict.fromkeys(("true", "yes", "y", "x"), 1.0), **dict.fromkeys(("false", "no", "n"), 0.0)}
 
 
@@ -72,6 +73,12 @@ def name(value: Any) -> str:
     except UnicodeEncodeError:
         raise BadCell(f"holds {reprlib.repr(text)}, which has half of a surrogate pair") from None
     return unicodedata.normalize("NFC", text)
+
+
+def whole_number(label: str) -> str | None:
+    """`1` for `1` or `1.0`, as pandas writes it in a column with a gap. None for others, such as `007`."""
+    found = _WHOLE_NUMBER.fullmatch(label)
+    return found[1] if found else None
 
 
 def names(items: list[Any]) -> list[str]:

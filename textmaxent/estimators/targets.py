@@ -56,6 +56,7 @@ class Targets:
             layout.task,
             span_columns=(self.column,) * self.are_spans,
             in_memory=True,
+            is_y=True,
             once=True,
             streamed=True,
             class_names={self.column: self.class_names},

@@ -7,7 +7,7 @@ from typing import Any
 from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.data import values
 from textmaxent.data.labels.column import Expected
-from textmaxent.data.labels.ids import MOST_IDS, as_id
+from textmaxent.data.labels.ids import MOST_IDS, NO_LABEL_IDS, as_id
 from textmaxent.data.reading import ExampleReader
 from textmaxent.model.labels import Label, label_numbers
 from textmaxent.model.model import Model
@@ -89,7 +89,7 @@ class Coding:
     @property
     def _spelled(self) -> set[str]:
         """Ids that are only numbers, as in a data frame, bring the −1 of unlabelled rows with them."""
-        return set(map(values.name, self.labels)) - {"-1"}
+        return set(map(values.name, self.labels)) - set(map(str, NO_LABEL_IDS))
 
     @property
     def _has_ids(self) -> bool:
@@ -122,6 +122,8 @@ class Coding:
 
         def recode(item: Any) -> Any:
             name = values.name(item)
+            if not (is_typed or own_names or name in ids or name in learnt):
+                name = values.whole_number(name) or name
             if is_id(item, name):
                 if name.startswith("-"):
                     return None

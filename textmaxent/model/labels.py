@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.keys import Keys, hash_strings
 from textmaxent.base.typography import normalise
-from textmaxent.data.values import plain
+from textmaxent.data.values import plain, whole_number
 from textmaxent.model.weights import MOST_LABELS
 
 Label = str | bool | int | float
@@ -39,7 +39,10 @@ def plain_label(label: Any) -> Label:
 
 
 def label_numbers(known: Sequence[Label], labels: Iterable[Any]) -> NDArray[np.int32]:
-    """Each label's place among the known ones, or −1. A file's "1" or "true" finds Python's 1.0 or True."""
+    """Each label's place among the known ones, or −1.
+
+    Failing an exact match, another spelling serves: "1", "1.0" and 1 are one label, as are "true" and True.
+    """
     numbers: dict[Any, int] = {
         spelling: number for number, label in enumerate(known) for spelling in _spellings(label)
     }
@@ -54,7 +57,8 @@ def label_numbers(known: Sequence[Label], labels: Iterable[Any]) -> NDArray[np.i
 
 
 def _spellings(label: Any) -> tuple[str, ...]:
-    return (normalise(str(label)), *([plain(label)] if isinstance(label, bool | float) else []))
+    text = normalise(str(label))
+    return text, plain(label) if isinstance(label, bool | float) else whole_number(text) or text
 
 
 def label_hashes(labels: Sequence[Label]) -> Keys:

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain
@@ -12,7 +12,7 @@ from textmaxent.base.errors import TextmaxentError
 from textmaxent.data import names, values
 from textmaxent.data.labels.cells import joining_separator, labels_in, vector_width
 from textmaxent.data.labels.column import Column
-from textmaxent.data.labels.ids import as_id, is_minus_one_a_class
+from textmaxent.data.labels.ids import NO_LABEL_IDS, as_id, is_a_class
 from textmaxent.data.roles.doubt import doubt
 from textmaxent.data.roles.tag_kinds import are_span_tags
 from textmaxent.data.source import Rows, Source
@@ -33,12 +33,12 @@ class LabelColumn(Column):
         self._multi_label: bool | None = None
         self._seen: set[str] = set()
         self._streamed_ids = Counter[int | None]()
-        self._dropped: bool | None = None
+        self._dropped: Mapping[int, bool] = {}
         super().__init__(source, ",".join(columns))
 
     def read(self, rows: Rows) -> list[Any]:
         parsed = self._parsed(rows)
-        parsed = self._without_minus_one(rows, parsed)
+        parsed = self._without_marks(rows, parsed)
         labels = list(map(_distinct, self._final(rows, parsed)))
         self._refuse_joined(labels)
         if self._multi_label is None:
@@ -56,10 +56,11 @@ class LabelColumn(Column):
         return labels
 
     def first_labels(self) -> set[str]:
-        """Those of the sample, with −1 if the whole column makes it a class."""
+        """Those of the sample, with −1 or −100 only if the whole column makes it a class."""
         labels = super().first_labels()
-        may_have = "-1" in labels or (labels == {"0", "1"} and not self.source.streamed and self._ids[-1])
-        return labels | {"-1"} if may_have and not self._drops_minus_one() else labels - {"-1"}
+        if labels == {"0", "1"} and not self.source.streamed and self._ids[-1]:
+            labels.add("-1")
+        return labels - {str(mark) for mark in NO_LABEL_IDS if str(mark) in labels and self._drops(mark)}
 
     def _parsed(self, rows: Rows) -> list[Any]:
         if len(self._columns) > 1:
@@ -116,29 +117,33 @@ class LabelColumn(Column):
     def _ids(self) -> Counter[int | None]:
         return _count_ids(chain.from_iterable(map(self._parsed, self._whole())))
 
-    def _without_minus_one(self, rows: Rows, parsed: list[Any]) -> list[Any]:
+    def _without_marks(self, rows: Rows, parsed: list[Any]) -> list[Any]:
+        """The labels, with None in place of a −1 or −100 that stands for no label."""
         if self.source.once:
             self._streamed_ids.update(_count_ids(parsed))
-        if not (self._streamed_ids[-1] or any(as_id(found) == -1 for found in parsed if "-1" in str(found))):
+        present = {as_id(found) for found in parsed if "-1" in str(found)}
+        for mark in (mark for mark in NO_LABEL_IDS if mark in present or self._streamed_ids[mark]):
+            drops = self._drops(mark)
+            if self._dropped.get(mark, drops) != drops:
+                raise TextmaxentError(
+                    f"{rows.where(0)}: earlier rows and these disagree on whether {mark} in column "
+                    f"{self.column!r} is a label. Save the data to a file, or leave unlabelled rows empty "
+                    f"and give {mark} a name."
+                )
+            self._dropped = {**self._dropped, mark: drops}
+        marks = [mark for mark, drops in self._dropped.items() if drops]
+        if not marks:
             return parsed
-        dropped, self._dropped = self._dropped, self._drops_minus_one()
-        if dropped not in (None, self._dropped):
-            raise TextmaxentError(
-                f"{rows.where(0)}: earlier rows and these disagree on whether -1 in column {self.column!r} "
-                "is a label. Save the data to a file, or leave unlabelled rows empty and give -1 a name."
-            )
-        if not self._dropped:
-            return parsed
-        self.lack = "no label, or the -1 that stands for none,"
-        return [None if as_id(found) == -1 else found for found in parsed]
+        self.lack = f"no label, or the {' or '.join(map(str, marks))} that stands for none,"
+        return [None if as_id(found) in marks else found for found in parsed]
 
-    def _drops_minus_one(self) -> bool:
+    def _drops(self, mark: int) -> bool:
         known = Counter(map(as_id, self.expected.labels))
-        if -1 in known or self._names or self.class_names:
+        if mark in known or self._names or self.class_names or self.source.is_y:
             return False
         if known[0] and known[1] and None not in known:
             return True
-        return not is_minus_one_a_class(self._streamed_ids or self._ids, self.column)
+        return not is_a_class(mark, self._streamed_ids or self._ids, self.column)
 
     def _refuse_joined(self, labels: list[Any]) -> None:
         is_settled = self._has_separator or self.class_names

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, Self
 
@@ -90,9 +90,9 @@ class Column(ABC):
         for change in filter(None, (self._name_of if self._names else None, self.expected.recode)):
             parsed = self._converted(rows, parsed, partial(_each, change=change))
         labels = self._converted(rows, parsed, _spelled)
-        if not self.source.in_memory or any(
-            isinstance(item, str) and item.strip() for item in items_of(parsed)
-        ):
+        if not self.source.in_memory:
+            return self._without_decimals(labels) if self._has_whole_numbers else labels
+        if any(isinstance(item, str) and item.strip() for item in items_of(parsed)):
             return labels
         typed = {
             values.name(item): item
@@ -101,6 +101,21 @@ class Column(ABC):
         }
         typed.pop("", None)
         return [_each(label, lambda name: typed.get(name, name)) for label in labels]
+
+    @cached_property
+    def _has_whole_numbers(self) -> bool:
+        """Whether the sample has no other labels. Beside `1.5`, the label `1.0` stays as it was typed."""
+        items = items_of(self._parsed(self.source.sample)) if self.source.sample else ()
+        spelled = (values.tried(values.name, item, "") for item in items)
+        return all(values.whole_number(label) for label in spelled if label not in ("", "_"))
+
+    def _without_decimals(self, labels: list[Any]) -> list[Any]:
+        """The labels with `1.0` spelled `1`, unless the model has the label `1.0`."""
+        new = set(items_of(labels)) - self.expected.labels
+        respelled = {label: values.whole_number(label) or label for label in new if "." in label}
+        return (
+            [_each(found, lambda one: respelled.get(one, one)) for found in labels] if respelled else labels
+        )
 
     def _name_of(self, item: Any) -> Any:
         number = as_id(item)

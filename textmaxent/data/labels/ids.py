@@ -1,4 +1,4 @@
-"""Labels that are whole numbers: where their names are found, and whether −1 is one of them."""
+"""Labels that are whole numbers: where their names are found, and whether −1 or −100 stands for none."""
 
 import json
 import re
@@ -14,8 +14,11 @@ from textmaxent.data.formats.lines import TextFile
 from textmaxent.data.source import Source
 
 MOST_IDS = 65_535
+IGNORED_ID = -100
+"""PyTorch's mark for an example or a token that has no label."""
+NO_LABEL_IDS = (-1, IGNORED_ID)
 
-_ID = re.compile(r"(-1|0|[1-9]\d{0,8})(\.0)?")
+_ID = re.compile(r"(-100|-1|0|[1-9]\d{0,8})(\.0)?")
 _NO_NAME = re.compile(r"(?i)unlabell?ed|unknown|none|n/?a|-1?")
 # In data with the labels −1, 0 and 1, this much of −1 is the negative end of a scale.
 _LEAST_SHARE_OF_A_CLASS = 0.15
@@ -27,13 +30,18 @@ def as_id(item: Any) -> int | None:
     return int(found[1]) if found else None
 
 
-def is_minus_one_a_class(ids: Counter[int | None], column: str) -> bool:
-    """`ids` counts a column's labels, with None for those that are no ids."""
-    others = ids.keys() - {-1}
+def is_a_class(mark: int, ids: Counter[int | None], column: str) -> bool:
+    """Whether `mark`, one of `NO_LABEL_IDS`, is a label like the others in its column.
+
+    `ids` counts the column's labels, with None for those that are no ids.
+    """
+    others = ids.keys() - set(NO_LABEL_IDS)
+    if mark == IGNORED_ID:  # It is a class beside names, and on a scale such as −100, 0, 100.
+        return None in others or (100 in others and 99 not in others)
     if others and names.fold(column) in ("sentiment", "polarity", "stance"):
         return True
     if others == {0, 1}:
-        return ids[-1] >= _LEAST_SHARE_OF_A_CLASS * ids.total()
+        return ids[-1] >= _LEAST_SHARE_OF_A_CLASS * (ids[-1] + ids[0] + ids[1])
     return None in others or len(others) == 1 or (bool(others) and 0 not in others)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.data import names, values
 from textmaxent.data.labels.column import Column
+from textmaxent.data.labels.ids import IGNORED_ID
 from textmaxent.data.roles.multiword import is_treebank
 from textmaxent.data.roles.tag_kinds import UNKNOWN_TAGS, are_bare_types, are_span_tags
 from textmaxent.data.source import Rows, Source
@@ -26,7 +27,7 @@ class TagColumn(Column):
         sentences = self._final(rows, self._parsed(rows))
         counts = Counter(chain.from_iterable(sentences))
         self.counts.update({tag: count for tag, count in counts.items() if isinstance(tag, str)})
-        unknown = self._unknown_tags()
+        unknown = {*self._unknown_tags(), *self._ignored_ids()}
         self._refuse_strays(rows, sentences, {tag for tag in counts if tag not in (OUTSIDE, *unknown)})
         for row, tags in enumerate(sentences):
             if not unknown.isdisjoint(tags):
@@ -51,6 +52,10 @@ class TagColumn(Column):
             is_value = names.fold(self.column) in names.MORPHOLOGY or any("=" in tag[1:] for tag in tags)
             is_value = is_value or are_span_tags(tags.keys() - {"_"})
         return {""} if is_value else {"", "_"}
+
+    def _ignored_ids(self) -> set[int | str]:
+        """−100 as Python gives it and as a file spells it, unless the model has that tag."""
+        return set() if str(IGNORED_ID) in self.expected.labels else {IGNORED_ID, str(IGNORED_ID)}
 
     def _refuse_strays(self, rows: Rows, sentences: list[Any], found: set[Any]) -> None:
         stray = {tag for tag in found if not has_role(tag) and tag != "_"}
