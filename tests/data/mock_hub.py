@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -11,7 +13,22 @@ class MockHub(ThreadingHTTPServer):
         """`repositories` maps OWNER/NAME to revisions, and each revision to its files' bytes by path."""
         super().__init__(("127.0.0.1", 0), _Handler)
         self.repositories = repositories
+        self.requests = []
+        """The path of each request so far."""
         self.url = f"http://127.0.0.1:{self.server_port}"
+
+
+def refuse_other_hosts():
+    """Ends this process if Python code is about to look up or connect to any host but 127.0.0.1."""
+
+    def check(event, arguments):
+        if event in ("socket.getaddrinfo", "socket.connect"):
+            address = arguments if event == "socket.getaddrinfo" else arguments[1]
+            if isinstance(address, tuple) and address[0] != "127.0.0.1":
+                os.write(2, f"A connection to {address[0]} was stopped.".encode())
+                os._exit(1)
+
+    sys.addaudithook(check)
 
 
 def _digest(content):
@@ -20,6 +37,7 @@ def _digest(content):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
+        self.server.requests.append(self.path)
         parts = [unquote(part) for part in urlsplit(self.path).path.strip("/").split("/")]
         parts = parts[parts[0] == "api" :]
         owner, name, *rest = [*parts[parts[0] in ("datasets", "models") :], "", "", "", ""]
@@ -45,7 +63,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self.send_json([entry for entry in _entries(files) if entry["path"] in asked])
         if action == "resolve" and path in files:
             return self.send_file(files[path], commit)
-        return self.refuse(404, "EntryNotFound")
+        return self.send(404, b"", {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
 
     do_HEAD = do_POST = do_GET
 

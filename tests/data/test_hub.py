@@ -14,6 +14,8 @@ from tests.data.mock_hub import MockHub
 
 CLIENT = """
 import json, sys
+from tests.data.mock_hub import refuse_other_hosts
+refuse_other_hosts()
 from tests.data.helpers import pairs
 from textmaxent.base.errors import TextmaxentError
 
@@ -58,7 +60,7 @@ class Client:
     def __init__(self, hub, home):
         environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
         environment |= {"HF_ENDPOINT": hub.url, "HF_HOME": str(home), "NO_PROXY": "127.0.0.1"}
-        environment |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_XET": "1"}
+        environment |= {"HF_HUB_DISABLE_XET": "1"}
         self.hub = hub
         self.process = subprocess.Popen(
             [sys.executable, "-c", CLIENT],
@@ -105,6 +107,28 @@ def read(tmp_path_factory):
 
 def test_shards_are_joined_and_class_ids_become_names(read):
     assert read("hf:acme/reviews") == [["loved it", "good"], ["hated it", "bad"]]
+
+
+def test_the_hub_is_asked_only_about_the_named_dataset(read):
+    read("hf:acme/reviews")
+    assert [path for path in read.hub.requests if "/acme/" not in path and "/banking77" not in path] == []
+
+
+@pytest.mark.parametrize("card", ["README.md", ".huggingface.yaml"])
+def test_a_card_cannot_send_the_reader_to_another_server(card, read, tmp_path):
+    other = MockHub({"acme/other": {"main": {"train.csv": b"text,label\nfine,1\n"}}})
+    threading.Thread(target=other.serve_forever, args=(0.01,), daemon=True).start()
+    url = f"{other.url}/datasets/acme/other/resolve/main/train.csv"
+    header = f"configs:\n- config_name: default\n  data_files: {url}\n"
+    files = {"README.md": SUBSETS, card: (f"---\n{header}---\n" if card == "README.md" else header).encode()}
+    read.hub.repositories[f"acme/points-{len(card)}"] = {"main": files}
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    answers = [read(f"hf:acme/points-{len(card)}"), read(str(tmp_path))]
+    other.shutdown()
+    other.server_close()
+    assert other.requests == []
+    assert all(f"its data is at {url}" in answer for answer in answers)
 
 
 def test_dev_finds_the_validation_split(read):

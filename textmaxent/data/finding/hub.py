@@ -1,28 +1,31 @@
 """Whether the Hugging Face hub has a dataset, and what the cache has when the hub is out of reach."""
 
+import json
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from textmaxent.base.errors import TextmaxentError, listing
-from textmaxent.base.hub import SIGN_IN
+from textmaxent.base.hub import SECONDS_TO_ANSWER, SIGN_IN, turn_off_telemetry
 
 CSV_AS_TYPED = {"keep_default_na": False}
 """A setting also gives the copy its own place in the cache, apart from that of a plain `load_dataset`."""
 _AS_TYPED_SUFFIX = "-keep_default_na=False"
 
-_SECONDS_TO_ANSWER = 10
+CARD_FILES = ("README.md", ".huggingface.yaml")
 
 
 def check_on_hub(repository: str, revision: str | None) -> bool:
     """False if the hub is out of reach. Left to itself, `datasets` would try again for half a minute."""
     from huggingface_hub import HfApi, errors
 
+    turn_off_telemetry()
     name = f"hf:{repository}"
     api = HfApi()
     try:
-        info = api.dataset_info(repository, revision=revision, timeout=_SECONDS_TO_ANSWER)
+        info = api.dataset_info(repository, revision=revision, timeout=SECONDS_TO_ANSWER)
         if info.gated:
             api.auth_check(repository, repo_type="dataset")
     except errors.HFValidationError as error:
@@ -54,6 +57,31 @@ def check_on_hub(repository: str, revision: str | None) -> bool:
             "Try --revision refs/convert/parquet, or a copy of the dataset in Parquet."
         )
     return True
+
+
+def cards_on_hub(repository: str, revision: str | None) -> Iterator[Path]:
+    from huggingface_hub import errors, hf_hub_download
+
+    for file in CARD_FILES:
+        with suppress(errors.EntryNotFoundError):
+            yield Path(hf_hub_download(repository, file, repo_type="dataset", revision=revision))
+
+
+def check_card(name: str, path: Path) -> None:
+    """Refuses a dataset card that puts the data at a URL, which `datasets` would fetch from any host."""
+    from huggingface_hub import metadata_load
+    from ruamel.yaml import YAML
+
+    card = metadata_load(path) if path.suffix == ".md" else YAML(typ="safe").load(path)
+    places = [
+        (subset.get("data_files"), subset.get("data_dir")) for subset in (card or {}).get("configs") or ()
+    ]
+    for url in re.findall(r'\w+://[^"]*', json.dumps(places, default=str).replace("::", '"')):
+        if not url.startswith(("hf://", "zip://")):
+            raise TextmaxentError(
+                f"The card of {name} says that its data is at {url:.200}, and only the Hugging Face hub is "
+                "contacted. Download the data and give its file."
+            )
 
 
 def load_cached(repository: str, subset: str | None) -> Any:

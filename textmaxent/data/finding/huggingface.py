@@ -14,7 +14,16 @@ from typing import Any
 from textmaxent.base.errors import TextmaxentError, listing, suggest
 from textmaxent.base.overwriting import check_inputs
 from textmaxent.data.finding.folders import open_split
-from textmaxent.data.finding.hub import CSV_AS_TYPED, check_on_hub, hub_settings, load_cached, unreachable
+from textmaxent.data.finding.hub import (
+    CARD_FILES,
+    CSV_AS_TYPED,
+    cards_on_hub,
+    check_card,
+    check_on_hub,
+    hub_settings,
+    load_cached,
+    unreachable,
+)
 from textmaxent.data.formats.arrow import arrow_source, with_class_names
 from textmaxent.data.formats.lines import reporting_faults
 from textmaxent.data.formats.records import record_batches
@@ -108,6 +117,8 @@ def open_dataset_folder(folder: Path, options: ReadOptions) -> Source:
             check_inputs(file for pattern in _SAVED_FILES for file in folder.rglob(pattern))
             return open_dataset(datasets.load_from_disk(name), options, name)
         check_inputs([folder / "README.md"])
+        for card in filter(Path.is_file, map(folder.joinpath, CARD_FILES)):
+            check_card(name, card)
         # The library's cache knows a folder by its base name and card alone, so read the files themselves.
         with TemporaryDirectory() as no_cache:
             return _load(name, os.path.abspath(folder), replace(options, streaming=True), no_cache)
@@ -121,6 +132,8 @@ def open_hub(repository: str, options: ReadOptions) -> Source:
         # The cache cannot tell which revision a copy is, so other revisions are kept apart.
         cache = os.path.join(config.HF_DATASETS_CACHE, "revisions") if options.revision else None
         with hub_settings(offline=False), _reporting_faults(name):
+            for card in cards_on_hub(repository, options.revision):
+                check_card(name, card)
             return _load(name, repository, options, cache)
     if options.revision:
         raise unreachable(repository)
