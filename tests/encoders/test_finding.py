@@ -8,6 +8,7 @@ import sys
 import threading
 
 import numpy as np
+import onnx
 import pytest
 from sklearn.base import clone
 
@@ -149,13 +150,22 @@ def test_a_name_that_can_be_nothing_is_refused(name):
 
 # The hub client reads its address on import, so it runs in a child process.
 CLIENT = """
-import json, sys
+import json, os, sys
+import huggingface_hub
+from tests.data.mock_hub import refuse_other_hosts
+refuse_other_hosts()
 from tests.support import demo, run, run_jsonl
 from textmaxent import TextClassifier, TextmaxentError, load
 
 def train(encoder, path):
     TextClassifier("words", encoder=encoder).fit(*demo("train")).save(path)
     return revision(path)
+
+def fetch(repository, *names):
+    return [huggingface_hub.hf_hub_download(repository, name) for name in names]
+
+def probabilities(path):
+    return load(path).predict_proba(["my parcel"]).tolist()
 
 def revision(path):
     return load(path)._model.extractor.source.record.revision
@@ -175,19 +185,41 @@ def files_of(folder):
     }
 
 
+def with_external_data(folder, destination):
+    path = shutil.copytree(folder, destination) / "onnx/model.onnx"
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="weights.bin")
+    return destination
+
+
+def test_external_data_is_checked_and_stays_in_the_folder(folder, tmp_path):
+    copy = with_external_data(folder, tmp_path / "copy")
+    TextClassifier("words", encoder=copy).fit(*demo("train")).save(tmp_path / "m.tmx")
+    (copy / "onnx/weights.bin").write_bytes(b"changed")
+    with pytest.raises(TextmaxentError, match="not the one that the model was trained with"):
+        load(tmp_path / "m.tmx", encoder=copy)
+    (copy / "onnx/weights.bin").rename(copy / "kept.bin")
+    assert "lacks onnx/weights.bin" in refusal("train", "demo", "--folds", 2, "--encoder", copy)
+    graph = copy / "onnx/model.onnx"
+    graph.write_bytes(graph.read_bytes().replace(b"weights.bin", b"../kept.bin"))
+    assert "not in a file beside it" in refusal("train", "demo", "--folds", 2, "--encoder", copy)
+
+
 def test_the_hub_serves_encoders_and_models(folder, classifier_path, tmp_path):
     files = files_of(folder) | {"onnx/model_quantized.onnx": b"", "pytorch_model.bin": b"", "own.py": b""}
-    plain = classifier_path.read_bytes()
+    plain, sentences = classifier_path.read_bytes(), tiny.write_sentence_model(tmp_path / "sentences")
     hub = MockHub(
         {
             "acme/tiny": {"main": files, "other": files_of(tiny.write_onnx(tmp_path / "other", seed=1))},
+            "acme/sentences": {"main": files_of(sentences)},
+            "acme/partial": {"main": files_of(sentences)},
+            "acme/split": {"main": files_of(with_external_data(folder, tmp_path / "split"))},
             "acme/unused": {"main": files},
             "acme/gated": {"main": files},
             "acme/several": {"main": {"a.tmx": plain, "b.tmx": plain}},
         }
     )
     threading.Thread(target=hub.serve_forever, daemon=True).start()
-    environment = os.environ | {
+    environment = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name} | {
         "HF_ENDPOINT": hub.url,
         "HF_HOME": str(tmp_path / "home"),
         "PYTHONPATH": str(ROOT),
@@ -221,9 +253,21 @@ def test_the_hub_serves_encoders_and_models(folder, classifier_path, tmp_path):
         assert "has no textmaxent model" in ask("load('hf:acme/unused')")
         assert ask("train('hf:acme/tiny', 'c.tmx')") == commit
 
+        ask("train('acme/split', 'split.tmx')")
+        assert ask("probabilities('split.tmx')") == ask("probabilities('a.tmx')")
+        ask("train('acme/sentences', 'online.tmx')")
+        ask("fetch('acme/partial', 'config.json', 'tokenizer.json', 'onnx/model.onnx')")
+        assert [path for path in hub.requests if "/acme/" not in path] == []
+        assert ask("os.environ['ORT_DISABLE_TELEMETRY']") == "1"
+
         hub.shutdown()
         hub.server_close()
         assert ask("revision('hf:acme/shared')") == ask("train('hf:acme/tiny', 'c.tmx')") == commit
         assert "Cannot reach the Hugging Face hub" in ask("train('acme/new', 'c.tmx')")
+        ask("train('acme/sentences', 'offline.tmx')")
+        assert ask("probabilities('offline.tmx')") == ask("probabilities('online.tmx')")
+        assert "lacks tokenizer_config.json, modules.json" in ask("train('acme/partial', 'c.tmx')")
+        next(tmp_path.glob("home/hub/*sentences/snapshots/*/1_Pooling/config.json")).unlink()
+        assert "lacks 1_Pooling/config.json" in ask("train('acme/sentences', 'c.tmx')")
         child.stdin.close()
         assert child.stderr.read() == ""

@@ -1,36 +1,22 @@
-"""Vectors from the two back ends, against plain references."""
-
-import json
+"""Vectors from the ONNX back end, against plain references."""
 
 import numpy as np
 import pytest
 
 from tests.encoders import tiny
-from tests.support import demo, demo_pos
+from tests.encoders.vectors import (
+    assert_independent_of_the_batch,
+    assert_parallel,
+    ids,
+    of_texts,
+    of_tokens,
+)
 from textmaxent import TextmaxentError
 from textmaxent.encoders.encoder import Passage
 from textmaxent.encoders.source import EncoderSource
-from textmaxent.encoders.transformer import _length_limit, _sliding, middle
+from textmaxent.encoders.transformer import _sliding, middle
 
 ROOM = tiny.LIMIT - 2
-
-
-def of_texts(encoder, *texts):
-    encoder.forget()
-    return encoder.text_vectors([Passage(text, ()) for text in texts])
-
-
-def of_tokens(encoder, *sentences):
-    encoder.forget()
-    return encoder.token_vectors(sentences)
-
-
-def ids(*pieces):
-    return [2, *map(tiny.PIECES.index, pieces), 3]
-
-
-def assert_parallel(found, expected):
-    np.testing.assert_allclose(found, expected / np.linalg.norm(expected, axis=-1, keepdims=True), atol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -89,25 +75,6 @@ def test_windows_cover_each_piece_once_with_context_around_it(room):
             assert start <= max(used.start - room // 8, 0) and end >= min(used.stop + room // 8, length)
 
 
-@pytest.mark.parametrize(
-    ("sentence", "truncation", "config", "limit"),
-    [
-        ({"max_seq_length": 256}, {"max_length": 128}, {"max_position_embeddings": 512}, 256),
-        ({}, {"max_length": 128}, {"max_position_embeddings": 512}, 128),
-        ({}, None, {"max_position_embeddings": 130}, 128),
-        ({"max_seq_length": 8192}, None, {}, 512),
-    ],
-)
-def test_the_length_limit_is_the_models_own(sentence, truncation, config, limit):
-    settings = {
-        "sentence_bert_config.json": sentence,
-        "tokenizer.json": {"truncation": truncation},
-        "config.json": config,
-        "tokenizer_config.json": {"model_max_length": 1e30},
-    }
-    assert _length_limit(settings) == limit
-
-
 def test_what_the_encoder_cannot_read_has_no_vector(encoder):
     assert of_texts(encoder, "", "😡", "parcel 😡").any(axis=1).tolist() == [False, False, True]
     assert of_tokens(encoder, [], []).shape == of_texts(encoder).shape == (0, tiny.WIDTH)
@@ -115,13 +82,6 @@ def test_what_the_encoder_cannot_read_has_no_vector(encoder):
 
 def test_a_special_token_in_a_text_is_text(encoder):
     np.testing.assert_array_equal(*of_texts(encoder, "my [SEP] parcel", "my [ sep ] parcel"))
-
-
-def assert_independent_of_the_batch(encoder):
-    texts, sentences = ["a", *demo("train")[0][:60]], [["a"], *demo_pos("train")[0][:30]]
-    np.testing.assert_array_equal(of_texts(encoder, *texts), [of_texts(encoder, text)[0] for text in texts])
-    alone = np.concatenate([of_tokens(encoder, sentence) for sentence in sentences])
-    np.testing.assert_array_equal(of_tokens(encoder, *sentences), alone)
 
 
 def test_a_vector_does_not_depend_on_its_batch(encoder):
@@ -136,56 +96,3 @@ def test_the_memory_is_bounded_except_while_it_is_held(encodings, encoder):
     assert len(encodings) == 1
     encoder.text_vectors(passages)
     assert len(encodings) == 2
-
-
-@pytest.fixture(scope="module")
-def bert(tmp_path_factory):
-    """A folder with safetensors weights, and the model in it."""
-    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2, "num_hidden_layers": 3}
-    config = transformers.BertConfig(vocab_size=len(tiny.PIECES), max_position_embeddings=tiny.LIMIT, **sizes)
-    folder, model = tmp_path_factory.mktemp("bert"), transformers.BertModel(config).eval()
-    model.save_pretrained(folder)
-    (folder / "tokenizer.json").write_text(json.dumps(tiny.tokeniser()))
-    return folder, lambda given: model(torch.tensor([given]), output_hidden_states=True).hidden_states
-
-
-def copied(folder, destination):
-    for file in folder.iterdir():
-        (destination / file.name).write_bytes(file.read_bytes())
-    return destination
-
-
-def test_safetensors_weights_give_the_models_own_states(bert):
-    encoder = EncoderSource.find(str(bert[0])).open()
-    layers = np.array([layer[0].detach().numpy() for layer in bert[1](ids("my", "parcel"))])
-    assert_parallel(of_texts(encoder, "My parcel")[0], layers[-1].mean(axis=0))
-    assert_parallel(of_tokens(encoder, ["My", "parcel"]), layers[1:3].mean(axis=0)[1:3])
-    assert_independent_of_the_batch(encoder)
-
-
-def test_a_model_with_only_a_vocabulary_file_is_read(bert, tmp_path):
-    (copied(bert[0], tmp_path) / "tokenizer.json").unlink()
-    (tmp_path / "vocab.txt").write_text("\n".join(tiny.PIECES))
-    old, new = (EncoderSource.find(str(folder)).open() for folder in (tmp_path, bert[0]))
-    np.testing.assert_array_equal(of_texts(old, "My zq parcel"), of_texts(new, "My zq parcel"))
-
-
-def changed_config(bert, folder, **changes):
-    config = copied(bert[0], folder) / "config.json"
-    config.write_text(json.dumps(json.loads(config.read_text()) | changes))
-    return EncoderSource.find(str(folder))
-
-
-def test_weights_that_are_missing_are_not_left_random(bert, tmp_path):
-    with pytest.raises(TextmaxentError, match=r"weights lack encoder\.layer\.3"):
-        changed_config(bert, tmp_path, num_hidden_layers=4).open()
-
-
-def test_a_models_own_code_is_never_run(bert, tmp_path):
-    (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
-    classes = {"AutoConfig": "own.Config", "AutoModel": "own.Model"}
-    with pytest.raises(TextmaxentError, match="Cannot use the encoder"):
-        changed_config(bert, tmp_path, model_type="own", auto_map=classes).open()
-    assert not (tmp_path / "ran").exists()

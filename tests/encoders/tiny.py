@@ -5,6 +5,7 @@ import string
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
+from safetensors.numpy import save_file
 
 from tests.support import demo, demo_pos
 
@@ -118,10 +119,51 @@ def write_onnx(folder, seed=0, pooling=None):
     (folder / "onnx").mkdir(parents=True, exist_ok=True)
     (folder / "onnx" / "model.onnx").write_bytes(model.SerializeToString())
     (folder / "config.json").write_text(json.dumps({"max_position_embeddings": 512}))
+    (folder / "tokenizer_config.json").write_text(json.dumps({"model_max_length": LIMIT}))
     (folder / "tokenizer.json").write_text(json.dumps(tokeniser()))
     if pooling is not None:
         (folder / "1_Pooling").mkdir()
         (folder / "1_Pooling" / "config.json").write_text(json.dumps(pooling))
+    return folder
+
+
+def write_json(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(json.dumps(content))
+    return folder
+
+
+def modules(*kinds):
+    """The content of a modules.json with these steps after the transformer."""
+    return [
+        {"path": f"{at}_{kind}" if at else "", "type": f"sentence_transformers.models.{kind}"}
+        for at, kind in enumerate(("Transformer", *kinds))
+    ]
+
+
+def dense_weights(inputs=2 * WIDTH, outputs=24):
+    random = np.random.default_rng(1)
+    shapes = {"linear.weight": (outputs, inputs), "linear.bias": outputs}
+    return {name: random.normal(0, 0.1, shape).astype(np.float32) for name, shape in shapes.items()}
+
+
+def write_sentence_model(folder):
+    """An encoder with a prompt, two poolings, a Dense layer, and a short truncation left in its tokeniser."""
+    cut = tokeniser()
+    cut["truncation"]["max_length"] = 6
+    files = {
+        "tokenizer.json": cut,
+        "modules.json": modules("Pooling", "Dense", "Normalize"),
+        "1_Pooling/config.json": {"pooling_mode_mean_tokens": True, "pooling_mode_cls_token": True},
+        "2_Dense/config.json": {"bias": True, "activation_function": "torch.nn.modules.activation.Tanh"},
+        "config_sentence_transformers.json": {
+            "prompts": {"query": "order: "},
+            "default_prompt_name": "query",
+        },
+    }
+    write_json(write_onnx(folder), files)
+    save_file(dense_weights(), folder / "2_Dense/model.safetensors")
     return folder
 
 

@@ -2,9 +2,11 @@
 
 import glob
 import logging
+import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatch
 from pathlib import Path
 
 from textmaxent.base.errors import TextmaxentError, listing
@@ -13,6 +15,16 @@ from textmaxent.base.progress import has_display
 HUB_PREFIX = "hf:"
 SIGN_IN = "sign in with `hf auth login` or set HF_TOKEN"
 REPOSITORY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
+SECONDS_TO_ANSWER = 10
+
+
+def turn_off_telemetry() -> None:
+    """Unless the user has chosen. The hub's client would report on its downloads and on the tools in use."""
+    from huggingface_hub import constants
+
+    if "HF_HUB_DISABLE_TELEMETRY" not in os.environ:
+        os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # For worker processes.
+        constants.HF_HUB_DISABLE_TELEMETRY = True
 
 
 def download(
@@ -21,6 +33,7 @@ def download(
     """The folder, named for its commit, with those files that match. `instead` is the way round the hub."""
     from huggingface_hub import errors, snapshot_download
 
+    turn_off_telemetry()
     try:
         with _quietly(shows_bars=is_large and has_display()):
             return Path(snapshot_download(repository, revision=revision, allow_patterns=list(patterns)))
@@ -39,12 +52,60 @@ def download(
             )
         elif isinstance(error, OSError) and error.filename:
             fault = f"Cannot download {repository} to {error.filename}: {error.strerror}. Set HF_HOME."
+        elif folder := getattr(error, "snapshot_path", None):
+            listed = _listed_files(repository, Path(folder).name) or []
+            wanted = [name for name in listed if any(fnmatch(name, pattern) for pattern in patterns)]
+            fault = _partly_cached(
+                repository, [name for name in wanted if not Path(folder, name).exists()], instead
+            )
         else:
             fault = (
                 f"Cannot reach the Hugging Face hub for {repository}, and the cache has no whole copy. Check "
                 f"the connection and HF_HUB_OFFLINE, or {instead}."
             )
     raise TextmaxentError(fault)
+
+
+def check_nothing_missing(repository: str, folder: Path, names: Sequence[str], *, instead: str) -> None:
+    """Raises unless each of these files is in the commit's folder, or is known not to be in the repository.
+
+    With the hub out of reach, `download` can give a folder that another program has filled only in part.
+    """
+    from huggingface_hub import errors, hf_hub_download, model_info, try_to_load_from_cache
+
+    commit, listed = folder.name, _listed_files(repository, folder.name)
+    possible = [name for name in names if listed is None or name in listed]
+    # The cache also records the files that the hub was asked for and did not have.
+    unknown = [name for name in possible if try_to_load_from_cache(repository, name, revision=commit) is None]
+    if not unknown:
+        return
+    try:
+        # This fails at once with no connection, where a download would go on trying.
+        model_info(repository, revision=commit, timeout=SECONDS_TO_ANSWER)
+    except Exception:
+        raise TextmaxentError(_partly_cached(repository, unknown, instead)) from None
+    for name in unknown:
+        with suppress(errors.EntryNotFoundError):
+            hf_hub_download(repository, name, revision=commit)
+
+
+def _listed_files(repository: str, commit: str) -> list[str] | None:
+    """All of a commit's files, if the cache has their list. Older clients keep none."""
+    try:
+        from huggingface_hub import errors, get_cached_repo_tree
+    except ImportError:
+        return None
+    try:
+        return [file.path for file in get_cached_repo_tree(repository, revision=commit)]
+    except errors.CachedRepoTreeNotFoundError:
+        return None
+
+
+def _partly_cached(repository: str, missing: Sequence[str], instead: str) -> str:
+    return (
+        f"Cannot reach the Hugging Face hub for {repository}, and the copy in the cache lacks "
+        f"{listing(missing)}. Check the connection and HF_HUB_OFFLINE, or {instead}."
+    )
 
 
 @contextmanager

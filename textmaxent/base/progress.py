@@ -1,11 +1,12 @@
 """Progress on standard error: one display for a terminal or a notebook, which any long step can join."""
 
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
+
+from textmaxent.base.forking import fork_safe_lock
 
 _SECONDS_UNSHOWN = 0.3
 _SECONDS_A_LINE = 10
@@ -13,7 +14,7 @@ _SECONDS_A_LINE = 10
 log_line: Callable[[str], None] | None = None
 """Where there is no display, this is given a line now and then."""
 
-_lock = threading.Lock()
+_lock = fork_safe_lock()
 _display: Any = None
 _counted: set[str] = set()
 

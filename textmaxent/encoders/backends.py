@@ -1,14 +1,19 @@
 """Which of an encoder's files each back end reads, whether it is installed, and opening them with it."""
 
-from collections.abc import Callable, Sequence
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from textmaxent.base.errors import TextmaxentError
-from textmaxent.encoders.encoder import Embedder
+from textmaxent.base import hub
+from textmaxent.base.errors import TextmaxentError, listing
+from textmaxent.encoders import recipe
+from textmaxent.encoders.encoder import FILE_NAME, Embedder
 
-_SETTINGS = ("config.json", "tokenizer_config.json", "sentence_bert_config.json", "1_Pooling/config.json")
+_SETTINGS = (*recipe.TRANSFORMER_SETTINGS, *recipe.SENTENCE_SETTINGS, recipe.USUAL_POOLING)
 _TOKENISER = ("tokenizer.json",)
 # From these, transformers can build a tokenizer.json.
 _OLDER_TOKENISER = (
@@ -18,6 +23,8 @@ _OLDER_TOKENISER = (
 _SPACY_VECTORS = ("vocab/vectors", "vocab/key2row", "vocab/vectors.cfg")
 DESCRIPTIONS = _SETTINGS + _TOKENISER
 """The small files that any transformer may have."""
+GIVE_FOLDER = "download it elsewhere and give its folder as the encoder"
+_NO_PICKLES = "Pickled weights can run code, and are never loaded."
 
 
 class _Backend(NamedTuple):
@@ -32,7 +39,7 @@ class _Backend(NamedTuple):
 _BACKENDS = {
     "onnx": _Backend(
         ("onnxruntime", "onnx", "tokenizers"),
-        (("onnx/model.onnx", "onnx/model.onnx?data"), ("model.onnx", "model.onnx?data")),
+        (("onnx/model.onnx",), ("model.onnx",)),
         "an ONNX file",
     ),
     "transformers": _Backend(
@@ -43,11 +50,11 @@ _BACKENDS = {
 }
 
 
-def choose_files(name: str, path: Path, download: Callable[[Sequence[str]], object] | None) -> list[str]:
-    """Within the folder, the weights first. `download` brings those of a repository that match patterns."""
+def choose_files(name: str, path: Path, repository: str | None) -> list[str]:
+    """The files to read, with the weights first. Those of a `repository` are downloaded to `path`."""
     if not path.is_file():
         is_spacy = (path / _SPACY_VECTORS[0]).is_file()
-        return _present(path, _SPACY_VECTORS) if is_spacy else _transformer_files(name, path, download)
+        return _present(path, _SPACY_VECTORS) if is_spacy else _transformer_files(name, path, repository)
     if path.suffix in (".onnx", ".safetensors", ".json"):
         raise TextmaxentError(f"{name} is one file of an encoder. Give the folder with its config.json.")
     return []
@@ -62,54 +69,95 @@ def check_installed(name: str, files: Sequence[str]) -> None:
         raise TextmaxentError(f"The model's encoder {name} needs {_install(extra)}.")
 
 
-def open_embedder(path: Path, files: Sequence[str]) -> Embedder:
+@contextmanager
+def reporting_faults(name: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # Each library has its own errors for a damaged file.
+        reason = str(error).strip().partition("\n")[0].rstrip(".")[:300] or type(error).__name__
+        raise TextmaxentError(f"Cannot use the encoder {name}: {reason}.") from error
+
+
+def open_embedder(path: Path, files: Sequence[str], version: recipe.Version) -> Embedder:
     from textmaxent.encoders.static import read_spacy_vectors, read_word2vec
     from textmaxent.encoders.transformer import Transformer
+    from textmaxent.encoders.word_pieces import WordPieces
 
     if not files:
         return read_word2vec(path)
     if files[0] == _SPACY_VECTORS[0]:
         return read_spacy_vectors(path)
-    settings = {name: (path / name).read_bytes() for name in files if name in _SETTINGS + _TOKENISER}
+    if _TOKENISER[0] in files:
+        tokeniser = json.loads((path / _TOKENISER[0]).read_bytes())
+    else:
+        from textmaxent.encoders.torch_network import converted_tokeniser
+
+        tokeniser = json.loads(converted_tokeniser(path))
+    pieces, steps = WordPieces(tokeniser), recipe.read_recipe(path, files, tokeniser, version)
     if _extra_for(files[0]) == "onnx":
         from textmaxent.encoders.onnx_network import OnnxNetwork
 
-        return Transformer(settings, OnnxNetwork(path / files[0]))
-    from textmaxent.encoders.torch_network import TorchNetwork, converted_tokeniser
+        return Transformer(pieces, steps, OnnxNetwork(path / files[0]))
+    from textmaxent.encoders.torch_network import TorchNetwork
 
-    if _TOKENISER[0] not in settings:
-        settings[_TOKENISER[0]] = converted_tokeniser(path)
-    return Transformer(settings, TorchNetwork(path))
+    return Transformer(pieces, steps, TorchNetwork(path))
 
 
-def _transformer_files(
-    name: str, folder: Path, download: Callable[[Sequence[str]], object] | None
-) -> list[str]:
+def _transformer_files(name: str, folder: Path, repository: str | None) -> list[str]:
     """Those for the fastest back end that is installed."""
 
     def fetched(patterns: Sequence[str]) -> list[str]:
-        if download is not None:
-            download(patterns)
+        if repository is not None and patterns:
+            hub.download(repository, folder.name, patterns, instead=GIVE_FOLDER)
         return _present(folder, patterns)
 
+    def required(files: Sequence[str]) -> list[str]:
+        present = fetched([file for file in files if re.fullmatch(FILE_NAME, file)])
+        if absent := [file for file in files if file not in present]:
+            hint = f" {_NO_PICKLES}" * absent[-1].endswith(".safetensors")
+            raise TextmaxentError(f"The encoder {name} lacks {listing(absent)}.{hint}")
+        return present
+
+    if repository is not None:
+        # A setting that the cache lacks by chance would change the vectors without a word.
+        is_sentence_model = (folder / recipe.MODULES).is_file()
+        settings = recipe.TRANSFORMER_SETTINGS + recipe.SENTENCE_SETTINGS * is_sentence_model
+        hub.check_nothing_missing(repository, folder, settings, instead=GIVE_FOLDER)
+    with reporting_faults(repository or folder.name):
+        modules = recipe.module_files(folder)
+    settings_and_layers = list(dict.fromkeys(_present(folder, _SETTINGS) + required(modules)))
     installed = list(filter(_is_installed, _BACKENDS))
     for extra in installed:
         tokeniser = fetched(_TOKENISER) or (fetched(_OLDER_TOKENISER) if extra == "transformers" else [])
         for patterns in _BACKENDS[extra].weights if tokeniser else ():
             if patterns[0] in (weights := fetched(patterns)):
-                return weights + tokeniser + _present(folder, _SETTINGS)
+                beside = (
+                    _external_data(repository or folder.name, folder, weights[0]) if extra == "onnx" else []
+                )
+                return weights + required(beside) + tokeniser + settings_and_layers
     missing = [
         f"for {backend.holds}, {_install(extra)}"
         for extra, backend in _BACKENDS.items()
         # What a repository holds is not known without downloading it.
-        if extra not in installed and (download or _present(folder, [one[0] for one in backend.weights]))
+        if extra not in installed and (repository or _present(folder, [one[0] for one in backend.weights]))
     ]
     if missing:
         raise TextmaxentError(f"The encoder {name} needs, {'; or, '.join(missing)}.")
     raise TextmaxentError(
         f"{name} is no encoder that can be read. It should hold tokenizer.json with onnx/model.onnx or "
-        "model.safetensors, or be a spaCy pipeline. Pickled weights can run code, and are never loaded."
+        f"model.safetensors, or be a spaCy pipeline. {_NO_PICKLES}"
     )
+
+
+def _external_data(name: str, folder: Path, onnx_file: str) -> list[str]:
+    from textmaxent.encoders.onnx_network import external_files
+
+    with reporting_faults(name):
+        return [
+            Path(onnx_file).parent.joinpath(file).as_posix() for file in external_files(folder / onnx_file)
+        ]
 
 
 def _present(folder: Path, patterns: Sequence[str]) -> list[str]:

@@ -1,17 +1,19 @@
 """The back end for ONNX files: ONNX Runtime, with one batch on each core."""
 
+import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 
 from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.machine import stream_threads
-from textmaxent.encoders.encoder import States
+from textmaxent.encoders.encoder import FILE_NAME, States
 from textmaxent.encoders.transformer import middle
 from textmaxent.encoders.word_pieces import Ids
 
@@ -37,10 +39,11 @@ class OnnxNetwork:
         layers = [*_layer_inputs(model.graph)[1:], self._last]
         self._middle = [layers[number - 1] for number in middle(len(layers))]
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in {*self._middle} - {*outputs})
+        onnxruntime = _runtime()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         options.add_session_config_entry(
-            "session.model_external_initializers_file_folder_path", str(path.parent)
+            "session.model_external_initializers_file_folder_path", _resolve_external_data(model, path.parent)
         )
         content = model.SerializeToString()
         del model
@@ -62,6 +65,53 @@ class OnnxNetwork:
         first, *others = self._session.run(outputs, {name: _INPUTS[name](ids) for name in self._inputs})
         states = sum(others, first) / len(outputs) if others else first
         return states.astype(np.float32, copy=False)
+
+
+def _runtime() -> Any:
+    """ONNX Runtime, with its telemetry off unless the user has chosen. It reads the variable on import."""
+    is_off = os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1") == "1"
+    import onnxruntime
+
+    if is_off:  # The program may have started the runtime before the variable was set.
+        onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
+def external_files(path: Path) -> list[str]:
+    """The files beside an ONNX file in which it keeps weights."""
+    return _external_files(path, path.stat().st_ctime_ns)
+
+
+@lru_cache(maxsize=8)
+def _external_files(path: Path, stamp: int) -> list[str]:
+    return sorted({entry.value for entry in _locations(onnx.load(path, load_external_data=False).graph)})
+
+
+def _locations(graph: Any) -> Iterator[Any]:
+    """For each tensor that is kept in another file, the entry that names the file."""
+    tensors = list(graph.initializer)
+    for attribute in (attribute for node in graph.node for attribute in node.attribute):
+        if attribute.HasField("t"):
+            tensors.append(attribute.t)
+        elif attribute.HasField("g"):
+            yield from _locations(attribute.g)
+    for entry in (entry for tensor in tensors for entry in tensor.external_data if entry.key == "location"):
+        if not re.fullmatch(FILE_NAME, entry.value):
+            raise TextmaxentError(f"its ONNX file keeps weights in {entry.value!r}, not in a file beside it")
+        yield entry
+
+
+def _resolve_external_data(model: Any, folder: Path) -> str:
+    """Points the model at the real files of its weights, and returns the folder that holds them.
+
+    The hub's cache links to files in another folder, and ONNX Runtime refuses to follow such links.
+    """
+    entries = list(_locations(model.graph))
+    files = [(folder / entry.value).resolve() for entry in entries]
+    common = os.path.commonpath([file.parent for file in files] or [folder])
+    for entry, file in zip(entries, files, strict=True):
+        entry.value = file.relative_to(common).as_posix()
+    return common
 
 
 def _layer_inputs(graph: Any) -> list[str]:

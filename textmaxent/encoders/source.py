@@ -6,10 +6,9 @@ pipeline, but never a path: only the user does that.
 
 import hashlib
 import os
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -18,11 +17,19 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from textmaxent.base import hub
 from textmaxent.base.errors import TextmaxentError
-from textmaxent.encoders.backends import DESCRIPTIONS, can_read, check_installed, choose_files, open_embedder
-from textmaxent.encoders.encoder import Encoder
+from textmaxent.base.forking import fork_safe_lock
+from textmaxent.encoders import recipe
+from textmaxent.encoders.backends import (
+    DESCRIPTIONS,
+    GIVE_FOLDER,
+    can_read,
+    check_installed,
+    choose_files,
+    open_embedder,
+    reporting_faults,
+)
+from textmaxent.encoders.encoder import FILE_NAME, Encoder
 from textmaxent.templates.schema import encoder_name
-
-_GIVE_FOLDER = "download it elsewhere and give its folder as the encoder"
 
 
 class EncoderRecord(BaseModel):
@@ -33,9 +40,11 @@ class EncoderRecord(BaseModel):
     origin: Literal["hub", "spacy", "path"]
     revision: Annotated[str, Field(max_length=100, pattern=r"^(\w[\w.+-]*)?$")] = ""
     """A commit, or a pipeline's version."""
-    files: tuple[Annotated[str, Field(pattern=r"^(\w+/)?\w[\w.-]*$")], ...]
+    files: tuple[Annotated[str, Field(pattern=FILE_NAME)], ...]
     """Within its folder, the weights first. Empty for a file of word vectors."""
     checksum: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+    version: recipe.Version = 1
+    """How the files are turned into vectors."""
 
     @model_validator(mode="after")
     def _is_no_path(self) -> Self:
@@ -62,14 +71,17 @@ class EncoderSource:
     @staticmethod
     def find(name: str) -> "EncoderSource":
         origin, shown, revision, path = _locate(name)
-        download = None
         if path is None:
-            path = hub.download(shown, revision or None, DESCRIPTIONS, instead=_GIVE_FOLDER, is_large=False)
+            path = hub.download(shown, revision or None, DESCRIPTIONS, instead=GIVE_FOLDER, is_large=False)
             revision = path.name
-            download = partial(hub.download, shown, revision, instead=_GIVE_FOLDER)
-        files = choose_files(name, path, download)
+        files = choose_files(name, path, shown if origin == "hub" else None)
         record = EncoderRecord(
-            name=shown, origin=origin, revision=revision, files=tuple(files), checksum=_checksum(path, files)
+            name=shown,
+            origin=origin,
+            revision=revision,
+            files=tuple(files),
+            checksum=_checksum(path, files),
+            version=recipe.LATEST,
         )
         return EncoderSource(record, str(path) if origin == "path" else None)
 
@@ -128,9 +140,7 @@ class EncoderSource:
             )
         if path is None and revision and record.files:
             path = hub.cached(name, revision, record.files)
-        return path or hub.download(
-            name, revision or None, record.files or DESCRIPTIONS, instead=_GIVE_FOLDER
-        )
+        return path or hub.download(name, revision or None, record.files or DESCRIPTIONS, instead=GIVE_FOLDER)
 
 
 def _locate(name: str) -> tuple[Any, str, str, Path | None]:
@@ -178,15 +188,10 @@ def _digest(path: Path, *stamp: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-_opening = threading.Lock()
+_opening = fork_safe_lock()
 
 
 @lru_cache(maxsize=2)
 def _open(path: Path, record: EncoderRecord) -> Encoder:
-    try:
-        return Encoder(open_embedder(path, record.files))
-    except MemoryError:
-        raise
-    except Exception as error:  # Each library has its own errors for a damaged file.
-        reason = str(error).strip().partition("\n")[0].rstrip(".")[:300] or type(error).__name__
-        raise TextmaxentError(f"Cannot use the encoder {record.name}: {reason}.") from error
+    with reporting_faults(record.name):
+        return Encoder(open_embedder(path, record.files, record.version))

@@ -16,10 +16,11 @@ class StaticVectors:
 
     def __init__(self, look_up: Callable[[Sequence[str]], States], width: int) -> None:
         """`look_up` gives zeros for a word that it lacks."""
-        self._look_up, self.width = look_up, width
+        self._look_up = look_up
+        self.text_width = self.token_width = width
 
     def embed_texts(self, passages: Sequence[Passage]) -> States:
-        vectors = np.zeros((len(passages), self.width), np.float32)
+        vectors = np.zeros((len(passages), self.text_width), np.float32)
         for vector, passage in zip(vectors, passages, strict=True):
             self._look_up(passage.tokens).sum(axis=0, out=vector)
         return vectors

@@ -1,12 +1,19 @@
 """The back end for safetensors weights: transformers and PyTorch, on a GPU if there is one."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModel, AutoModelForTextEncoding, AutoTokenizer
+from transformers import (
+    MODEL_FOR_TEXT_ENCODING_MAPPING,
+    AutoConfig,
+    AutoModel,
+    AutoModelForTextEncoding,
+    AutoTokenizer,
+)
 from transformers.utils import logging
 
 from textmaxent.base.errors import TextmaxentError, listing
@@ -15,6 +22,10 @@ from textmaxent.encoders.transformer import middle
 from textmaxent.encoders.word_pieces import Ids
 
 _LOCAL = {"local_files_only": True, "trust_remote_code": False}
+
+if hasattr(os, "register_at_fork"):
+    # A forked child would wait for ever on the parent's OpenMP threads, which it does not have.
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 class TorchNetwork:
@@ -26,7 +37,9 @@ class TorchNetwork:
         self.pieces_a_batch = 1024 if self._device.type == "cpu" else 16384
         with _quietly():
             config = AutoConfig.from_pretrained(folder, **_LOCAL)
-            loader: Any = AutoModelForTextEncoding if config.is_encoder_decoder else AutoModel
+            # A T5 saved without its decoder no longer says that it is an encoder-decoder.
+            has_encoder_class = config.is_encoder_decoder or type(config) in MODEL_FOR_TEXT_ENCODING_MAPPING
+            loader: Any = AutoModelForTextEncoding if has_encoder_class else AutoModel
             # Left open, the attention could be a kernel that the config names, which is code from the hub.
             model, report = loader.from_pretrained(
                 folder,

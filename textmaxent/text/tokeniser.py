@@ -8,7 +8,6 @@ import json
 import os
 import pkgutil
 import re
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
@@ -18,6 +17,7 @@ from typing import Any
 
 from textmaxent.base.errors import TextmaxentError, suggest
 from textmaxent.base.examples import MOST_CHARACTERS
+from textmaxent.base.forking import fork_safe_lock
 from textmaxent.base.typography import fold, normalise, spans_as_given
 from textmaxent.templates.schema import Template
 from textmaxent.text.special_cases import Rules, SpecialCases
@@ -34,12 +34,7 @@ _LONGEST_SEGMENTED = 10_000
 _MATCHERS = ("prefix_search", "suffix_search", "infix_finditer", "token_match", "url_match")
 _PLAIN_ENGLISH = re.compile(r"([A-Za-z]+|[0-9]+)[,?!]?|([A-Za-z]*[a-z]{2})\.")
 
-_spacy_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    # Holding the lock across a fork keeps a child from inheriting spaCy in the middle of a call.
-    os.register_at_fork(
-        before=_spacy_lock.acquire, after_in_parent=_spacy_lock.release, after_in_child=_spacy_lock.release
-    )
+_spacy_lock = fork_safe_lock()
 
 
 def check_length(text: str) -> None:
