@@ -10,7 +10,7 @@ import numpy as np
 from textmaxent.analysis.summary import training_summary
 from textmaxent.base.errors import TextmaxentError, suggest
 from textmaxent.base.files import replacing
-from textmaxent.base.keys import running_total
+from textmaxent.base.keys import is_bias, running_total
 from textmaxent.data.writing.records import CsvWriter
 from textmaxent.model.labels import label_numbers
 from textmaxent.model.model import Model
@@ -32,7 +32,14 @@ def inspect_model(model: Model, top: int, labels: Sequence[Any] | None = None) -
         "objective_history": list(record.objective_history),
         "templates": template_sizes(model),
         "strongest": strongest_features(model, top, labels),
+        "unnamed_predicates": _count_unnamed(model),
     }
+
+
+def _count_unnamed(model: Model) -> int:
+    """How many predicates have a weight, but were saved with no name since only one text held them."""
+    has_weight, keys = np.diff(model.weights.indptr) > 0, model.extractor.vocabulary.keys
+    return int((has_weight & ~is_bias(keys) & (np.array(model.names(), object) == "")).sum())
 
 
 def template_sizes(model: Model) -> list[dict[str, Any]]:
@@ -57,15 +64,19 @@ def template_sizes(model: Model) -> list[dict[str, Any]]:
 def strongest_features(
     model: Model, top: int, labels: Sequence[Any] | None = None
 ) -> dict[str, list[dict[str, Any]]]:
-    """The largest weights in favour of each label, apart from its bias and an encoder's dimensions."""
+    """The largest weights in favour of each label, among the predicates that have a name.
+
+    The bias and an encoder's dimensions are left out.
+    """
     if top < 0:
         raise TextmaxentError(f"The number of features to list should be 0 or more, not {top}.")
     weights, names, rows = model.weights, model.names(), model.weights.rows()
     rules = model.plan.rule_numbers(model.extractor.vocabulary.keys)
     is_listed = np.array([bool(rule.atoms) and not rule.reads_dimensions for rule in model.plan.rules])
+    is_listed = is_listed[rules] & (np.array(names, object) != "")
     strongest: dict[str, list[dict[str, Any]]] = {}
     for label, places in _weights_by_label(model, labels):
-        places = places[(weights.values[places] > 0) & is_listed[rules[rows[places]]]][:top]
+        places = places[(weights.values[places] > 0) & is_listed[rows[places]]][:top]
         strongest[str(label)] = [
             {
                 "template": model.plan.rules[rules[row]].entry,

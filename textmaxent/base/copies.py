@@ -6,7 +6,9 @@ symbols and emoji count, since they tell ":)" from ":(" and "C++" from "C#". So 
 before a digit, as in "1.5" and "-3".
 """
 
+import hashlib
 import re
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from textmaxent.base.examples import Examples, is_doc
@@ -29,6 +31,14 @@ def first_copies(examples: Examples) -> list[int]:
     """For each example, the row of its first copy. That is its own row if no copy comes before it."""
     firsts: dict[str, int] = {}
     return [firsts.setdefault(key, row) for row, key in enumerate(copy_keys(examples))]
+
+
+def text_digests(sentences: Sequence[Any], origins: Sequence[Hashable]) -> list[str]:
+    """For each sentence, a digest of all those with its origin. It is the same for copies of that text."""
+    digests = {origin: hashlib.blake2b(digest_size=16) for origin in origins}
+    for sentence, origin in zip(sentences, origins, strict=True):
+        digests[origin].update(copy_key(sentence).encode(errors="replace"))
+    return [digests[origin].hexdigest() for origin in origins]
 
 
 def copy_key(cell: Any) -> str:

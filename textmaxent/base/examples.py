@@ -1,6 +1,6 @@
 """Examples, the first of the frozen types: examples → token table → events → weights."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -78,8 +78,8 @@ class Examples:
     labels: Sequence[Any] | None = None
     """A label, a list of labels (multi-label), or a list with one tag a token."""
     weights: Sequence[float] | None = None
-    texts: Sequence[Hashable] | None = None
-    """If the sentences were cut from whole texts, which one each is from."""
+    texts: Sequence[str] | None = None
+    """If the sentences were cut from whole texts, a digest of the one that each is from. Copies share it."""
     places: Sequence[Place] | None = field(default=None, compare=False)
     """The row that each was read from."""
 
@@ -116,7 +116,7 @@ class Examples:
         inputs: dict[str, list[Any]] = {}
         labels: list[Any] = []
         weights: list[float] = []
-        texts: list[Hashable] = []
+        texts: list[str] = []
         places: list[Place] = []
         for part in parts:
             for name, column in part.inputs.items():

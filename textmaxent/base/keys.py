@@ -9,7 +9,7 @@ Saved models hold these keys: a change to any function here needs a new model fo
 """
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from textmaxent.base.jit import kernel
 
 Keys = NDArray[np.uint64]
 Floats = NDArray[np.float64]
+_Tally = TypeVar("_Tally", bound=Any)
 
 RULE_BITS = 12
 RULE_MASK = np.uint64((1 << RULE_BITS) - 1)
@@ -146,13 +147,7 @@ class Counts(NamedTuple):
 
     @staticmethod
     def total(parts: Iterable["Counts"]) -> "Counts":
-        pending = [NO_COUNTS]
-        for part in parts:
-            pending.append(part)
-            # Merging only when the rest has outgrown the total keeps both time and memory near linear.
-            if sum(len(waiting.keys) for waiting in pending) > 2 * len(pending[0].keys) + 1_000_000:
-                pending = [_merge(pending)]
-        return _merge(pending)
+        return total_by_key(NO_COUNTS, parts, (np.add,))
 
     def look_up(self, keys: Keys) -> NDArray[np.int64]:
         if not len(self.keys):
@@ -164,13 +159,31 @@ class Counts(NamedTuple):
 NO_COUNTS = Counts(np.empty(0, np.uint64), np.empty(0, np.int64))
 
 
-def _merge(parts: list[Counts]) -> Counts:
-    keys = np.concatenate([part.keys for part in parts])
+def total_by_key(empty: _Tally, parts: Iterable[_Tally], combiners: Sequence[np.ufunc]) -> _Tally:
+    """Merge named tuples of arrays, of which the first is sorted keys. Each other array has its combiner."""
+    pending, n_waiting = [empty], 0
+    for part in parts:
+        pending.append(part)
+        n_waiting += len(part[0])
+        # Merging only when the rest has outgrown the total keeps both time and memory near linear.
+        if n_waiting > len(pending[0][0]) + 1_000_000:
+            pending, n_waiting = [_merge(pending, combiners)], 0
+    return _merge(pending, combiners)
+
+
+def _merge(parts: list[_Tally], combiners: Sequence[np.ufunc]) -> _Tally:
+    columns = map(np.concatenate, zip(*parts, strict=True))
+    keys = next(columns)
     if not len(keys):
-        return NO_COUNTS
+        return parts[0]
     order = np.argsort(keys, kind="stable")
     keys = keys[order]
     firsts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
-    return Counts(
-        keys[firsts], np.add.reduceat(np.concatenate([part.counts for part in parts])[order], firsts)
-    )
+    merged = (combiner.reduceat(next(columns)[order], firsts) for combiner in combiners)
+    return type(parts[0])(keys[firsts], *merged)
+
+
+def ranges(starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The ranges with these starts and lengths, end to end."""
+    bounds = running_total(lengths)
+    return np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], lengths)

@@ -58,3 +58,9 @@ def _print(found: Mapping[str, Any]) -> None:
     if strongest:
         say()
         print_table(("label", "template", "expression", "value", "weight"), strongest)
+    if unnamed := found["unnamed_predicates"]:
+        say()
+        say(
+            f"{unnamed:,} predicates that only one training text holds were saved without their names, and "
+            "are not listed. To keep every name, train with --keep-rare."
+        )

@@ -150,6 +150,10 @@ class TrainingOptions:
     min_count: Annotated[
         int | None, Option(help="Drop predicates that fire in fewer events. Default: 1.")
     ] = None
+    keep_rare: Annotated[
+        bool | None,
+        Option(help="Learn all that only one training text holds, and save its names. Default: false."),
+    ] = None
     l1: Annotated[
         float | None,
         Option("--l1", help="The strength of an L1 penalty, which sets weights to 0. Default: 0."),

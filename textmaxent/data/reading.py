@@ -5,6 +5,7 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
+from textmaxent.base.copies import text_digests
 from textmaxent.base.errors import TextmaxentError, warn
 from textmaxent.base.examples import Examples, Layout, Place
 from textmaxent.data import names, values
@@ -188,7 +189,7 @@ class ExampleReader:
         weight = self.binding.weight
         weights = None if weight is None else _converted(rows, weight, values.weight)
         places = rows.places
-        texts = places if self._has_spans else None
+        texts = text_digests(inputs[layout.texts[0]], places) if self._has_spans else None
         return Examples({name: inputs[name] for name in layout.inputs}, labels, weights, texts, places)
 
     def _text_reader(self, name: str) -> Callable[[Any], Any]:

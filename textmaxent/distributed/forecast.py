@@ -33,6 +33,7 @@ from textmaxent.model.storage import CHAINED, to_arrays
 from textmaxent.solvers.objective import Floats
 from textmaxent.templates.schema import Training
 from textmaxent.training.batches import Batch, make_batches, needs_held_out, training_labels
+from textmaxent.training.privacy import all_protected, min_pair_count
 from textmaxent.training.settings import check_against_labels, complete
 from textmaxent.training.train import train
 
@@ -82,7 +83,7 @@ def forecast(
     factor = sample.offered / len(examples)
 
     growing = [sampled[: len(by_quarter[0])], by_quarter[0] + by_quarter[1], sampled]
-    counted = [_count(extractor, part, settings.min_count) for part in growing]
+    counted = [_count(extractor, part, settings, sample.offered) for part in growing]
     per_entry = _extrapolated([found for found, *_ in counted], factor)
     n_predicates, n_firings = int(per_entry.sum()), round(counted[-1][1] * factor)
     n_events = round(sum(len(batch.weights) for batch in sampled) * factor)
@@ -114,13 +115,14 @@ def forecast(
 
 
 def _count(
-    extractor: FeatureExtractor, batches: Sequence[Batch], min_count: int
+    extractor: FeatureExtractor, batches: Sequence[Batch], settings: Training, n_examples: int
 ) -> tuple[Floats, int, NDArray[np.int64]]:
     """Each entry's predicates, all firings, and each predicate's."""
     plan = extractor.plan
+    (batches,) = all_protected(plan, settings, batches)
     extractor = extractor.fit_states(extractor.count_states(lambda: (batch.table for batch in batches)))
     keys, counts = Counts.total(Counts.of(one.keys(extractor).keys) for one in batches)
-    kept = plan.is_frequent(keys, counts, min_count)
+    kept = plan.is_frequent(keys, counts, settings.min_count, min_pair_count(settings, n_examples))
     sizes = plan.entry_sizes(keys[kept])
     return np.array(list(sizes.values()), float), int(counts.sum()), counts[kept]
 

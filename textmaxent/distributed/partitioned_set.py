@@ -23,6 +23,7 @@ from textmaxent.sequence.spans import Scheme
 from textmaxent.solvers.problem import BinaryMatrix, ByPair, Prior, Problem, Solution, Watcher
 from textmaxent.solvers.summed import solve_summed
 from textmaxent.templates.schema import Training
+from textmaxent.training.privacy import Holders
 from textmaxent.training.training_set import HeldOut, LengthScaling, TrainingSet, too_many_weights
 
 _SAMPLED_EVENTS = 2000
@@ -75,7 +76,7 @@ class PartitionedSet:
         extractor = self.extractor.having(vocabulary=Index.of(self.extractor.vocabulary.keys[kept]))
         return replace(self, extractor=extractor, counts=self.counts[kept])
 
-    def without_held_out(self, min_count: int) -> "PartitionedSet":
+    def without_held_out(self, min_count: int, min_pair_count: int) -> "PartitionedSet":
         assert self.held_out is not None
         counts, n_examples = self.counts.copy(), self.n_examples
         for batch, keys in zip(self.held_out.batches, self.held_out.keys, strict=True):
@@ -85,9 +86,8 @@ class PartitionedSet:
             n_examples -= batch.table.n_examples
         part = replace(self, counts=counts, n_examples=n_examples, tokens=self.kept_tokens)
         part = replace(part, extractor=self.extractor.having(states=self.held_out.states))
-        return part.restricted(
-            self.extractor.plan.is_frequent(self.extractor.vocabulary.keys, counts, min_count)
-        )
+        plan, vocabulary = self.extractor.plan, self.extractor.vocabulary
+        return part.restricted(plan.is_frequent(vocabulary.keys, counts, min_count, min_pair_count))
 
     def check_memory(self, settings: Training) -> None:
         """The events can go to disk, but the weights cannot. Blocks leave room for them."""
@@ -124,11 +124,13 @@ class PartitionedSet:
             most_pairs=self._most_pairs if self._job.sparse and not self.multi_label else None,
         )
 
-    def names(self, keys: Keys) -> list[str]:
-        return reduce(
-            lambda known, more: [name or other for name, other in zip(known, more, strict=True)],
-            self.tokens.ask(TokenPartition.names, self.extractor, keys),
-        )
+    def names(self, keys: Keys) -> tuple[list[str], NDArray[np.bool_]]:
+        answers = self.tokens.ask(TokenPartition.names, self.extractor, keys)
+        names, holders = next(answers)
+        for more_names, more_holders in answers:
+            names = [name or other for name, other in zip(names, more_names, strict=True)]
+            holders = Holders.total([holders, more_holders])
+        return names, holders.is_private
 
     def word_tags(self) -> NDArray[np.uint8]:
         return reduce(np.bitwise_or, self.tokens.ask(TokenPartition.word_tags, self.extractor, self.labels))

@@ -14,7 +14,7 @@ from textmaxent.base.errors import TextmaxentError, warn
 from textmaxent.base.examples import Examples
 from textmaxent.base.keys import Index
 from textmaxent.distributed.budget import check_limit, check_solver, solver_room, vector_bytes
-from textmaxent.distributed.counting import frequent_predicates
+from textmaxent.distributed.counting import frequent_predicates, shared_values
 from textmaxent.distributed.dask_engine import DaskEngine
 from textmaxent.distributed.engine import Engine, LocalEngine, Partitions
 from textmaxent.distributed.intake import (
@@ -40,6 +40,7 @@ from textmaxent.training.batches import (
     training_labels,
 )
 from textmaxent.training.preparing import DatasetReference
+from textmaxent.training.privacy import min_pair_count, protected
 from textmaxent.training.settings import check_against_labels
 from textmaxent.training.training_set import HeldOut, warn_of_idle_entries
 
@@ -73,6 +74,10 @@ class Stream:
         dev_examples = None if dev is None else _dev_sample(dev)
         kept, contents, aside = self._tokenised(engine, batches, reference, has_dev=dev is not None)
         tokens = kept.map(TokenPartition.plus, aside)
+        if not settings.keep_rare:
+            public = Index.of(shared_values(tokens, extractor, limit))
+            kept, tokens = (one.map(TokenPartition.protecting, public) for one in (kept, tokens))
+            aside = [protected(extractor.plan, batch, public) for batch in aside]
         contents = reduce(Contents.plus, map(Contents.of, aside), contents)
         if len(contents.kinds) > 1:
             raise TextmaxentError(
@@ -87,7 +92,8 @@ class Stream:
         )
         counted = extractor.count_states(lambda: (batch.table for batch in aside))
         extractor = extractor.fit_states(without_held.states, counted)
-        keys, counts = frequent_predicates(tokens, extractor, settings.min_count, limit)
+        cutoffs = settings.min_count, min_pair_count(settings, contents.examples)
+        keys, counts = frequent_predicates(tokens, extractor, *cutoffs, limit)
         extractor = extractor.having(vocabulary=Index.of(keys))
         warn_of_idle_entries(extractor)
         held = aside if dev_examples is None else self._batches(dev_examples)

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice, takewhile
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from textmaxent.features.names import name_keys
 from textmaxent.model.labels import Label, sorted_labels
 from textmaxent.training.batches import Batch, count_transitions, make_batches
 from textmaxent.training.preparing import DatasetReference
+from textmaxent.training.privacy import Holders, protected
 from textmaxent.training.training_set import word_tags
 
 # Token tables are read only a few times, and the model's size is not yet known.
@@ -59,9 +60,17 @@ class TokenPartition:
     doubts: tuple[str, ...] = ()
     """The warnings that reading gave."""
     added: Sequence[Batch] = ()
+    public: Index | None = None
+    """The hashes of the words and values that several texts hold, if the others are to be protected."""
 
     def __iter__(self) -> Iterator[Batch]:
-        return chain(self.store, self.added)
+        batches = chain(self.store, self.added)
+        if self.public is None:
+            return batches
+        return (protected(self.extractor.plan, batch, self.public) for batch in batches)
+
+    def protecting(self, public: Index) -> "TokenPartition":
+        return replace(self, public=public)
 
     def report(self) -> tuple[Contents, HeldOutSample | None, tuple[str, ...]]:
         return self.contents, self.held, self.doubts
@@ -78,20 +87,22 @@ class TokenPartition:
     def word_tags(self, fitted: FeatureExtractor, labels: Sequence[Label]) -> NDArray[np.uint8]:
         return word_tags(fitted, labels, self)
 
-    def names(self, fitted: FeatureExtractor, keys: Keys) -> list[str]:
+    def names(self, fitted: FeatureExtractor, keys: Keys) -> tuple[list[str], Holders]:
         """Empty for a predicate that does not fire here. No site was kept, so each is looked for."""
         names, wanted = np.full(len(keys), "", object), Index.of(keys)
+        holders = Holders.none(keys)
         is_missing = np.append(np.ones(len(keys), np.bool_), False)  # Any other key has the place −1.
-        for batch in takewhile(lambda _: is_missing.any(), self):
+        for batch in self:
             extracted = batch.keys(fitted, trace=True)
             places = wanted.find(extracted.keys)
+            holders.add(places, extracted.indptr[batch.event_bounds()], batch)
             hits = np.flatnonzero(is_missing[places])
             found, firsts = np.unique(places[hits], return_index=True)
             names[found] = name_keys(
                 fitted, batch.table, keys[found], extracted.sites[hits[firsts]], batch.tags()
             )
             is_missing[found] = False
-        return names.tolist()
+        return names.tolist(), holders
 
 
 def tokenise(

@@ -62,6 +62,7 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
         tol: float | None = None,
         patience: int | None = None,
         min_count: int | None = None,
+        keep_rare: bool | None = None,
         l1: float | None = None,
         prune: float | None = None,
         max_features: int | None = None,
@@ -85,6 +86,7 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
         self.tol = tol
         self.patience = patience
         self.min_count = min_count
+        self.keep_rare = keep_rare
         self.l1 = l1
         self.prune = prune
         self.max_features = max_features

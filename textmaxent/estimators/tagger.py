@@ -51,6 +51,7 @@ class SequenceTagger(WorkbenchEstimator):
         tol: float | None = None,
         patience: int | None = None,
         min_count: int | None = None,
+        keep_rare: bool | None = None,
         l1: float | None = None,
         prune: float | None = None,
         max_features: int | None = None,
@@ -75,6 +76,7 @@ class SequenceTagger(WorkbenchEstimator):
         self.tol = tol
         self.patience = patience
         self.min_count = min_count
+        self.keep_rare = keep_rare
         self.l1 = l1
         self.prune = prune
         self.max_features = max_features

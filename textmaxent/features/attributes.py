@@ -110,6 +110,9 @@ class State(Protocol):
         Words that it chooses for names were seen at least `min_count` times.
         """
 
+    def at_least(self, min_count: int) -> Self:
+        """The state that a finished model keeps, with no word or value that was seen less often."""
+
     def to_arrays(self) -> dict[str, NDArray[Any]]: ...
 
     @classmethod
@@ -131,6 +134,8 @@ class Kind:
     """It has one value for a pair of texts, whichever of them is read."""
     is_single: bool = False
     """It has exactly one value for each word, which lets its rules take a quicker path."""
+    quotes: bool = False
+    """Its values spell a part of the data, such as a word or a suffix, and so may be private."""
     is_test: bool = False
     may_test: bool = False
     """A value that also serves as a test, which holds where it has a value."""
@@ -198,8 +203,11 @@ def _short_shape(outline: str) -> str:
     return _REPEATS.sub(r"\1", outline).replace("0", "d")
 
 
-def _of_word(form: Callable[[Tokens], list[str]]) -> Kind:
-    return Kind(Level.WORD, syntax.BARE, lambda _, tokens: Column.single(tokens.once(form)), is_single=True)
+def _of_word(form: Callable[[Tokens], list[str]], *, quotes: bool = False) -> Kind:
+    def values(_: Attribute, tokens: Tokens) -> Column:
+        return Column.single(tokens.once(form))
+
+    return Kind(Level.WORD, syntax.BARE, values, is_single=True, quotes=quotes)
 
 
 def _slice(way: int, usual_form: str) -> Kind:
@@ -215,7 +223,7 @@ def _slice(way: int, usual_form: str) -> Kind:
     def values(attribute: Attribute, tokens: Tokens) -> Slices:
         return Slices(way, attribute.number, tokens.once(_WORD_FORMS[attribute.subject]))
 
-    return Kind(Level.WORD, Syntax("3", parse, spell), values, is_single=way != CHARS)
+    return Kind(Level.WORD, Syntax("3", parse, spell), values, is_single=way != CHARS, quotes=True)
 
 
 def _spacy_test(attribute: Attribute, tokens: Tokens) -> Column:
@@ -266,11 +274,13 @@ def _elsewhere(_: Attribute, tokens: Tokens) -> Column:
     return Column.several([cases for text in by_text for cases in text])
 
 
-def _of_token(read: Callable[[Any], list[str]], annotation: str, *, may_test: bool = False) -> Kind:
+def _of_token(
+    read: Callable[[Any], list[str]], annotation: str, *, may_test: bool = False, quotes: bool = False
+) -> Kind:
     def values(_: Attribute, tokens: Tokens) -> Column:
         return _folded(map(read, tokens.annotated), tokens)
 
-    return Kind(Level.TOKEN, syntax.BARE, values, may_test=may_test, annotation=annotation)
+    return Kind(Level.TOKEN, syntax.BARE, values, may_test=may_test, quotes=quotes, annotation=annotation)
 
 
 def _extension(attribute: Attribute, tokens: Tokens) -> Column:
@@ -288,19 +298,20 @@ def _given(level: Level, cells: Callable[[Tokens, str], Column]) -> Kind:
     def check(attribute: Attribute, table: TokenTable, column: int, seen: ValueSet) -> None:
         seen.check(str(attribute), table, column)
 
-    return Kind(
-        level, syntax.NAME, lambda found, tokens: cells(tokens, found.subject), state=ValueSet, check=check
-    )
+    def values(attribute: Attribute, tokens: Tokens) -> Column:
+        return cells(tokens, attribute.subject)
+
+    return Kind(level, syntax.NAME, values, quotes=True, state=ValueSet, check=check)
 
 
 class WordCounts(NamedTuple):
-    """How often training saw each word, as written."""
+    """How often training saw each word, as written. Hidden words are left out."""
 
     seen: Counts = NO_COUNTS
 
     @classmethod
     def of(cls, table: TokenTable, column: int = 0) -> Self:
-        return cls(Counts.of(table.word_hashes[table.word_ids]))
+        return cls(Counts.of(table.word_hashes[table.word_ids[~np.isin(table.word_ids, table.hidden)]]))
 
     @classmethod
     def total(cls, parts: Iterable[Self]) -> Self:
@@ -309,6 +320,10 @@ class WordCounts(NamedTuple):
     @classmethod
     def settled(cls, total: Self, min_count: int) -> Self:
         return total
+
+    def at_least(self, min_count: int) -> "WordCounts":
+        kept = self.seen.counts >= min_count
+        return WordCounts(Counts(self.seen.keys[kept], self.seen.counts[kept]))
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         return {"keys": self.seen.keys, "counts": np.minimum(self.seen.counts, 2**32 - 1).astype(np.uint32)}
@@ -379,7 +394,7 @@ SPACY_TESTS = (
 )
 
 ATTRIBUTES: dict[str, Kind] = {
-    **{name: _of_word(form) for name, form in _WORD_FORMS.items()},
+    **{name: _of_word(form, quotes=True) for name, form in _WORD_FORMS.items()},
     "shape": _of_word(lambda tokens: list(map(_shape, tokens.once(_outlines)))),
     "short_shape": _of_word(lambda tokens: list(map(_short_shape, tokens.once(_outlines)))),
     "length": _of_word(lambda tokens: [str(len(word)) for word in tokens.words]),
@@ -392,7 +407,7 @@ ATTRIBUTES: dict[str, Kind] = {
     "after": Kind(Level.TOKEN, syntax.LEXICON, _after_lexicon, is_test=True),
     "column": _given(Level.TOKEN, Tokens.token_column),
     "field": _given(Level.ROW, Tokens.field),
-    "ext": Kind(Level.TOKEN, syntax.NAME, _extension, may_test=True, annotation=""),
+    "ext": Kind(Level.TOKEN, syntax.NAME, _extension, may_test=True, quotes=True, annotation=""),
     "rare": Kind(
         Level.WORD,
         syntax.COUNT,
@@ -406,10 +421,10 @@ ATTRIBUTES: dict[str, Kind] = {
     "text_tails": _tails(Level.TEXT),
     "text_near": _near(Level.TEXT),
     "shared": Kind(Level.TOKEN, syntax.operand(), compared_values=comparing.shared, is_test=True),
-    "crossed": Kind(Level.TOKEN, syntax.operand(3), compared_values=comparing.crossed),
+    "crossed": Kind(Level.TOKEN, syntax.operand(3), compared_values=comparing.crossed, quotes=True),
     "overlap": Kind(Level.TEXT, syntax.operand(5), compared_values=comparing.overlap),
     "differing": Kind(Level.TEXT, syntax.operand(), compared_values=comparing.differing),
-    "other": Kind(Level.TEXT, syntax.operand(10), compared_values=comparing.other),
+    "other": Kind(Level.TEXT, syntax.operand(10), compared_values=comparing.other, quotes=True),
     "similarity": Kind(
         Level.TEXT,
         syntax.NUMBERS,
@@ -424,7 +439,7 @@ ATTRIBUTES: dict[str, Kind] = {
     "last": Kind(Level.TOKEN, syntax.BARE, _edge, is_test=True),
     # Its values are the gold tags in training, and the search's own in tagging.
     "label": Kind(Level.TOKEN, syntax.BARE),
-    "lemma": _of_token(lambda token: [token.lemma_], "LEMMA"),
+    "lemma": _of_token(lambda token: [token.lemma_], "LEMMA", quotes=True),
     "pos": _of_token(lambda token: [token.pos_], "POS"),
     "tag": _of_token(lambda token: [token.tag_], "TAG"),
     "dep": _of_token(lambda token: [token.dep_], "DEP"),

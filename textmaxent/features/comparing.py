@@ -21,7 +21,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from textmaxent.base.keys import Keys, running_total
+from textmaxent.base.keys import Keys, ranges, running_total
 from textmaxent.features.table import Choices, Level, TokenTable, Values
 from textmaxent.features.vectors import Scales
 
@@ -98,7 +98,8 @@ def crossed(sides: Sides, most: int) -> Choices:
     first_codes[members] = running_total(widths[members])[:-1]
     counts = widths[sides.members]
     by_token = np.bincount(sides.tokens, counts, len(sides.table.word_ids)).astype(np.int64)
-    return Choices(Values.of(crossings), _runs(first_codes[sides.members], counts), by_token)
+    codes = ranges(first_codes[sides.members], counts).astype(np.int32)
+    return Choices(Values.of(crossings), codes, by_token)
 
 
 def overlap(sides: Sides, n_buckets: int) -> Choices:
@@ -115,7 +116,7 @@ def differing(sides: Sides, _: int) -> Choices:
 def other(sides: Sides, most: int) -> Choices:
     chosen = (sides.sizes() <= most)[sides.segments]
     sizes = sides.sizes(chosen)
-    codes = _runs(_swapped(running_total(sizes)[:-1]), _swapped(sizes))
+    codes = ranges(_swapped(running_total(sizes)[:-1]), _swapped(sizes)).astype(np.int32)
     return Choices(Values.of(sides.spelt(chosen)[1]), codes, _swapped(sizes))
 
 
@@ -148,9 +149,3 @@ def _one_each(names: Sequence[str], buckets: NDArray[np.number], has_one: NDArra
 
 def _swapped(by_segment: _Numbers) -> _Numbers:
     return by_segment.reshape(-1, 2)[:, ::-1].ravel()
-
-
-def _runs(starts: _Numbers, lengths: _Numbers) -> NDArray[np.int32]:
-    """The ranges of these starts and lengths, end to end."""
-    bounds = running_total(lengths)
-    return (np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], lengths)).astype(np.int32)

@@ -22,6 +22,8 @@ from textmaxent.features.table import Level, TokenTable
 
 MOST_FIRINGS = 100_000_000
 NO_LABELS = np.empty(0, np.uint64)
+# The hash of a hidden value, and the key of any predicate that reads one.
+_HIDDEN = np.uint64(0)
 
 _WORD, _TOKEN, _ROW, _TEXT = map(int, Level)
 _VALUE, _REQUIRE, _FORBID = map(int, Role)
@@ -109,7 +111,10 @@ def extract_keys(
 
     An event lists each key once, unless `repeats` asks for every place where it fired.
     """
-    n_tokens = len(table.word_ids)
+    n_tokens, hashes = len(table.word_ids), table.values.hashes
+    if len(table.hidden):
+        hashes = hashes.copy()
+        hashes[table.hidden] = _HIDDEN
     indptr = np.empty((n_tokens if program.per_token else table.n_examples) + 1, np.int64)
     room = (n_tokens + table.n_examples) * (len(program.seeds) + 24)
     room = min(room + len(table.values.hashes) * bool(table.vectors), MOST_FIRINGS // 10)
@@ -120,7 +125,7 @@ def extract_keys(
             *program,
             table.starts,
             table.word_ids,
-            table.values.hashes,
+            hashes,
             table.slots,
             table.base,
             label_hashes,
@@ -136,6 +141,8 @@ def extract_keys(
                 f"The template fires more than {MOST_FIRINGS:,} times on one batch of text. Split very long "
                 "texts, or use fewer templates and fewer conjunctions of chars() or tails()."
             )
+    if len(table.hidden):
+        _drop_hidden(indptr, keys, sites)
     counts = np.ones(indptr[-1] if count else 0, np.int32)
     # Keys can repeat within an event only if a rule slides over tokens or an atom has several values.
     if not repeats and (not program.per_token or table.is_multi_valued):
@@ -231,9 +238,11 @@ def _extract(
                     for own in range(np.uint64(rules[rule, _FROM]), np.uint64(rules[rule, _TO])):
                         at = token + atoms[own, _OFFSET]
                         if start <= at < end:
-                            key = extend(key, hashes[np.uint64(first_values[own] + word_ids[np.uint64(at)])])
+                            key = _extended(
+                                key, hashes[np.uint64(first_values[own] + word_ids[np.uint64(at)])]
+                            )
                         else:
-                            key = extend(key, padding(at - start if at < start else at - end + 1))
+                            key = _extended(key, padding(at - start if at < start else at - end + 1))
                     if rules[rule, _HISTORY] and len(label_hashes):
                         key = _with_history(key, rules[rule, _HISTORY], label_hashes, start, token)
                     keys[np.uint64(total)] = key
@@ -249,7 +258,7 @@ def _extract(
                     first_value, found = slots[slot], slots[slot + 1] - slots[slot]
                     for value in range(min(found, len(keys) - total)):
                         at = total + value
-                        keys[np.uint64(at)] = extend(seed, hashes[np.uint64(first_value + value)])
+                        keys[np.uint64(at)] = _extended(seed, hashes[np.uint64(first_value + value)])
                         if len(sites):
                             sites[at, 0], sites[at, 1], sites[at, 2] = example, token, value
                     total += found
@@ -267,7 +276,7 @@ def _extract(
                         at = token + atoms[atom, _OFFSET]
                         if level < _ROW and not start <= at < end:
                             if role == _VALUE:
-                                key = extend(key, padding(at - start if at < start else at - end + 1))
+                                key = _extended(key, padding(at - start if at < start else at - end + 1))
                                 continue
                             found = 0
                         else:
@@ -277,9 +286,9 @@ def _extract(
                                 slot = base[column] + (example if level == _ROW else segment)
                             found = slots[slot + 1] - slots[slot]
                             if role == _VALUE and found == 1:
-                                key = extend(key, hashes[slots[slot]])
+                                key = _extended(key, hashes[slots[slot]])
                             elif role == _VALUE and found > 1:
-                                key = extend(key, hashes[slots[slot] + rest % found])
+                                key = _extended(key, hashes[slots[slot] + rest % found])
                                 rest //= found
                                 combinations = min(combinations * found, MOST_FIRINGS + 1)
                         if (found > 0) == (role == _FORBID):
@@ -305,8 +314,26 @@ def _with_history(key: np.uint64, bits: int, label_hashes: Keys, start: int, tok
     for distance in range(8, 0, -1):
         if bits >> distance & 1:
             at = token - distance
-            key = extend(key, label_hashes[at] if at >= start else padding(at - start))
+            key = _extended(key, label_hashes[at] if at >= start else padding(at - start))
     return key
+
+
+@kernel()
+def _extended(key: np.uint64, value: np.uint64) -> np.uint64:
+    return _HIDDEN if (key == _HIDDEN) | (value == _HIDDEN) else extend(key, value)
+
+
+@kernel()
+def _drop_hidden(indptr: NDArray[np.int64], keys: Keys, sites: NDArray[np.int32]) -> None:
+    """Removes the firings that read a hidden value, in place."""
+    kept = start = 0
+    for event in range(len(indptr) - 1):
+        for position in range(start, indptr[event + 1]):
+            keys[kept] = keys[position]
+            for column in range(3 if len(sites) else 0):
+                sites[kept, column] = sites[position, column]
+            kept += keys[kept] != _HIDDEN
+        start, indptr[event + 1] = indptr[event + 1], kept
 
 
 @kernel()

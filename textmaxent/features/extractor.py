@@ -32,6 +32,7 @@ from textmaxent.base.machine import map_threads
 from textmaxent.base.overwriting import check_inputs
 from textmaxent.encoders.source import EncoderSource
 from textmaxent.features.attributes import WORDS, Attribute, State, WordCounts
+from textmaxent.features.comparing import Sides
 from textmaxent.features.extraction import (
     NO_LABELS,
     FeatureKeys,
@@ -40,7 +41,7 @@ from textmaxent.features.extraction import (
     extract_operand,
     history_bits,
 )
-from textmaxent.features.rules import MOST_RULES, Plan, compile_plan
+from textmaxent.features.rules import MOST_RULES, Atom, Plan, compile_plan
 from textmaxent.features.table import Choices, TableMaker, TokenTable
 from textmaxent.solvers.problem import BinaryMatrix
 from textmaxent.templates.schema import Template
@@ -147,6 +148,12 @@ class FeatureExtractor:
         }
         return self.having(states=states)
 
+    def without_rare_values(self, min_count: int) -> "FeatureExtractor":
+        """With no word or value in its states that `min_count` keeps out of every predicate."""
+        quoting = (rule.min_count for rule in self.plan.rules if rule.quoted)
+        least = max(min_count, min(quoting, default=1))
+        return self.having(states={name: state.at_least(least) for name, state in self.states.items()})
+
     def check(self, table: TokenTable) -> None:
         """Refuse new data that does not fit what was learnt."""
         for at, attribute in self._stateful:
@@ -169,10 +176,10 @@ class FeatureExtractor:
         table = table.with_columns(columns) if columns else table
         compared = {at: found for at, found in self._compared if wanted is None or found in wanted}
         for depth in sorted({found.depth for found in compared.values()}):
-            sides = cache(partial(extract_operand, self.plan, table=table))
+            sides = cache(partial(_compared_sides, self.plan, table))
             table = table.with_columns(
                 {
-                    at: found.kind.compared_values(sides(found.operand), found.number)
+                    at: found.kind.compared_values(sides(found.operand, found.kind.quotes), found.number)
                     for at, found in compared.items()
                     if found.depth == depth and found.kind.compared_values
                 }
@@ -197,12 +204,14 @@ class FeatureExtractor:
         )
 
     def fit_transform(
-        self, extracted: Iterable[FeatureKeys], min_count: int
+        self, extracted: Iterable[FeatureKeys], min_count: int, min_pair_count: int = 1
     ) -> tuple["FeatureExtractor", BinaryMatrix, Sites]:
         """From each table's traced keys. A predicate that is already known stays, however seldom it fires."""
         parts = map_threads(_number_keys, extracted)
         keys, counts = Counts.total(own for own, _, _ in parts)
-        kept = self.plan.is_frequent(keys, counts, min_count) | (self.vocabulary.find(keys) >= 0)
+        kept = self.plan.is_frequent(keys, counts, min_count, min_pair_count) | (
+            self.vocabulary.find(keys) >= 0
+        )
         vocabulary = Index.of(keys[kept])
         # The spare last row takes the sites of the keys that were dropped.
         sites, blocks = np.empty((len(vocabulary.keys) + 1, 4), np.int32), []
@@ -217,6 +226,11 @@ class FeatureExtractor:
         return _without_unknown(
             extracted.indptr, self.vocabulary.find(extracted.keys), len(self.vocabulary.keys)
         )
+
+
+def _compared_sides(plan: Plan, table: TokenTable, operand: tuple[Atom, ...], quotes: bool) -> Sides:
+    """Hidden values are still compared where the result does not spell them, as in `shared`."""
+    return extract_operand(plan, operand, table if quotes else replace(table, hidden=table.hidden[:0]))
 
 
 def _check_pair(plan: Plan) -> None:

@@ -127,6 +127,21 @@ class Rule:
         return [atom.attribute for atom in self.atoms if atom.attribute.is_encoded]
 
     @property
+    def quoted(self) -> list[Atom]:
+        """Those of its atoms that put a part of the data into its predicates."""
+        return [atom for atom in self.atoms if atom.role == Role.VALUE and atom.attribute.kind.quotes]
+
+    @property
+    def joins_words(self) -> bool:
+        """Whether it spells several tokens, as `lower@-1 & lower` does."""
+        return len({atom.offset for atom in self.quoted if atom.attribute.kind.level.has_place}) > 1
+
+    @property
+    def quotes_one_whole_value(self) -> bool:
+        """Whether each of its predicates is a word or a given value, and not a slice of one."""
+        return len(self.atoms) == len(self.quoted) == 1 and not self.atoms[0].attribute.number
+
+    @property
     def reads_dimensions(self) -> bool:
         """Whether its predicates are known only by the numbers of an encoder's dimensions."""
         return any(attribute.name in ("tails", "text_tails") for attribute in self.encoded)
@@ -207,10 +222,15 @@ class Plan:
         counts = np.bincount(self.entry_numbers(keys), minlength=len(self.entries))
         return dict(zip(self.entries, counts.tolist(), strict=True))
 
-    def is_frequent(self, keys: Keys, counts: NDArray[np.int64], floor: int) -> NDArray[np.bool_]:
-        """Whether each reaches its rule's `min_count` and the floor. The bias always does."""
-        needed = np.array([0] + [max(rule.min_count, floor) for rule in self.rules[1:]])
-        return counts >= needed[self.rule_numbers(keys)]
+    def is_frequent(
+        self, keys: Keys, counts: NDArray[np.int64], floor: int, pair_floor: int = 1
+    ) -> NDArray[np.bool_]:
+        """Whether each reaches its rule's `min_count` and the floor. The bias always does.
+
+        One that joins several words must reach `pair_floor` too.
+        """
+        needed = [max(rule.min_count, floor, pair_floor * rule.joins_words) for rule in self.rules[1:]]
+        return counts >= np.array([0, *needed])[self.rule_numbers(keys)]
 
     @property
     def needs_docs(self) -> bool:

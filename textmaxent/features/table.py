@@ -8,7 +8,7 @@ token, example or segment, by its level. Slot i of column a holds the values `sl
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cache, cached_property, partial
 from itertools import chain, pairwise
@@ -131,6 +131,10 @@ class TokenTable:
     is_multi_valued: bool
     vectors: Mapping[Level, Vectors]
     """An encoder's, for each token or each segment, if some attribute reads them."""
+    private: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    """In training, the words and given values that only one text holds, by their numbers in `values`."""
+    hidden: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    """In training, the values that no predicate may spell. `training/privacy.py` marks both."""
 
     @property
     def word_hashes(self) -> Keys:

@@ -24,6 +24,8 @@ _MOST_VALUES_A_WORD = 0.8
 _LEAST_KNOWN_SHARE = 0.2
 _FEWEST_TOKENS = 3
 _FEWEST_ROWS = 20
+# Values that only one training text holds are counted together, under this name.
+_PRIVATE = "\0private"
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +36,12 @@ class ValueSet:
     @classmethod
     def of(cls, table: TokenTable, column: int) -> Self:
         counts = _count(table, column, _MOST_VALUES)
+        private = counts.keys() & table.values.pick(table.private[table.private >= table.n_words])
         is_telling = table.levels[column] == Level.TOKEN and len(table.word_ids) > 2 * table.n_words
-        return cls(None if is_telling and len(counts) > _MOST_VALUES_A_WORD * table.n_words else counts)
+        if len(counts) > _MOST_VALUES or (is_telling and len(counts) > _MOST_VALUES_A_WORD * table.n_words):
+            return cls(None)
+        n_private = sum(map(counts.pop, private))
+        return cls(counts + Counter({_PRIVATE: n_private}))
 
     @classmethod
     def total(cls, parts: Iterable[Self]) -> Self:
@@ -50,9 +56,13 @@ class ValueSet:
     def settled(cls, total: Self, min_count: int) -> Self:
         return total
 
+    def at_least(self, min_count: int) -> "ValueSet":
+        if self.counts is None or not self._is_closed:
+            return ValueSet(None)
+        return ValueSet(Counter({value: count for value, count in self.counts.items() if count >= min_count}))
+
     def to_arrays(self) -> dict[str, NDArray[Any]]:
-        counts = self.counts if self._is_closed else None
-        return {"counts": np.frombuffer(json.dumps(counts, sort_keys=True).encode(), np.uint8)}
+        return {"counts": np.frombuffer(json.dumps(self.counts, sort_keys=True).encode(), np.uint8)}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
@@ -83,8 +93,9 @@ class ValueSet:
     @cached_property
     def _is_closed(self) -> bool:
         """Whether new data should bring few new values."""
-        counts = list((self.counts or {}).values())
-        return bool(counts) and counts.count(1) <= _MOST_SEEN_ONCE * sum(counts)
+        counts = self.counts or Counter()
+        seen_once = sum(count for value, count in counts.items() if count == 1 or value == _PRIVATE)
+        return bool(counts) and seen_once <= _MOST_SEEN_ONCE * counts.total()
 
 
 def _count(table: TokenTable, column: int, most: int) -> Counter[str]:
@@ -99,4 +110,5 @@ def _count(table: TokenTable, column: int, most: int) -> Counter[str]:
 
 
 def _commonest(counts: Counter[str]) -> str:
-    return listing((f"{value!r:.40}" for value in sorted(counts, key=lambda one: (-counts[one], one))), 5)
+    values = sorted(counts.keys() - {_PRIVATE}, key=lambda one: (-counts[one], one))
+    return listing((f"{value!r:.40}" for value in values), 5)

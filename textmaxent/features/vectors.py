@@ -72,7 +72,12 @@ class Scales:
     @classmethod
     def of(cls, table: TokenTable, column: int) -> Sample:
         level = table.levels[column]
-        vectors, words = table.vectors[level], table.tokens(0, len(table.word_ids))
+        vectors, spellings = (
+            table.vectors[level],
+            np.array(table.values.pick(np.arange(table.n_words)), object),
+        )
+        spellings[table.private[table.private < table.n_words]] = ""  # They must not name a neighbourhood.
+        words = spellings[table.word_ids].tolist()
         if level == Level.TEXT:
             spans = pairwise(table.starts.tolist())
             words = [" ".join(words[start : min(end, start + _WORDS_A_TEXT)]).lower() for start, end in spans]
@@ -101,6 +106,9 @@ class Scales:
         return Scales(
             vectors.mean(axis=0, dtype=np.float64).astype(np.float32), deviations.astype(np.float32)
         )
+
+    def at_least(self, min_count: int) -> Self:
+        return self
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         return {"mean": self.mean, "deviations": self.deviations}

@@ -19,7 +19,7 @@ from textmaxent.base.files import replacing
 from textmaxent.base.machine import free_bytes, readable_size
 from textmaxent.base.overwriting import check_inputs
 
-FORMAT = 2
+FORMAT = 3
 _STAMP = re.compile(rb'"textmaxent":"([0-9]{1,9}):([0-9a-f]{64})"')
 _BLANK = b"0" * 64
 _LONGEST_HEADER = 1_000_000

@@ -53,6 +53,8 @@ class Model:
 
     A count is NaN if the model's file said only that the pair was seen.
     """
+    is_private: NDArray[np.bool_] = field(default_factory=lambda: np.empty(0, np.bool_))
+    """For each predicate, whether only one training text holds it. Its name is then not saved."""
 
     @property
     def layout(self) -> Layout:
@@ -145,8 +147,14 @@ class Model:
         return self.decision.scores(self.evidence(self.extract(table, history)))
 
     def names(self) -> list[str]:
-        """Each predicate's values. One that has no weight left has no name."""
+        """Each predicate's values. One with no weight has no name, nor has a private one that was loaded."""
         return self.packed_names.tobytes().decode(errors="replace").split("\0")[:-1]
+
+    def public_names(self) -> NDArray[np.uint8]:
+        """`packed_names`, with the private ones left empty."""
+        is_end = self.packed_names == 0
+        sizes = np.diff(np.flatnonzero(is_end), prepend=-1)
+        return self.packed_names[is_end | ~np.repeat(self.is_private, sizes)]
 
     def weights_over(self, vocabulary: Index, labels: tuple[Label, ...]) -> "csr_array":
         """A copy of the weights, over other predicates and labels."""

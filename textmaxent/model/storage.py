@@ -152,7 +152,7 @@ def to_arrays(model: Model) -> dict[str, NDArray[Any]]:
     arrays: dict[str, NDArray[Any]] = {
         "description": np.frombuffer(json.dumps(description.model_dump()).encode(), np.uint8),
         "keys": model.extractor.vocabulary.keys,
-        "names": model.packed_names,
+        "names": model.public_names(),
         "variances": model.variances,
         "row_sizes": np.diff(model.weights.indptr),
         "weight_labels": model.weights.labels,
@@ -243,6 +243,7 @@ def from_arrays(arrays: Mapping[str, NDArray[Any]], depth: int = 1) -> Model:
         arrays["names"],
         arrays["word_tags"].reshape(-1, _bytes_a_row(described)),
         _uncounted(seen_pairs, arrays, described) if seen_pairs.size else _pair_counts(arrays, described),
+        np.zeros(len(vocabulary.keys), np.bool_),
     )
 
 

@@ -113,6 +113,9 @@ class Training(_Closed):
         default=None, description="Stop after this many iterations without a better score on the dev data."
     )
     min_count: _Count = Field(default=1, description="A floor under every feature's min_count.")
+    keep_rare: bool = Field(
+        default=False, description="Learn all that only one training text holds, and save its names."
+    )
     l1: _Amount = Field(default=0.0, description="The strength of an L1 penalty, which sets weights to 0.")
     prune: _Amount | None = Field(default=None, description="Drop weights smaller than this; 0 keeps all.")
     max_features: _Count | None = Field(default=None, description="Keep at most this many weights.")

@@ -1,6 +1,6 @@
 """Labelled examples: checked, dealt into folds, and tokenised in batches that know nothing of each other."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, compress, count
 from typing import Any
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from textmaxent.base.copies import copy_keys
 from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.examples import Examples
-from textmaxent.base.keys import Keys, running_total
+from textmaxent.base.keys import Keys, hash_strings, running_total
 from textmaxent.features.extraction import NO_LABELS, FeatureKeys
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.features.table import TokenTable
@@ -46,6 +46,10 @@ class Batch:
     weights: NDArray[np.float64]
     """One an event."""
     is_tagged: bool
+    texts: Keys
+    """For each example, a hash of its text that copies of that text share."""
+    is_cut: bool
+    """Whether the examples are sentences cut from longer texts, which `texts` then stands for."""
     known: NDArray[np.bool_] | None = None
     """If some tags are unknown, which tokens have one. Only those are events."""
 
@@ -53,6 +57,12 @@ class Batch:
         """Those of each event. Options are `extract_keys`'s."""
         extracted = extractor.extract(self.table, self.history(), **options)
         return extracted if self.known is None else extracted.of_events(self.known)
+
+    def event_bounds(self) -> NDArray[np.int64]:
+        """The first event of each example, then the number of events."""
+        if not self.is_tagged:
+            return np.arange(len(self.weights) + 1)
+        return self.table.starts if self.known is None else running_total(self.known)[self.table.starts]
 
     def by_token(self, numbers: NDArray[np.int32]) -> NDArray[np.int32]:
         """A number for each event → one for each token, with −1 where its tag is unknown."""
@@ -140,6 +150,7 @@ def _batch(extractor: FeatureExtractor, examples: Examples, multi_label: bool) -
         raise TextmaxentError("A label should be text or a number, not a list or a mapping.") from None
     weights = np.ones(len(examples)) if examples.weights is None else np.asarray(examples.weights, np.float64)
     weights = np.repeat(weights, np.diff(table.starts)) if is_tagged else weights
+    text_columns = {name: examples.inputs[name] for name in extractor.layout.texts}
     return Batch(
         table,
         tuple(map(plain_label, numbers)),
@@ -147,6 +158,8 @@ def _batch(extractor: FeatureExtractor, examples: Examples, multi_label: bool) -
         running_total(list(map(len, examples.labels))) if multi_label else None,
         weights if known is None else weights[known],
         is_tagged,
+        hash_strings(examples.texts or copy_keys(Examples(text_columns or examples.inputs, examples.labels))),
+        examples.texts is not None,
         known,
     )
 
@@ -159,12 +172,7 @@ def assign_folds(examples: Examples, n_folds: int) -> NDArray[np.int64]:
     seen: dict[str, int] = {}
     keys = copy_keys(examples)
     if examples.texts is not None and len(set(examples.texts)) >= _FEWEST_TEXTS_A_FOLD * n_folds:
-        sentences: dict[Hashable, list[str]] = {}
-        for text, key in zip(examples.texts, keys, strict=True):
-            sentences.setdefault(text, []).append(key)
-        # Copies of a text may have been cut into sentences at different places.
-        whole = {text: "".join(own) for text, own in sentences.items()}
-        keys = [whole[text] for text in examples.texts]
+        keys = list(examples.texts)
     originals = [seen.setdefault(key, row) for row, key in enumerate(keys)]
     firsts = list(seen.values())
     labels = [(examples.labels or ())[row] for row in firsts]

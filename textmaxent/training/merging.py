@@ -90,10 +90,13 @@ def merged_model(model: Model, result: Model, data: TrainingSet, keys: Keys, cou
 
     keys, has_weight = merged.extractor.vocabulary.keys, np.diff(merged.weights.indptr) > 0
     # A new predicate has the id −1 in the old model.
-    names = np.where(has_weight, np.array([*model.names(), ""], object)[old.find(keys)], "")
-    unnamed = has_weight & (names == "") & (active.find(keys) >= 0)
-    names[unnamed] = data.names(keys[unnamed])
-    return finished(merged, names.tolist())
+    old_ids = old.find(keys)
+    names = np.where(has_weight, np.array([*model.names(), ""], object)[old_ids], "")
+    # One text of the update may be a copy of the old one that held a predicate, so it takes two to name it.
+    is_private = np.append(model.is_private, True)[old_ids] | (names == "")
+    unnamed = has_weight & is_private & (active.find(keys) >= 0)
+    names[unnamed], is_private[unnamed] = data.names(keys[unnamed])
+    return finished(merged, names.tolist(), is_private)
 
 
 def _bits_set_in(bits: NDArray[np.uint8], width: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from textmaxent._version import __version__
 from textmaxent.base.errors import warn
@@ -26,6 +27,7 @@ from textmaxent.training.calibration import calibrate, fit_temperature, scored
 from textmaxent.training.fit import Checkpoints, Observer
 from textmaxent.training.fit import fit as fit_once
 from textmaxent.training.prior import prior_of, untrained_model
+from textmaxent.training.privacy import min_pair_count
 from textmaxent.training.pruning import strongest, without_idle_predicates
 from textmaxent.training.settings import check_against_labels, complete
 from textmaxent.training.training_set import HeldOut, TrainingData, extract_features
@@ -70,8 +72,9 @@ def train(
         model = _fit_and_calibrate(fit, data, settings, "training", start)
     else:
         data.check_memory(settings)  # The part may fit where the whole does not.
+        cutoffs = settings.min_count, min_pair_count(settings, data.n_examples)
         model = _fit_and_calibrate(
-            fit, data.without_held_out(settings.min_count), settings, "training on a part", start
+            fit, data.without_held_out(*cutoffs), settings, "training on a part", start
         )
         if not model.record.interrupted:
             chosen = model.record.settings
@@ -89,12 +92,19 @@ def train(
             "The model has no weight left, so it answers every text alike. Check the template, l1 and prune."
         )
     has_weight, names = np.diff(model.weights.indptr) > 0, np.full(len(model.variances), "", object)
-    names[has_weight] = data.names(model.extractor.vocabulary.keys[has_weight])
-    return finished(model, names.tolist())
+    is_private = np.ones(len(names), np.bool_)
+    names[has_weight], is_private[has_weight] = data.names(model.extractor.vocabulary.keys[has_weight])
+    return finished(model, names.tolist(), is_private)
 
 
-def finished(model: Model, names: Iterable[str]) -> Model:
-    """With its predicates' names, and the versions that made it."""
+def finished(model: Model, names: Iterable[str], is_private: NDArray[np.bool_]) -> Model:
+    """With its predicates' names and the versions that made it, and no trace of what `min_count` dropped."""
+    settings = model.record.settings
+    extractor, word_tags = model.extractor.without_rare_values(settings.min_count), model.word_tags
+    if settings.tag_dictionary:
+        word_tags = word_tags[extractor.word_counts.look_up(model.extractor.word_counts.keys) > 0]
+    is_private = is_private & (not settings.keep_rare)
+    model = replace(model, extractor=extractor, word_tags=word_tags, is_private=is_private)
     joined = "".join([name.replace("\0", "␀") + "\0" for name in names])
     spacy = describe_spacy(model.extractor.tables.tokeniser.nlp, bool(model.plan.template.pipeline))
     model = replace(model, packed_names=np.frombuffer(joined.encode(errors="replace"), np.uint8).copy())

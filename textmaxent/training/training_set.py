@@ -32,6 +32,7 @@ from textmaxent.training.batches import (
     set_aside,
     training_labels,
 )
+from textmaxent.training.privacy import Holders, all_protected, min_pair_count
 from textmaxent.training.settings import is_sparse
 
 if TYPE_CHECKING:
@@ -114,7 +115,7 @@ class TrainingData(Protocol):
     def restricted(self, kept: NDArray[np.bool_]) -> "TrainingData":
         """The same events with only the `kept` predicates."""
 
-    def without_held_out(self, min_count: int) -> "TrainingData":
+    def without_held_out(self, min_count: int, min_pair_count: int) -> "TrainingData":
         """The other rows, with the predicates that reach `min_count` in them."""
 
     def check_memory(self, settings: Training) -> None: ...
@@ -125,8 +126,8 @@ class TrainingData(Protocol):
 
     def solve(self, problem: Any, settings: Training, start: ByPair | None, watch: Watcher) -> Solution: ...
 
-    def names(self, keys: Keys) -> list[str]:
-        """The values of these predicates."""
+    def names(self, keys: Keys) -> tuple[list[str], NDArray[np.bool_]]:
+        """The values of these predicates, and whether only one text holds each."""
 
     def word_tags(self) -> NDArray[np.uint8]:
         """For each training word, a bit for each label that it has."""
@@ -194,16 +195,15 @@ class TrainingSet:
             sites=None if self.sites is None else self.sites[kept],
         )
 
-    def without_held_out(self, min_count: int) -> "TrainingSet":
+    def without_held_out(self, min_count: int, min_pair_count: int) -> "TrainingSet":
         assert self.held_out is not None
         batches = self.batches[: -len(self.held_out.batches)]
         n, whole = sum(len(batch.weights) for batch in batches), self.matrix
         rows = BinaryMatrix(whole.indptr[: n + 1], whole.indices[: whole.indptr[n]], whole.n_predicates)
         part = replace(self, matrix=rows, targets=self.targets[:n], weights=self.weights[:n], batches=batches)
         part = replace(part, extractor=self.extractor.having(states=self.held_out.states))
-        return part.restricted(
-            self.extractor.plan.is_frequent(self.extractor.vocabulary.keys, part.uses(), min_count)
-        )
+        plan, keys = self.extractor.plan, self.extractor.vocabulary.keys
+        return part.restricted(plan.is_frequent(keys, part.uses(), min_count, min_pair_count))
 
     def check_memory(self, settings: Training) -> None:
         shape = (self.matrix.n_predicates, len(self.labels))
@@ -233,11 +233,18 @@ class TrainingSet:
             problem, settings.solver, tol=settings.tol, max_iter=settings.max_iter, start=start, watch=watch
         )
 
-    def names(self, keys: Keys) -> list[str]:
+    def names(self, keys: Keys) -> tuple[list[str], NDArray[np.bool_]]:
         if self.sites is None:
-            return [""] * len(keys)
+            return [""] * len(keys), np.ones(len(keys), np.bool_)
+        holders, first_event = Holders.none(self.extractor.vocabulary.keys), 0
+        for batch in self.batches:
+            holders.add(self.matrix.indices, self.matrix.indptr[first_event + batch.event_bounds()], batch)
+            first_event += len(batch.weights)
         tables = ((batch.table, batch.tags()) for batch in self.batches)
-        return name_sites(self.extractor, tables, keys, self.sites[self.extractor.vocabulary.find(keys)])
+        predicates = self.extractor.vocabulary.find(keys)
+        return name_sites(self.extractor, tables, keys, self.sites[predicates]), holders.is_private[
+            predicates
+        ]
 
     def word_tags(self) -> NDArray[np.uint8]:
         return word_tags(self.extractor, self.labels, self.batches)
@@ -250,6 +257,8 @@ def extract_features(
     examples, aside = set_aside(extractor, settings, examples) if dev is None else (examples, None)
     kept = list(make_batches(extractor, examples))
     held = [] if aside is None else list(make_batches(extractor, aside))
+    kept, held = all_protected(extractor.plan, settings, kept, held)
+    n_examples = sum(batch.table.n_examples for batch in kept + held)
     multi_label = any(batch.label_bounds is not None for batch in kept + held)
     labels = training_labels((label for batch in kept + held for label in batch.labels), multi_label)
 
@@ -264,7 +273,9 @@ def extract_features(
         # With `rare` or the like, their keys as new data differ from their keys as training data.
         held_keys = traced_keys(extractor, held) if extractor.keys_depend_on_states else held_out.keys
     extractor, matrix, sites = extractor.fit_transform(
-        chain(traced_keys(extractor, kept), held_keys), settings.min_count
+        chain(traced_keys(extractor, kept), held_keys),
+        settings.min_count,
+        min_pair_count(settings, n_examples),
     )
     warn_of_idle_entries(extractor)
     if held_out is not None:
@@ -296,12 +307,13 @@ def word_tags(
     extractor: FeatureExtractor, labels: Sequence[Label], batches: Iterable[Batch]
 ) -> NDArray[np.uint8]:
     """Those of several sets of batches combine by bitwise or."""
-    words = extractor.word_counts.keys
-    bits = np.zeros((len(words), (len(labels) + 7) // 8), np.uint8)
+    words = Index.of(extractor.word_counts.keys)
+    # The spare last row takes the tags of hidden words, which have no row of their own.
+    bits = np.zeros((len(words.keys) + 1, (len(labels) + 7) // 8), np.uint8)
     for batch in batches:
-        rows = np.searchsorted(words, batch.table.word_hashes)[batch.table.word_ids]
+        rows = words.find(batch.table.word_hashes)[batch.table.word_ids]
         set_bits(bits, rows if batch.known is None else rows[batch.known], batch.targets(labels))
-    return bits
+    return bits[:-1]
 
 
 def set_bits(bits: NDArray[np.uint8], rows: NDArray[np.integer], columns: NDArray[np.integer]) -> None:
@@ -316,7 +328,7 @@ def warn_of_idle_entries(extractor: FeatureExtractor) -> None:
     if idle:
         warn(
             f"The template{'s' * (len(idle) > 1)} {listing(map(repr, idle))} never fired in the training "
-            "data, or too seldom to reach min_count."
+            "data, or too seldom to be kept (see min_count and keep_rare)."
         )
 
 

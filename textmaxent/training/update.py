@@ -43,6 +43,7 @@ from textmaxent.training.prior import (
     weight_unit,
     word_variances,
 )
+from textmaxent.training.privacy import all_protected, min_pair_count, public_values
 from textmaxent.training.pruning import is_cut_down, pruned
 from textmaxent.training.rehearsal import rehearsed
 from textmaxent.training.settings import complete
@@ -91,7 +92,7 @@ def update(
     fresh = _batches(model, revision.examples, "new")
     replayed = [] if revision.replay is None else _batches(model, revision.replay, "replayed")
     held = [] if revision.dev is None else _batches(model, revision.dev, "dev")
-    data = _extracted(model, fresh, replayed, settings.min_count)
+    data = _extracted(model, fresh, replayed, settings)
     n_fresh = sum(len(batch.weights) for batch in fresh)
     learnt, (keys, counts) = _all_totals(model, data, n_fresh), merged_counts(model, data, n_fresh)
     events, allowance = replace(data, sites=None), np.zeros(len(data.labels))
@@ -181,13 +182,17 @@ def _batches(model: Model, examples: Examples, name: str) -> list[Batch]:
     return [replace(batch, weights=batch.weights / unit) for batch in batches]
 
 
-def _extracted(model: Model, fresh: list[Batch], replayed: list[Batch], min_count: int) -> TrainingSet:
+def _extracted(model: Model, fresh: list[Batch], replayed: list[Batch], settings: Training) -> TrainingSet:
     """With all labels and words, and the predicates that fire in the update's events."""
     found = list({label for batch in fresh + replayed for label in batch.labels})
     added = [label for label, at in zip(found, label_numbers(model.labels, found), strict=True) if at < 0]
     labels = sorted_labels([*model.labels, *added])
+    fresh, replayed = all_protected(model.plan, settings, fresh, replayed, known=public_values(model))
     extractor = _with_new_states(model.extractor, fresh, replayed)
-    extractor, matrix, sites = extractor.fit_transform(traced_keys(extractor, fresh + replayed), min_count)
+    n_examples = model.record.examples + sum(batch.table.n_examples for batch in fresh)
+    extractor, matrix, sites = extractor.fit_transform(
+        traced_keys(extractor, fresh + replayed), settings.min_count, min_pair_count(settings, n_examples)
+    )
     data = labelled(extractor, labels, matrix, fresh + replayed)
     return replace(data, scheme=model.scheme and scheme_of(labels), sites=sites)
 

@@ -32,7 +32,7 @@ from textmaxent.model.weights import sigmoid, softmax
 from textmaxent.solvers.pairs import as_dense
 from textmaxent.solvers.problem import BinaryMatrix
 from textmaxent.templates.schema import Training
-from textmaxent.training.batches import Batch, assign_folds
+from textmaxent.training.batches import assign_folds
 from textmaxent.training.calibration import log_losses
 from textmaxent.training.fit import Observer
 from textmaxent.training.train import train
@@ -68,7 +68,7 @@ class Parts:
         if extractor.layout.task == "tag" and examples.texts is None:
             # Sentences near each other share their rare words, which new text will not.
             run = min(len(examples) // _RUNS, _LONGEST_RUN) or 1
-            examples = replace(examples, texts=[row // run for row in first_copies(examples)])
+            examples = replace(examples, texts=[str(row // run) for row in first_copies(examples)])
 
         is_confirming = fold_numbers(extractor, told_apart(examples), USUAL_FOLDS) == 0
         if dev is None:
@@ -110,7 +110,7 @@ class CrossFit:
         data = self.split.data
         assert data.held_out is not None
         batches = [*data.batches, *data.held_out.batches]
-        sizes = np.concatenate([_events_of_examples(batch) for batch in batches])
+        sizes = np.concatenate([np.diff(batch.event_bounds()) for batch in batches])
         self._folds, self._groups = np.repeat(parts.folds, sizes), np.repeat(parts.groups, sizes)
         self._matrix = stacked([data.matrix, *map(data.extractor.transform, data.held_out.keys)])
         self._targets = np.concatenate([batch.targets(data.labels) for batch in batches])
@@ -223,13 +223,6 @@ def _check_memory(n_events: int, n_labels: int) -> None:
             f"{n_labels:,} labels, and {readable_size(free)} of memory is free. Induce on a sample of the "
             "examples, and train on all."
         )
-
-
-def _events_of_examples(batch: Batch) -> NDArray[np.int64]:
-    if not batch.is_tagged:
-        return np.ones(len(batch.weights), np.int64)
-    starts = batch.table.starts
-    return np.diff(starts if batch.known is None else running_total(batch.known)[starts])
 
 
 def _rows(matrix: BinaryMatrix, chosen: NDArray[np.bool_]) -> BinaryMatrix:
