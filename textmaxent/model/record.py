@@ -55,6 +55,8 @@ class TrainingRecord(_Strict):
     stop_reason: StopReason = "converged"
     held_out: HeldOutScore | None = None
     updates: int = 0
+    separate_types: tuple[str, ...] = ()
+    """The kinds of span, or multi-label labels, that updates added without marking any of the others."""
     indicator_columns: Annotated[int, Field(ge=0, le=MOST_LABELS)] = 0
     """If the labels were given as a matrix of 0s and 1s, its width: answers then take that form."""
     indicator_names: tuple[StrictStr | StrictBool | StrictInt | StrictFloat, ...] = ()
