@@ -100,13 +100,19 @@ def test_early_stopping_keeps_the_best_iteration():
     settings = {"prior": "flat", "variance": 1e4, "solver": "lbfgs", "prune": 0, "tol": 0}
     stopped = TextClassifier("words", patience=3, **settings).fit(TEXTS, LABELS, dev=DEV)
     assert (stopped.stop_reason_, stopped.converged_) == ("early", False)
+
+    def calibrated_loss(model):
+        targets = np.searchsorted(model.classes_, DEV[1])
+        held = Scored(np.log(model.predict_proba(DEV[0])), targets, np.ones(len(targets)))
+        return held.log_loss(*fit_temperature(held))
+
     losses = [
-        TextClassifier("words", max_iter=stopped.n_iter_ + step, **settings)
-        .fit(TEXTS, LABELS)
-        .evaluate(*DEV)["log_loss"]
+        calibrated_loss(
+            TextClassifier("words", max_iter=stopped.n_iter_ + step, **settings).fit(TEXTS, LABELS)
+        )
         for step in (-1, 0, 1)
     ]
-    assert stopped.evaluate(*DEV)["log_loss"] == pytest.approx(losses[1]) == min(losses)
+    assert calibrated_loss(stopped) == pytest.approx(losses[1]) == min(losses)
     with pytest.raises(TextmaxentError, match="dev data"):
         TextClassifier(patience=2).fit(TEXTS, LABELS)
 

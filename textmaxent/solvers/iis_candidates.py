@@ -78,6 +78,8 @@ class _Anchor(NamedTuple):
     """w⁰."""
     corrections: Values
     damping: float
+    damped: Values
+    """C: what a step adds to its curvature, as `MergedProblem.damped` gives it."""
 
 
 class _Scratch(NamedTuple):
@@ -106,7 +108,7 @@ class CandidateSweeper:
         damping: float,
     ) -> None:
         self._merged, self._events, self._pairs, self._prior = merged, events, pairs, prior
-        self._candidates, self._anchor = candidates, _Anchor(weights, candidates.corrections, damping)
+        self._candidates = candidates
         self._weights = self._other_weights = weights
         self._margins, self._other_margins = candidates.margins, candidates.margins.copy()
         width = whole_lanes(pairs.n_labels) + WIDTH
@@ -119,6 +121,8 @@ class CandidateSweeper:
             np.arange(WIDTH, dtype=np.float32),
         )
         self.objective = penalty(pairs, prior, weights) + self._loss(self._margins)
+        damped = merged.damped(prior.precision, self.objective)
+        self._anchor = _Anchor(weights, candidates.corrections, damping, damped)
         self.promised_fall = 0.0
         """By the slopes of the last sweep, if it was plain."""
 
@@ -291,6 +295,7 @@ def _find_roots(
     """Fill in all the rows by pair. Return the largest s_n, and the gold labels' curvature."""
     labels, start, end, scratch = column[5:]
     sums, by_pair, precision, l1 = scratch.sums, scratch.by_pair, prior.precision[p], prior.l1
+    damped = anchor.damped[p] if relaxation > 0 else precision
     min_scale, max_scale, gold_curvature = _sum_column(column, False)
     sums[n_labels, _SLOPE] = 0
     limit, settled = search_limits(relaxation, max_scale)
@@ -300,7 +305,7 @@ def _find_roots(
         slope = gather(sums, _SLOPE, labels, at) + load(anchor.corrections, 0, at)
         stiffness = _stiffness(anchor, at)
         slope += _offsets(now, prior.mean, at) * precision + (now - load(anchor.weights, 0, at)) * stiffness
-        step = halley_step(slope, moment, stiffness + precision, now, l1, limit, max_scale, mean_scale)
+        step = halley_step(slope, moment, stiffness + damped, now, l1, limit, max_scale, mean_scale)
         store(by_pair, _SLOPE, at - start, slope)
         store(by_pair, _MOMENT, at - start, moment)
         store(by_pair, _CURVATURE, at - start, gather(sums, _CURVATURE, labels, at))
@@ -320,7 +325,7 @@ def _find_roots(
             else:
                 derivative = moment * exp(step * max_scale)
                 growth = (derivative - moment) / max_scale
-            pull = _stiffness(anchor, at) + precision
+            pull = _stiffness(anchor, at) + damped
             excess = growth + step * pull + load(by_pair, _SLOPE, at - start)
             root = newton_step(step, excess, derivative + pull, load(weights, 0, at), l1, limit, max_scale)
             store(by_pair, _STEP, at - start, root)
@@ -409,7 +414,7 @@ def _relax(
     relaxation: float,
 ) -> None:
     for j in range(0, end - start, WIDTH):
-        pull = _stiffness(anchor, start + j) + prior.precision[p]
+        pull = _stiffness(anchor, start + j) + anchor.damped[p]
         step = relaxed_among_labels(
             load(by_pair, _STEP, j), load(by_pair, _MOMENT, j), load(by_pair, _CURVATURE, j), gold_curvature,
             pull, load(weights, 0, start + j), prior.l1, max_scale, relaxation,

@@ -97,6 +97,8 @@ class ManyLabels:
 
     def attempt(self, order: NDArray[np.int64], momentum: float, relaxation: float) -> float:
         merged, padded, odds = self._merged, self._padded, self._odds
+        if relaxation:
+            padded = padded._replace(damped=merged.damped(padded.precision, self.objective))
         if not momentum:  # A failed attempt may have left NaN there, which 0 does not cancel.
             self._other_weights[:], self._other_scores[:] = self._weights, self._scores
         over_events(
@@ -203,7 +205,7 @@ def _visit(
     scaled: bool,
     n_labels: int,
 ) -> float:
-    (indptr, members), (events, _, precision, mean, pairs) = by_column, padded
+    (indptr, members), (events, _, precision, mean, pairs, _) = by_column, padded
     _, trial, odds, scratch, gold_masses = state
     first, stop = indptr[p], indptr[p + 1]
     scales = _sum_column(width, members, first, stop, events, odds, scaled, gold_masses, scratch)
@@ -294,8 +296,8 @@ def _step(
     scaled: bool,
 ) -> None:
     """Write δ to the scratch array, and the column's new weights to `trial`."""
-    (events, labels, precisions, mean, pairs), (weights, trial, odds, scratch, _) = padded, state
-    mean_row, pairs_row, precision = min(p, len(mean) - 1), min(p, len(pairs) - 1), item(precisions, p)
+    (events, labels, precisions, mean, pairs, damped), (weights, trial, odds, scratch, _) = padded, state
+    mean_row, pairs_row, precision = min(p, len(mean) - 1), min(p, len(pairs) - 1), item(damped, p)
     (min_scale, max_scale), moment_row = scales, _WRONG_MOMENT if scaled else _WRONG_MASS
     slopes, curvatures = filled(weights, 1e-30), filled(weights, 1e-30)
     for j in range(0, width, WIDTH):
@@ -308,7 +310,7 @@ def _step(
     for j in range(0, width, WIDTH):
         now = load(weights, p, j) + (load(weights, p, j) - load(trial, p, j)) * momentum
         slope = load(scratch, _WRONG_MASS, j) - load(scratch, _GOLD_SLOPE, j)
-        slope += (now - load(mean, mean_row, j)) * precision
+        slope += (now - load(mean, mean_row, j)) * item(precisions, p)
         moment = load(scratch, moment_row, j) + load(scratch, _GOLD_MOMENT, j)
         limit = load(pairs, pairs_row, j) * reach
         moved = step = halley_step(slope, moment, precision, now, l1, limit, max_scale, mean_scale)

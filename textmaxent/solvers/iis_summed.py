@@ -69,6 +69,11 @@ class Features(NamedTuple):
     """1/σ²."""
     mean: Weights
     """μ, or empty for 0."""
+    damping: Weights | None = None
+    """With no prior, this times J stands for 1/σ² in an accelerated step. See `MergedProblem.damped`."""
+
+    def damped(self, objective: float) -> Weights:
+        return self.precisions if self.damping is None else self.damping * np.float32(objective)
 
 
 class Iteration(NamedTuple):
@@ -139,7 +144,7 @@ def iterations(
         if (curvature := _dot(step, change)) > 0:
             past.append((step, change, curvature))
             relaxation = curvature / _weighted_square(
-                change, precisions, current.moments.curvatures, _CAUTION
+                change, features.damped(current.objective), current.moments.curvatures, _CAUTION
             )
         yield Iteration(current.weights, current.objective, None)
 
@@ -170,8 +175,9 @@ def _accelerated_target(features: Features, current: _Point, past: _Past, relaxa
     for step, change, curvature in reversed(past):
         shares.append(_dot(step, move) / curvature)
         _add_multiple(move, change, -shares[-1])
-    _roots(features.precisions, current.expected, current.moments.sizes, move)
-    _relax(move, features.precisions, current.expected, current.moments, relaxation)
+    damped = features.damped(current.objective)
+    _roots(damped, current.expected, current.moments.sizes, move)
+    _relax(move, damped, current.expected, current.moments, relaxation)
     for step, change, curvature in past:
         _add_multiple(move, step, -shares.pop() - _dot(change, move) / curvature)
     move += current.weights
@@ -207,7 +213,7 @@ def _weighted_square(values: Weights, precisions: Weights, curvatures: Weights, 
 @kernel(fastmath=True)
 def _add_prior(features: Features, weights: Weights, slopes: Weights, expected: Weights) -> float:
     """Turns the slopes into the gradient, fills in `expected`, and returns the penalty."""
-    _, observed, precisions, mean = features
+    observed, precisions, mean = features.observed, features.precisions, features.mean
     penalty = 0.0
     for at in range(len(weights)):
         offset = weights[at] - mean[at] if len(mean) else weights[at]
@@ -227,7 +233,7 @@ def _root(mass: float, size: float, target: float, precision: float, room: Float
 @kernel()
 def _approach_roots(features: Features, weights: Weights, masses: Floats, steps: Weights) -> float:
     """Adds to each step the rest of its way, were f# its mean. Returns the largest change in δ f#."""
-    _, observed, precisions, mean = features
+    observed, precisions, mean = features.observed, features.precisions, features.mean
     room, largest = np.empty((2, 1)), 0.0
     for at in range(len(steps)):
         offset = np.float64(weights[at]) + steps[at] - (mean[at] if len(mean) else 0)

@@ -78,8 +78,10 @@ class TwoLabels:
         columns = self._merged.columns
         differences = _extrapolated(self._differences, self._other_differences, momentum)
         margins = _extrapolated(self._margins, self._other_margins, momentum)
+        # As with the precision, the difference of two weights has half the damping of each.
+        damped = self._merged.damped(self._precision, self.objective / 2) if relaxation else self._precision
         _sweep(
-            order, columns.run_bounds, columns.by_column.arrays(), self._events, self._precision,
+            order, columns.run_bounds, columns.by_column.arrays(), self._events, self._precision, damped,
             self._mean, differences, margins, self._scratch, relaxation, float(self._merged.prior.l1),
         )  # fmt: skip
         if relaxation and self._merged.can_rebalance:
@@ -124,6 +126,7 @@ def _sweep(
     by_column: CsrArrays,
     events: Padded,
     precision: Floats,
+    damped: Padded,
     mean: Floats,
     differences: Floats,
     margins: Floats,
@@ -139,13 +142,13 @@ def _sweep(
             slope, curvature, moments, scales = _sum_column(members, first, stop, events, margins, scratch)
             slope += precision[p] * offset
             # Each of the two weights has twice the precision of their difference.
-            own, column = 2 * precision[p], (members, first, stop, events, margins, scratch)
+            own, column = 2 * damped[p], (members, first, stop, events, margins, scratch)
             down = _root(column, 0, -slope, moments[0], own, -weight, scales, relaxation, l1)
             up = _root(column, 1, slope, moments[1], own, weight, scales, relaxation, l1)
             step = up - down
             if relaxation > 0:
                 no, yes = moments[0] + own + LEAST_CURVATURE, moments[1] + own + LEAST_CURVATURE
-                ratio = no * yes / ((no + yes) * (curvature / relaxation + precision[p] + LEAST_CURVATURE))
+                ratio = no * yes / ((no + yes) * (curvature / relaxation + damped[p] + LEAST_CURVATURE))
                 step = relaxed_step(step, ratio, differences[p], l1, 2 / scales[1])
             if step:
                 differences[p] += step

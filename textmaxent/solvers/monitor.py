@@ -4,6 +4,9 @@ J(w) − J* is estimated from the last two windows of iterations, over which J f
 Were it to go on falling at that rate, b²/(a − b) would be left. A run has converged when both that and b
 are at most tol · J. The windows grow with the run, so a solver that crawls is not taken to have arrived.
 
+With no penalty, the last of the fall in J takes ever larger weights and only overfits. The gap is then
+measured against the first value of J, not the latest.
+
 An iteration in which no attempt lowers J says nothing of the gap. It ends the run, which has converged only
 if the gradient promises no fall above tol · J.
 """
@@ -83,13 +86,13 @@ class Monitor:
 
     def _has_converged(self, gap: float | None, predicted_fall: Callable[[], float]) -> bool:
         first, last = self.history[0], self.history[-1]
-        # With no penalty, J can tend to 0, and then never comes within a fraction of itself.
+        whole = last if self._penalised else first
         if last <= (0 if self._penalised else self.tol**2 * first):
             return True
         if self._promised_fall is not None:
-            return self._promised_fall * self._unit <= max(self.tol, _ROUNDING) * last
+            return self._promised_fall * self._unit <= max(self.tol, _ROUNDING) * whole
         left = estimated_gap(self.history) if gap is None else gap * self._unit
-        return left <= self.tol * last and predicted_fall() * self._unit <= max(self.tol, _ROUNDING) * last
+        return left <= self.tol * whole and predicted_fall() * self._unit <= max(self.tol, _ROUNDING) * whole
 
 
 def warn_of_max_iter(solver: str, tol: float, max_iter: int) -> None:

@@ -60,6 +60,11 @@ class Prior:
     l1: float = 0.0
     """λ."""
 
+    @property
+    def is_penalised(self) -> bool:
+        """Whether J has a Gaussian or an L1 term."""
+        return self.variances is not None or self.l1 > 0
+
     def masked(self) -> "Prior":
         """With μ = 0 for the pairs that do not exist, which the methods below assume."""
         if self.mean is None or self.pairs is None:

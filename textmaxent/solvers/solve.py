@@ -72,9 +72,7 @@ def solve(
         problem, start = replace(problem, prior=_dense(problem.prior)), as_dense(start)
     _check_arrays(problem, start)
     problem, unit = _within_range(problem)
-    monitor = Monitor(
-        tol, max_iter, watch, unit, penalised=problem.prior.variances is not None or problem.prior.l1 > 0
-    )
+    monitor = Monitor(tol, max_iter, watch, unit, penalised=problem.prior.is_penalised)
     module = import_module(f"textmaxent.solvers.{chosen.module}")
     return monitor.solution(solver, module.minimise(problem, start, monitor))
 

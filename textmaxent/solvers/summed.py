@@ -21,6 +21,7 @@ from textmaxent.base.errors import TextmaxentError, listing, warn
 from textmaxent.base.keys import Floats, running_total
 from textmaxent.solvers.active_pairs import LEAST_WEIGHT
 from textmaxent.solvers.iis_summed import Features, PairSums, iterations
+from textmaxent.solvers.merged import DAMPING_EVENTS
 from textmaxent.solvers.monitor import Monitor
 from textmaxent.solvers.objective import first_weights
 from textmaxent.solvers.pair_sums import Pairs
@@ -76,7 +77,7 @@ def solve_summed(
     if prior.l1:
         raise TextmaxentError("An L1 penalty needs all the events in memory.")
     check_limits(tol, max_iter)
-    monitor = Monitor(tol, max_iter, watch, penalised=prior.variances is not None)
+    monitor = Monitor(tol, max_iter, watch, penalised=prior.is_penalised)
     if solver == "iis":
         return monitor.solution(solver, _iis(sums, prior, start, monitor, most_pairs))
     prior = replace(prior, mean=as_dense(prior.mean), pairs=as_dense(prior.pairs)).masked()
@@ -134,6 +135,10 @@ class _Merged:
         self._variances = np.bincount(self._column_of, variances)
         self._shares = (variances / self._variances[self._column_of]).astype(np.float32)
         self._precisions = ((prior.variances is not None) / self._variances).astype(np.float32)
+        self._damping = None
+        if not prior.is_penalised:
+            total_weight = self._seen.sum(axis=1).max()  # Every event has the bias.
+            self._damping = (DAMPING_EVENTS / total_weight / self._variances).astype(np.float32)
         self._own_mean = as_sparse(prior.mean)
         self.mean = None if prior.mean is None else self.add_up(self._own_mean)
 
@@ -160,9 +165,9 @@ class _Merged:
 
     def features(self, pairs: Pairs) -> Features:
         mean = np.empty(0, np.float32) if self.mean is None else pairs.flat(self.mean)
-        return Features(
-            pairs, pairs.flat(self._seen), np.repeat(self._precisions, np.diff(pairs.indptr)), mean
-        )
+        sizes = np.diff(pairs.indptr)
+        damping = None if self._damping is None else np.repeat(self._damping, sizes)
+        return Features(pairs, pairs.flat(self._seen), np.repeat(self._precisions, sizes), mean, damping)
 
     def widened(self, pairs: Pairs, sums: AdmittingSums, weights: Weights) -> Pairs:
         """With the pairs that matter now, as far as there is room."""

@@ -15,7 +15,7 @@ from textmaxent.solvers.pairs import as_dense, sparse_rows
 from textmaxent.solvers.problem import ByPair, Prior, Progress, Solution, Watcher, Weights
 from textmaxent.solvers.solve import takes_a_start
 from textmaxent.templates.schema import Training
-from textmaxent.training.calibration import scored
+from textmaxent.training.calibration import fit_temperature, scored
 from textmaxent.training.prior import class_weights, prior_of, untrained_model, yes_or_no_weights
 from textmaxent.training.pruning import negligible_size, pruned
 from textmaxent.training.settings import is_sparse
@@ -152,14 +152,23 @@ def _as_log_odds(solutions: Iterable[Solution], shape: tuple[int, int], sparse: 
 
 
 class _EarlyStopper:
+    """Follows the held-out log loss at the best temperature.
+
+    Uncalibrated, that loss rises as soon as the model is overconfident, even while its answers improve.
+    """
+
     def __init__(self, held_out: HeldOut, patience: int) -> None:
         self._held_out, self._patience = held_out, patience
         self.best: tuple[float, int, ByPair] | None = None
         self.stopped = False
 
     def is_stale(self, progress: Progress, model: Model) -> bool:
+        # The first iteration is a rough start. The second can overshoot, and so make it seem the best.
+        if progress.iteration == 1:
+            return False
         weights = progress.weights()  # Unpruned, since the first ones may all be small.
-        loss = scored(replace(model, weights=pruned(weights)), self._held_out)[1].log_loss()
+        _, held = scored(replace(model, weights=pruned(weights)), self._held_out)
+        loss = held.log_loss(*fit_temperature(held))
         if self.best is None or loss < self.best[0]:
             self.best = (loss, progress.iteration, weights)
         self.stopped = progress.iteration - self.best[1] >= self._patience
