@@ -8,6 +8,7 @@ import openpyxl
 import pytest
 
 from tests.support import demo, refusal, run, run_json, run_jsonl
+from textmaxent import TextClassifier
 
 IDS = ["-a9Xz", "=1+1", "@bob", "007", "1e5", "-1", "#N/A", " padded ", "2024-01-02", "'=quoted"]
 
@@ -117,3 +118,16 @@ def test_what_excel_cannot_hold_is_refused_and_the_old_file_stays(classifier_pat
     monkeypatch.setattr("textmaxent.data.writing.workbook.MOST_ROWS", len(IDS))
     assert "too many rows" in refusal("predict", classifier_path, "pool.jsonl", "-o", "out.xlsx")
     assert Path("out.xlsx").read_text() == "old"
+
+
+def test_weights_are_written_in_the_same_three_ways():
+    TextClassifier("words").fit(["fine", "awful"] * 3, ["+", "-"] * 3).save("m.tmx")
+    assert "in 'label'" in run("inspect", "m.tmx", "--weights", "safe.csv").stderr
+    run("inspect", "m.tmx", "--weights", "exact.csv", "--exact-csv")
+    run("inspect", "m.tmx", "--weights", "exact.xlsx")
+    with open("exact.csv", encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    columns = sheet_columns("exact.xlsx")
+    assert {row["label"] for row in rows} == {cell.value for cell in columns["label"]} == {"+", "-"}
+    assert [float(row["weight"]) for row in rows] == [cell.value for cell in columns["weight"]]
+    assert "no effect" in refusal("inspect", "m.tmx", "--exact-csv")

@@ -9,7 +9,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.metrics import get_scorer, roc_auc_score
+from sklearn.metrics import f1_score, get_scorer, roc_auc_score
 from sklearn.model_selection import (
     GridSearchCV,
     KFold,
@@ -165,7 +165,7 @@ def test_fields_tokens_and_names_that_would_collide():
         TemplateVectorizer().transform(["a"])
 
 
-def test_only_cross_val_predict_gets_arrays_of_answers(tagger):
+def test_ragged_answers_are_lists_that_cross_val_predict_can_join(tagger):
     piped = make_pipeline(SequenceTagger(SMALL_TAGGER))
     assert cross_val_predict(piped, SENTENCES[:20], TAGS[:20], cv=2).shape == (20,)
     multi_label = TextClassifier("words").fit(["a", "b"] * 3, [["a"], ["a", "b"]] * 3)
@@ -175,7 +175,7 @@ def test_only_cross_val_predict_gets_arrays_of_answers(tagger):
         piped.fit(SENTENCES[:20], TAGS[:20]).predict(SENTENCES[:2]),
         multi_label.predict(["a"]),
     ):
-        assert type(answers) is list
+        assert isinstance(answers, list)
 
 
 @pytest.mark.parametrize("form", [list, np.array, pd.Series])
@@ -186,3 +186,56 @@ def test_a_negative_number_in_y_is_a_class(form, classes):
     model = TextClassifier("words", calibrate=False)
     assert model.fit(texts, form(y)).classes_.tolist() == sorted(set(y))
     assert CalibratedClassifierCV(model, cv=2).fit(texts, form(y)).score(texts, y) == 1
+
+
+def half_clear(classes):
+    """Every other text names its label, and the rest give no clue."""
+    y = [classes[at // 2 % len(classes)] for at in range(600)]
+    clues = ["" if at % 2 else f"word{label}" for at, label in enumerate(y)]
+    return [f"x{at % 23} y{at % 29} {clue}" for at, clue in enumerate(clues)], y
+
+
+@pytest.mark.parametrize("classes", [("a", "b", "c"), (0, 1)])
+def test_scorers_judge_the_best_label_under_a_saved_threshold(classes, tmp_path):
+    texts, y = half_clear(classes)
+    TextClassifier("words", min_precision=0.8).fit(texts, y).save(tmp_path / "m.tmx")
+    careful = load(tmp_path / "m.tmx")
+    names = ["f1_macro", "accuracy", "matthews_corrcoef", *["f1"] * (len(classes) == 2)]
+    found = cross_validate(
+        careful,
+        texts,
+        y,
+        cv=HALVES,
+        scoring=names,
+        return_estimator=True,
+        error_score="raise",
+    )
+    joined = cross_val_predict(careful, texts, y, cv=HALVES)
+    for fold, (_, test) in enumerate(HALVES.split(texts)):
+        model, X, gold = found["estimator"][fold], [texts[at] for at in test], [y[at] for at in test]
+        best = model.classes_[model.predict_proba(X).argmax(axis=1)]
+        assert found["test_f1_macro"][fold] == f1_score(gold, best, average="macro") > 0.5
+        assert found["test_accuracy"][fold] == model.score(X, gold)
+        assert set(joined[test]) == {*classes, None}
+        assert joined[test].tolist() == model.predict(X).tolist()
+    assert f1_score(y, joined, average="macro") > 0.5
+    search = GridSearchCV(
+        make_pipeline(careful), {"textclassifier__variance": [3.0]}, cv=HALVES, scoring="f1_macro"
+    )
+    assert search.fit(texts, y).best_score_ > 0.5
+
+
+@pytest.mark.parametrize("classes", [("a", "b"), (0, 1)])
+def test_a_label_below_the_saved_threshold_still_reads_as_none(classes):
+    texts, y = half_clear(classes)
+    careful = TextClassifier("words", min_precision=0.8).fit(texts, y)
+    given, expected = careful.predict([texts[2], "hello"]), [classes[1], None]
+    assert given[1] is None
+    assert repr(list(given)) == repr(given.tolist()) == repr(expected)
+    assert str(given) == str(np.array(expected))
+    assert (given == classes[1]).tolist() == [True, False]
+    assert (given != classes[0]).tolist() == (given == expected).tolist() == [True, True]
+    assert pd.DataFrame({"label": given})["label"].isna().tolist() == [False, True]
+    assert np.hstack([given, given]).tolist() == np.concatenate([given, given]).tolist() == expected * 2
+    assert pickle.loads(pickle.dumps(given)).tolist() == expected
+    assert careful.predict([]).tolist() == []

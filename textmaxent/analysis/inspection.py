@@ -1,17 +1,16 @@
 """What a model holds: its record, its templates' sizes and its weights."""
 
-import io
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from textmaxent.analysis.summary import training_summary
 from textmaxent.base.errors import TextmaxentError, suggest
-from textmaxent.base.files import replacing
 from textmaxent.base.keys import is_bias, running_total
-from textmaxent.data.writing.records import CsvWriter
+from textmaxent.data.writing.opening import records_to_file
 from textmaxent.model.labels import label_numbers
 from textmaxent.model.model import Model
 
@@ -89,30 +88,35 @@ def strongest_features(
     return strongest
 
 
-def export_weights(model: Model, path: str | os.PathLike[str], labels: Sequence[Any] | None = None) -> None:
-    """One CSV row a weight: label by label, largest first."""
+def export_weights(
+    model: Model,
+    path: str | os.PathLike[str],
+    labels: Sequence[Any] | None = None,
+    *,
+    exact_csv: bool = False,
+) -> None:
+    """One row a weight: label by label, largest first. The file is CSV unless its name ends in .xlsx."""
+    form = "xlsx" if Path(path).suffix.lower() == ".xlsx" else "csv"
+    if exact_csv and form != "csv":
+        raise TextmaxentError("--exact-csv has no effect on the xlsx format. Leave it out.")
     plan, rows = model.plan, model.weights.rows()
     rules = model.plan.rule_numbers(model.extractor.vocabulary.keys)
     names = np.array(model.names(), object)
     entries = np.array([rule.entry for rule in plan.rules], object)
     expressions = np.array([plan.expression(number) for number in range(len(plan.rules))], object)
     by_label = _weights_by_label(model, labels)
-    with replacing(path) as file:
-        for_text = io.TextIOWrapper(file, encoding="utf-8", newline="", write_through=True)
-        try:
-            writer = CsvWriter(for_text)
-            for label, places in by_label:
-                for part in np.array_split(places, len(places) // _ROWS_AT_ONCE + 1):
-                    columns = {
-                        "label": [str(label)] * len(part),
-                        "template": entries[rules[rows[part]]].tolist(),
-                        "expression": expressions[rules[rows[part]]].tolist(),
-                        "value": names[rows[part]].tolist(),
-                        "weight": list(map(str, model.weights.values[part])),
-                    }
-                    writer.write(columns)
-        finally:
-            for_text.detach()
+    with records_to_file(path, form, exact_csv=exact_csv) as writer:
+        for label, places in by_label:
+            for part in np.array_split(places, len(places) // _ROWS_AT_ONCE + 1):
+                columns = {
+                    "label": [str(label)] * len(part),
+                    "template": entries[rules[rows[part]]].tolist(),
+                    "expression": expressions[rules[rows[part]]].tolist(),
+                    "value": names[rows[part]].tolist(),
+                    # By way of its text, a 32-bit weight gains no false digits.
+                    "weight": [float(str(weight)) for weight in model.weights.values[part]],
+                }
+                writer.write(columns)
 
 
 def label_number(model: Model, label: Any) -> int:

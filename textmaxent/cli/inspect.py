@@ -5,7 +5,9 @@ from typing import Annotated, Any
 from typer import Option
 
 from textmaxent.analysis.summary import setup_rows, summary_rows
+from textmaxent.base.errors import TextmaxentError
 from textmaxent.cli.options import AsJson, ModelPath
+from textmaxent.cli.outputs import ExactCsv
 from textmaxent.cli.terminal import note, print_json, print_table, say
 
 
@@ -16,18 +18,22 @@ def inspect(
         list[str] | None, Option("--label", help="List or export this label only. Repeat it for several.")
     ] = None,
     weights: Annotated[
-        Path | None, Option(metavar="FILE.csv", help="Write every weight to this file.", readable=False)
+        Path | None,
+        Option(metavar="FILE.csv", help="Write every weight to this CSV or .xlsx file.", readable=False),
     ] = None,
+    exact_csv: ExactCsv = False,
     as_json: AsJson = False,
 ) -> None:
     """Show how a model was trained, its templates' sizes and its strongest features."""
     from textmaxent.analysis.inspection import export_weights, inspect_model
     from textmaxent.model.storage import read_model
 
+    if exact_csv and weights is None:
+        raise TextmaxentError("--exact-csv has no effect without --weights. Leave it out.")
     model = read_model(model_path)
     found = inspect_model(model, top, labels or None)
     if weights is not None:
-        export_weights(model, weights, labels or None)
+        export_weights(model, weights, labels or None, exact_csv=exact_csv)
         note(f"Wrote {weights}.")
     if as_json:
         print_json(found)

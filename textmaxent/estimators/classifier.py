@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 
 from textmaxent.analysis.explanation import Explanation, explain
 from textmaxent.base.keys import Floats
-from textmaxent.estimators.answers import per_example
+from textmaxent.estimators.answers import GivenLabels, PerExample
 from textmaxent.estimators.workbench import WorkbenchEstimator
 from textmaxent.model.classifying import (
     as_probabilities,
@@ -103,6 +103,8 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
         """An array of labels, with None wherever the best is less likely than `min_probability`.
 
         By default that is what `min_precision` chose, if it was set; 0 gives every example a label.
+        Under that saved threshold the array is a masked one, of which scikit-learn scores the best labels.
+
         A multi-label model gives a list of labels for each example; `min_probability` then replaces its
         thresholds. A model that was trained on a matrix of 0s and 1s gives one, of examples × `classes_`.
         """
@@ -118,15 +120,19 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
         def lists(scores: Floats) -> list[list[Any]]:
             return [labels[row].tolist() for row in chosen(scores)]
 
-        def best_if_sure(scores: Floats) -> NDArray[Any]:
-            given = chosen(scores)
-            return np.where(given.any(axis=1), labels[given.argmax(axis=1)], np.array(None))
+        def best_and_whether_given(scores: Floats) -> NDArray[np.intp]:
+            return np.column_stack(
+                [as_probabilities(model, scores).argmax(axis=1), chosen(scores).any(axis=1)]
+            )
 
         if Coding.of(model).columns:
             return self._by_class(class_scores(model, examples, chosen).astype(np.int64), 0)
         if model.multi_label:
-            return per_example(chain.from_iterable(by_batch(model, examples, lists)))
-        return class_scores(model, examples, best_if_sure)
+            return PerExample(chain.from_iterable(by_batch(model, examples, lists)))
+        best, is_given = class_scores(model, examples, best_and_whether_given).T
+        if min_probability is None:
+            return GivenLabels.of(self.classes_[best], is_given > 0)
+        return np.where(is_given, labels[best], np.array(None))
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Examples × `classes_`."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from textmaxent.analysis.explanation import Explanation, explain
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
-from textmaxent.estimators.answers import per_example
+from textmaxent.estimators.answers import PerExample
 from textmaxent.estimators.workbench import WorkbenchEstimator
 from textmaxent.model.raw_text import TextSpan, as_sentences, tag_inputs, text_spans
 from textmaxent.model.scored_spans import check_spans, given_tags
@@ -100,7 +100,7 @@ class SequenceTagger(WorkbenchEstimator):
         if min_probability is not None:
             check_spans(self._model, "min_probability")
         search = Search(fixed, self.beam)
-        return per_example(given_tags(self._model, self._sentences(X), search, min_probability))
+        return PerExample(given_tags(self._model, self._sentences(X), search, min_probability))
 
     def predict_columns(self, X: Any, *, fixed: Sequence[Fixed] | None = None) -> dict[str, list[list[str]]]:
         """What `predict` gives, as text under the name of its column. A joint tagger has several."""
@@ -123,7 +123,7 @@ class SequenceTagger(WorkbenchEstimator):
 
     def predict_proba(self, X: Any, *, fixed: Sequence[Fixed] | None = None) -> list[NDArray[np.float64]]:
         """Each sentence's marginals: tokens × `classes_`."""
-        return per_example(tag_marginals(self._model, self._sentences(X), Search(fixed, self.beam)))
+        return PerExample(tag_marginals(self._model, self._sentences(X), Search(fixed, self.beam)))
 
     def tag(self, text: str) -> list[list[TaggedToken]]:
         """Split raw text into sentences of tokens, each with its tag and its character offsets."""

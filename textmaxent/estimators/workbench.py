@@ -61,9 +61,14 @@ class WorkbenchEstimator(TemplateEstimator):
         """The training record, each template's size, and each label's `top` strongest features."""
         return inspection.inspect_model(self._model, top, labels)
 
-    def export_weights(self, path: str | os.PathLike[str], *, labels: Sequence[Any] | None = None) -> None:
-        """Write a CSV file with one row a weight: label, template, expression, value, weight."""
-        inspection.export_weights(self._model, path, labels)
+    def export_weights(
+        self, path: str | os.PathLike[str], *, labels: Sequence[Any] | None = None, exact_csv: bool = False
+    ) -> None:
+        """Write a CSV or .xlsx file with one row a weight: label, template, expression, value, weight.
+
+        Unless `exact_csv`, a CSV cell that a spreadsheet would run as a formula gets a leading apostrophe.
+        """
+        inspection.export_weights(self._model, path, labels, exact_csv=exact_csv)
 
     def update(
         self,

@@ -36,8 +36,8 @@ def is_a_class(mark: int, ids: Counter[int | None], column: str) -> bool:
     `ids` counts the column's labels, with None for those that are no ids.
     """
     others = ids.keys() - set(NO_LABEL_IDS)
-    if mark == IGNORED_ID:  # It is a class beside names, and on a scale such as −100, 0, 100.
-        return None in others or (100 in others and 99 not in others)
+    if mark == IGNORED_ID:  # It is a class only on a scale such as −100, 0, 100.
+        return 100 in others and 99 not in others
     if others and names.fold(column) in ("sentiment", "polarity", "stance"):
         return True
     if others == {0, 1}:

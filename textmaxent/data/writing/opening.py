@@ -35,5 +35,6 @@ def records_to_stream(stream: TextIO, form: str, *, exact_csv: bool) -> Iterator
         columns = listing((f"{count:,} in {name!r}" for name, count in writer.guarded.items()), 5)
         warn(
             f"Guarded {total:,} cell{'s' * (total > 1)} with a leading apostrophe, so that a spreadsheet "
-            f"runs no formula: {columns}. For exact cells, write .xlsx or give --exact-csv."
+            f"runs no formula: {columns}. For exact cells, write .xlsx or give --exact-csv "
+            "(exact_csv=True in Python)."
         )
