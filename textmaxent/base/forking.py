@@ -4,10 +4,14 @@ A child has only the thread that forked, so a lock that another thread held stay
 itself hangs if another thread is inside one of OpenBLAS's threaded products. So a fork waits for such work.
 """
 
+import functools
 import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any, TypeVar
+
+_Value = TypeVar("_Value")
 
 _entrance = threading.Lock()
 _changed = threading.Condition()
@@ -34,6 +38,15 @@ def fork_safe_lock() -> "threading.RLock":
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
     return lock
+
+
+class cached_property(functools.cached_property[_Value]):
+    """As in Python 3.12. Python 3.11 computes under a lock, which a child could inherit locked."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is None:
+            return self
+        return instance.__dict__.setdefault(self.attrname, self.func(instance))
 
 
 def _wait_for_blocks() -> None:

@@ -8,7 +8,7 @@ import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -17,7 +17,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from textmaxent.base import hub
 from textmaxent.base.errors import TextmaxentError
-from textmaxent.base.forking import fork_safe_lock
+from textmaxent.base.forking import cached_property, fork_safe_lock
 from textmaxent.encoders import recipe
 from textmaxent.encoders.backends import (
     DESCRIPTIONS,

@@ -10,7 +10,7 @@ from contextlib import nullcontext
 from copy import copy
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples, Layout, is_doc
+from textmaxent.base.forking import cached_property
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import Keys, code_points_and_lengths, hash_span, running_total
 from textmaxent.base.machine import thread_count

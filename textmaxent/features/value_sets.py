@@ -7,13 +7,13 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.base.errors import TextmaxentError, listing, warn
+from textmaxent.base.forking import cached_property
 from textmaxent.features.table import Level, TokenTable
 
 _MOST_VALUES = 1000

@@ -15,7 +15,6 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain, pairwise
 from typing import Any, Self
 
@@ -23,6 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.base.errors import TextmaxentError
+from textmaxent.base.forking import cached_property, delaying_forks
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import Keys, extend
 from textmaxent.encoders.encoder import States, Vectors
@@ -203,7 +203,9 @@ def _nearest(directions: States, centre_columns: States, count: int) -> NDArray[
     codes = np.empty((len(directions), count), np.int32)
     for first in range(0, len(codes) if count else 0, _ROWS_AT_ONCE):
         rows = slice(first, first + _ROWS_AT_ONCE)
-        _largest(directions[rows] @ centre_columns, codes[rows])
+        with delaying_forks():
+            products = directions[rows] @ centre_columns
+        _largest(products, codes[rows])
     return codes
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from textmaxent.base.errors import warn
 from textmaxent.base.examples import Examples, Layout
+from textmaxent.base.forking import cached_property
 from textmaxent.base.keys import Floats, Index, Keys, is_bias
 from textmaxent.features.extraction import NO_LABELS, FeatureKeys
 from textmaxent.features.extractor import FeatureExtractor

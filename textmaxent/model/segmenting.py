@@ -6,9 +6,9 @@ The vocabulary holds only hashes and counts, so how they were split is found by 
 import re
 import string
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 
 from textmaxent.base.errors import TextmaxentError
+from textmaxent.base.forking import cached_property
 from textmaxent.base.keys import Counts, hash_strings
 from textmaxent.base.typography import fold
 from textmaxent.templates.schema import Template
