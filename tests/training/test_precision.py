@@ -1,6 +1,7 @@
 """`min_precision`: how the threshold is chosen, and that everything that answers keeps to it."""
 
 import copy
+import re
 
 import numpy as np
 import pytest
@@ -23,14 +24,19 @@ from tests.analysis.small_models import (
 )
 from tests.support import refusal, run, run_json, run_jsonl
 from textmaxent import SequenceTagger, TextClassifier, TextmaxentError, TextmaxentWarning, load, suggest
-from textmaxent.training.precision import Answers, choose_threshold
+from textmaxent.training.precision import Answers, assuring_threshold, choose_thresholds
 
 DEV = (TEST_TEXTS, TEST_LABELS)
 OTHER_SUBJECTS = ["charge my car", "return of the king", "deliver a speech", "order of the planets"] * 5
 
 
-def answers(probabilities, is_right):
-    return Answers(np.array(probabilities)[:, None], np.array(is_right)[:, None], np.ones(len(is_right)))
+def answers(probabilities, is_right, labels=0):
+    columns = np.array(probabilities)[:, None], np.array(is_right)[:, None]
+    return Answers(*columns, np.ones(len(is_right)), np.broadcast_to(labels, len(is_right)))
+
+
+def thresholds_of(model):
+    return model.inspect(top=0)["label_thresholds"]
 
 
 @pytest.fixture(scope="module")
@@ -52,11 +58,9 @@ def test_the_threshold_is_the_lowest_whose_wilson_bound_reaches_the_precision(pa
         return binomtest(sum(kept), len(kept)).proportion_ci(2 * norm.cdf(1.28) - 1, "wilson").low
 
     levels, is_right = map(np.array, zip(*pairs, strict=True))
-    threshold, assured = choose_threshold(answers(levels / 7, is_right), wanted)
-    lowest = levels[levels / 7 >= threshold].min()
+    threshold = assuring_threshold(answers(levels / 7, is_right), wanted)
     enough = [level for level in sorted(set(levels)) if bound(level) >= wanted]
-    assert assured == pytest.approx(bound(lowest))
-    assert lowest == enough[0] if enough else assured < wanted
+    assert levels[levels / 7 >= threshold].min() == enough[0] if enough else threshold is None
 
 
 def test_the_precision_holds_on_new_answers():
@@ -64,17 +68,102 @@ def test_the_precision_holds_on_new_answers():
     random, found = np.random.RandomState(0), []
     for _ in range(200):
         shares = random.uniform(size=2000)
-        found.append((1 + choose_threshold(answers(shares, random.uniform(size=2000) < shares), 0.9)[0]) / 2)
+        found.append((1 + assuring_threshold(answers(shares, random.uniform(size=2000) < shares), 0.9)) / 2)
     assert np.mean(np.array(found) >= 0.9) > 0.8 and np.mean(found) < 0.925
 
 
 def test_probabilities_that_differ_in_their_last_digits_are_told_apart():
     sure = [1 - 1e-13] * 50 + [1 - 2e-13] * 50
-    assert sure[-1] < choose_threshold(answers(sure, [True] * 50 + [False] * 50), 0.9)[0] <= sure[0]
+    assert sure[-1] < assuring_threshold(answers(sure, [True] * 50 + [False] * 50), 0.9) <= sure[0]
+
+
+def test_a_common_label_does_not_vouch_for_a_rare_one():
+    """Label 0 is always right. An answer of label 1 is right with its own probability."""
+    random = np.random.RandomState(0)
+    shares, labels = random.uniform(size=20_000), (np.arange(20_000) < 1000).astype(int)
+    is_right = (labels == 0) | (random.uniform(size=20_000) < shares)
+    lowest, (common, rare) = choose_thresholds(answers(shares, is_right, labels), 2, 0.9)
+    assert lowest == common == 0 and 0.9 <= (1 + rare) / 2 < 0.96
+
+
+@pytest.mark.parametrize(
+    ("shares", "is_right", "low", "high"),
+    [
+        ([], [], 0.9, 0.9),
+        ([0.6, 0.7, 0.99], [True, True, True], 0.9, 0.9),
+        ([0.92, 0.95, 0.99], [True, False, True], 0.951, 0.99),
+        ([0.92, 0.95], [True, False], 0.951, 0.999),
+        ([1.0], [False], 1, 1),
+    ],
+)
+def test_a_label_with_few_answers_must_be_sure_and_not_proved_wrong(shares, is_right, low, high):
+    found = answers([0.5] * 500 + shares, [True] * 500 + is_right, [0] * 500 + [1] * len(shares))
+    common, rare = choose_thresholds(found, 2, 0.9)[1]
+    assert common <= 0.5 and low <= rare <= high
+
+
+def skewed(n, seed):
+    """6% spam. "prize" is in spam alone, and "offer" is in spam two times in three."""
+    random = np.random.RandomState(seed)
+    kinds = random.choice(4, n, p=[0.925, 0.03, 0.03, 0.015])
+    words = np.array(["lunch", "prize", "offer", "offer"])[kinds]
+    texts = [f"{word} n{seed}x{row}" for row, word in enumerate(words)]
+    return texts, np.array(["ham", "spam", "spam", "ham"])[kinds]
+
+
+@pytest.mark.parametrize("as_lists", [False, True])
+def test_a_rare_label_has_the_precision_too(as_lists):
+    def labelled(n, seed):
+        texts, labels = skewed(n, seed)
+        return texts, [[label] for label in labels.tolist()] if as_lists else labels
+
+    model = TextClassifier("words", min_precision=0.9).fit(*labelled(1000, 0), dev=labelled(1000, 1))
+    assert model.inspect()["held_out"]["at_threshold"]["per_label"]["spam"]["reached"]
+    texts, gold = labelled(1000, 2)
+    hits = [
+        "spam" in own
+        for own, given in zip(gold, model.predict(texts), strict=True)
+        if "spam" in (given or "")
+    ]
+    shown = model.evaluate(texts, gold)["kept_per_label"]["spam"]
+    assert (shown["answers"], shown["precision"]) == (len(hits), np.mean(hits))
+    assert len(hits) > 15 and np.mean(hits) >= 0.9
+    pooled = model.evaluate(texts, gold, min_probability=0.5)
+    assert pooled["covered_accuracy"] > 0.9 > pooled["kept_per_label"]["spam"]["precision"]
+
+
+def test_each_type_of_span_has_its_own_threshold(tmp_path):
+    def tagged(n, seed):
+        texts, labels = skewed(n, seed)
+        tags = [
+            ["B-MEAL" if "lunch" in text else "B-SPAM" if label == "spam" else "O", "O"]
+            for text, label in zip(texts, labels, strict=True)
+        ]
+        return [text.split() for text in texts], tags
+
+    model = SequenceTagger({"features": {"word": "lower"}}, min_precision=0.9)
+    model.fit(*tagged(1000, 0), dev=tagged(1000, 1)).save(tmp_path / "m.tmx")
+    assert model.evaluate(*tagged(1000, 2))["kept_per_label"]["SPAM"]["precision"] >= 0.9
+    sentences = [["lunch", "x"], ["prize", "x"], ["offer", "x"]]
+    assert [tags[0] for tags in load(tmp_path / "m.tmx").predict(sentences)] == ["B-MEAL", "B-SPAM", "O"]
+    assert model.predict(sentences, min_probability=model.min_probability_)[2][0] == "B-SPAM"
+
+
+def test_labels_that_are_not_assured_are_named_and_each_precision_is_shown(tmp_path):
+    data, model, page = tmp_path / "d.csv", tmp_path / "m.tmx", tmp_path / "r.html"
+    data.write_text("text,label\n" + "".join(map("{},{}\n".format, *skewed(600, 0))))
+    done = run("train", data, "-t", "words", "-o", model, "--min-precision", 0.95)
+    assert "0.95 is not assured for 1 of the 2 labels: 'spam'" in done.stderr
+    for shown in (done.stdout, run("inspect", model).stdout):
+        assert re.search(r"\nham .* yes\nspam .* no\n", shown) and re.search("not assured for +spam", shown)
+    assert re.search(r"\nspam +0.95 +\d+ ", run("evaluate", model, data, "--report", page).stdout)
+    assert "Precision at the thresholds" in page.read_text()
 
 
 def test_every_way_to_predict_keeps_to_the_saved_threshold(careful, path):
-    threshold, best = careful.min_probability_, careful.predict(TEST_TEXTS, min_probability=0)
+    best = careful.predict(TEST_TEXTS, min_probability=0)
+    threshold = [thresholds_of(careful)[label] for label in best]
+    assert len(set(threshold)) > 1 and min(threshold) >= careful.min_probability_
     expected = np.where(careful.predict_proba(TEST_TEXTS).max(axis=1) >= threshold, best, None).tolist()
     assert None in expected and None not in best.tolist()
     assert load(path).predict(TEST_TEXTS).tolist() == expected
@@ -92,8 +181,16 @@ def test_the_record_is_what_evaluate_finds_on_the_dev_data(careful, path):
     held = found["held_out"]["at_threshold"]
     assert held["reached"] and held["precision"] > held["assured_precision"] >= found["min_precision"] == 0.88
     assert scores["min_probability"] == found["min_probability"] == careful.min_probability_
+    for label, own in held["per_label"].items():
+        assert [scores["kept_per_label"][label][key] for key in ("answers", "precision")] == [
+            own["answers"],
+            own["precision"],
+        ]
     assert (scores["covered_accuracy"], scores["coverage"]) == (held["precision"], held["coverage"])
-    assert f"{careful.min_probability_}, for a precision of 0.88" in run("inspect", path).stdout
+    assert (
+        f"{max(thresholds_of(careful).values())} by label, for a precision of 0.88"
+        in run("inspect", path).stdout
+    )
 
 
 def test_dev_texts_out_of_scope_raise_the_threshold(careful):
@@ -164,7 +261,8 @@ def test_lists_of_labels_reach_it_over_all_labels_given():
     model = TextClassifier("words", min_precision=0.9)
     model.fit(TEXTS, label_lists(TEXTS, LABELS), dev=(TEST_TEXTS, gold))
     given = model.predict(TEST_TEXTS)
-    assert given == model.predict(TEST_TEXTS, min_probability=model.min_probability_)
+    is_given = model.predict_proba(TEST_TEXTS) >= list(thresholds_of(model).values())
+    assert given == [model.classes_[row].tolist() for row in is_given]
     hits = [label in right for labels, right in zip(given, gold, strict=True) for label in labels]
     scores = model.evaluate(TEST_TEXTS, gold)
     assert 0.9 < np.mean(hits) == pytest.approx(scores["kept_precision"])
@@ -192,7 +290,8 @@ def test_a_span_tagger_leaves_out_the_spans_below_it(tmp_path):
 
 
 def test_an_explanation_says_that_the_label_is_withheld(careful, path):
-    assert careful.explain("hello").threshold == careful.min_probability_
+    explanation = careful.explain("hello")
+    assert explanation.threshold == thresholds_of(careful)[explanation.label]
     assert "so it is not given" in run("explain", path, "--text", "hello").stdout
 
 

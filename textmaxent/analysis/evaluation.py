@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from textmaxent.analysis.abstaining import Thresholds
 from textmaxent.analysis.comparison import compare_answers, compare_scores
 from textmaxent.analysis.data_checks import check_scorable
 from textmaxent.analysis.metrics import compute_metrics
@@ -40,8 +41,9 @@ def evaluate(
     """`origin` is that of the examples' reader, if they had one."""
     if page is not None:
         check_writable(page.path)
-    min_probability = model.decision.threshold(min_probability)
-    if not min_probability or model.layout.task == "tag":  # Else other labels are there to be rejected.
+    has_threshold = model.decision.threshold(min_probability) is not None
+    abstains = has_threshold and model.decision.label_thresholds(len(model.labels), min_probability).any()
+    if not abstains or model.layout.task == "tag":  # Else other labels are there to be rejected.
         check_scorable(model.labels, examples)
     predictions = predict_labelled(model, examples, beam, spans=True)
     evaluated = Evaluated(model, examples.placed(), predictions)
@@ -49,7 +51,9 @@ def evaluate(
     scores |= compute_metrics(
         predictions,
         top_k=top_k,
-        min_probability=min_probability,
+        thresholds=Thresholds.of(
+            [(model.labels, model.decision, len(predictions.gold))], predictions, min_probability
+        ),
         strict=strict,
         parts=model.layout.label_parts,
     )

@@ -311,6 +311,7 @@ def _main_causes(shares: Floats) -> list[int]:
 
 def _threshold(model: Model, label: int, best: int) -> float | None:
     """A classifier's decides only whether its best label is given. A tagger's is for whole spans."""
-    if model.multi_label:
-        return model.decision.thresholds[label]
-    return model.decision.min_probability if model.layout.task == "classify" and label == best else None
+    has_one = model.layout.task == "classify" and label == best and model.decision.min_probability is not None
+    if model.multi_label or has_one:
+        return float(model.decision.label_thresholds(len(model.labels))[label])
+    return None

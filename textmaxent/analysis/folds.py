@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from textmaxent.analysis.abstaining import Thresholds
 from textmaxent.analysis.metrics import compute_metrics
 from textmaxent.analysis.predictions import Evaluated, pooled, predict_labelled
 from textmaxent.analysis.report import Page, write_report
@@ -92,21 +93,21 @@ def cross_validate(
     *,
     page: Page | None = None,
 ) -> dict[str, Any]:
-    """The scores of all folds' answers together. Each fold abstains by its own threshold."""
+    """The scores of all folds' answers together. Each fold abstains by its own thresholds."""
     if page is not None:
         check_writable(page.path)
-    parts, thresholds, kept = [], [], []
+    parts, deciders, kept = [], [], []
     for fold in train_folds(extractor, settings, examples, n_folds, dev, observe):
         parts.append(predict_labelled(fold.model, fold.aside, spans=True))
-        thresholds.append(np.full(len(parts[-1].gold), fold.model.decision.min_probability or 0.0))
+        deciders.append((fold.model.labels, fold.model.decision, len(parts[-1].gold)))
         if page is not None:  # Only a report needs every model at once.
             kept.append(fold)
     predictions = pooled(parts)
-    least = None if settings.min_precision is None else np.concatenate(thresholds)
+    thresholds = Thresholds.of(deciders, predictions)
     scores = {
         "folds": n_folds,
         "fold_scores": [primary_metric(part).score for part in parts],
-        **compute_metrics(predictions, min_probability=least, parts=extractor.layout.label_parts),
+        **compute_metrics(predictions, thresholds=thresholds, parts=extractor.layout.label_parts),
     }
     if page is not None:
         rows = np.concatenate([fold.rows for fold in kept]).tolist()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from textmaxent.analysis.abstaining import abstaining_scores
+from textmaxent.analysis.abstaining import Thresholds, abstaining_scores
 from textmaxent.analysis.predictions import Predictions, SentenceSpans, found_spans, sentence_spans
 from textmaxent.analysis.significance import interval, primary_metric
 from textmaxent.analysis.span_errors import SPAN_ERRORS, span_errors
@@ -28,14 +28,11 @@ def compute_metrics(
     predictions: Predictions,
     *,
     top_k: int | None = None,
-    min_probability: float | Floats | None = None,
+    thresholds: Thresholds | None = None,
     strict: bool = False,
     parts: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """The object that `evaluate --json` prints. Pooled models may have a `min_probability` for each event.
-
-    `parts` names a joint tagger's columns.
-    """
+    """The object that `evaluate --json` prints. `parts` names a joint tagger's columns."""
     whole, predictions = predictions, predictions.scorable
     n_known = predictions.probabilities.shape[1]
     true_positives, predicted, support = label_counts(predictions)
@@ -63,7 +60,7 @@ def compute_metrics(
     scores["interval"] = interval(primary_metric(whole, strict))
     if top_k is not None:
         scores |= _top_k_scores(predictions, top_k)
-    scores |= abstaining_scores(whole, sentences, min_probability)
+    scores |= abstaining_scores(whole, sentences, thresholds)
     unseen = {
         str(label): int(count)
         for label, count in zip(predictions.labels[n_known:], support[n_known:], strict=True)

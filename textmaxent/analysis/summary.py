@@ -1,8 +1,10 @@
 """Summaries of a run: as plain data for `--json`, and as named rows for the terminal and the report."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from textmaxent.base.errors import listing
 
 if TYPE_CHECKING:
     from textmaxent.model.model import Model
@@ -27,17 +29,17 @@ _SCORES = {
     "ece": "calibration error",
     "span_ece": "span calibration error",
     "top_k_accuracy": "top-{top_k} accuracy",
-    "coverage": "coverage at {min_probability:g}",
+    "coverage": "coverage at {threshold}",
     "covered_accuracy": "accuracy where covered",
     "out_of_scope": "examples out of scope",
     "out_of_scope_rejected": "share of those rejected",
     "accuracy_with_rejection": "accuracy, crediting rejection",
-    "kept_precision": "precision at {min_probability:g}",
-    "kept_recall": "recall at {min_probability:g}",
-    "kept_f1": "F1 at {min_probability:g}",
-    "kept_span_precision": "span precision at {min_probability:g}",
-    "kept_span_recall": "span recall at {min_probability:g}",
-    "kept_span_f1": "span F1 at {min_probability:g}",
+    "kept_precision": "precision at {threshold}",
+    "kept_recall": "recall at {threshold}",
+    "kept_f1": "F1 at {threshold}",
+    "kept_span_precision": "span precision at {threshold}",
+    "kept_span_recall": "span recall at {threshold}",
+    "kept_span_f1": "span F1 at {threshold}",
 }
 _COLUMNS = {
     "text_columns": "text column",
@@ -107,8 +109,20 @@ def training_summary(model: "Model") -> dict[str, Any]:
         "temperature": model.decision.temperature,
         "min_precision": record.settings.min_precision,
         "min_probability": model.decision.min_probability,
+        "label_thresholds": _label_thresholds(model),
         "held_out": record.held_out and record.held_out.model_dump(mode="json"),
     } | ({"recall_bias": model.decision.recall_bias} if model.decision.recall_bias else {})
+
+
+def _label_thresholds(model: "Model") -> dict[str, float] | None:
+    """What `min_precision` chose for each label, or for each type of span."""
+    from textmaxent.training.precision import answer_kinds
+
+    if model.decision.min_probability is None:
+        return None
+    names, kinds = answer_kinds(model.labels, are_tags=model.layout.task == "tag")
+    by_kind = dict(zip(kinds.tolist(), model.decision.label_thresholds(len(kinds)).tolist(), strict=True))
+    return {name: by_kind[number] for number, name in enumerate(names)}
 
 
 def score_name(key: str) -> str:
@@ -140,9 +154,12 @@ def score_rows(scores: Mapping[str, Any]) -> list[tuple[str, Any]]:
     interval = scores["interval"]
     bounds = f"{interval['level']:.0%} interval {interval['low']:.4f} to {interval['high']:.4f}"
     shown = {**scores, interval["metric"]: f"{scores[interval['metric']]:.4f} ({bounds})"}
+    if "min_probability" in scores:
+        own = [row["threshold"] for row in scores.get("kept_per_label", {}).values()]
+        shown["threshold"] = _threshold_range(own or [scores["min_probability"]])
     rows = []
     for key in filter(scores.__contains__, _SCORES):
-        rows.append((_SCORES[key].format_map(scores), shown[key]))
+        rows.append((_SCORES[key].format_map(shown), shown[key]))
         # A joint tagger's columns stand under each score that they have too.
         columns = scores.get("per_column", {}).items()
         rows += [(f"  of {column}", own[key]) for column, own in columns if key in own]
@@ -187,6 +204,40 @@ def changed_answer_table(comparison: Mapping[str, Any], kind: str, most: int) ->
 
 def precision_table(curve: Sequence[Mapping[str, float]]) -> Table:
     return Table(("threshold", "precision", "coverage", "recall"), [tuple(row.values()) for row in curve])
+
+
+def kept_table(scores: Mapping[str, Any]) -> Table:
+    """Each label's precision at its threshold, on the data that was scored."""
+    rows = [
+        (name, str(own["threshold"]), own["answers"], own["precision"])
+        for name, own in scores.get("kept_per_label", {}).items()
+    ]
+    return Table(
+        ("span type" if "per_type" in scores else "label", "threshold", "answers", "precision"), rows
+    )
+
+
+def assurance_table(summary: Mapping[str, Any]) -> Table:
+    """Each label's precision at its threshold, on the data that the thresholds were chosen on."""
+    found = (summary.get("held_out") or {}).get("at_threshold") or {"per_label": {}}
+    rows = [
+        (
+            name,
+            str(summary["label_thresholds"][name]),
+            own["answers"],
+            own["precision"],
+            own["assured_precision"],
+            own["reached"],
+        )
+        for name, own in found["per_label"].items()
+    ]
+    kind = "span type" if summary.get("task") == "tag" else "label"
+    return Table((kind, "threshold", "answers", "precision", "at least", "assured"), rows)
+
+
+def _threshold_range(thresholds: Collection[float]) -> str:
+    low, high = min(thresholds), max(thresholds)
+    return f"{low:.15g}" if low == high else f"{low:.15g} to {high:.15g} by label"
 
 
 def answer_text(answer: str | Sequence[str] | None) -> str:
@@ -238,20 +289,23 @@ def summary_rows(summary: Mapping[str, Any]) -> list[tuple[str, Any]]:
 
 
 def _threshold_rows(summary: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    if (threshold := summary["min_probability"]) is None:
+    if summary["min_probability"] is None:
         return []
+    threshold = _threshold_range(summary["label_thresholds"].values())
     wanted, found = (
         f"a precision of {summary['min_precision']}",
         (summary["held_out"] or {}).get("at_threshold"),
     )
     if not found:
         return [("threshold", f"{threshold}, chosen for {wanted} before an update, and not checked since")]
+    unassured = [name for name, own in found["per_label"].items() if not own["reached"]]
     return [
         ("threshold", f"{threshold}, for {wanted}{'' if found['reached'] else ', which it does not assure'}"),
         (
             "held out at threshold",
             f"precision {cell_text(found['precision'])}, coverage {found['coverage']:.4f}",
         ),
+        *([("not assured for", listing(unassured, 10))] if unassured else []),
     ]
 
 

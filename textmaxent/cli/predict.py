@@ -42,7 +42,7 @@ def predict(
     form = output_format(form, output, _FORMATS, exact_csv)
     cluster.check()
     model = open_model(model_path, encoder, "classify")
-    min_probability = model.decision.threshold(min_probability)
+    may_abstain = model.decision.threshold(min_probability) is not None
     batches = unlabelled_batches(model, data, texts, fields, reading, same_columns=form in ("csv", "xlsx"))
     jobs = (((examples, top_k, min_probability), (examples, rows)) for examples, rows in batches)
     total = answered = 0
@@ -55,7 +55,7 @@ def predict(
                 writer.write(results, row_texts(examples))
             else:
                 writer.write(results, rows)
-    if min_probability is not None and total:
+    if may_abstain and total:
         note(f"Answered {answered:,} of {total:,} (coverage {answered / total:.4f}).")
 
 

@@ -4,8 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from textmaxent.analysis.summary import (
+    Table,
+    assurance_table,
     changed_answer_table,
     comparison_rows,
+    kept_table,
     label_change_table,
     precision_table,
     score_name,
@@ -27,6 +30,7 @@ _VERDICTS = {
 
 def print_scores(scores: Mapping[str, Any], *, in_full: bool = True) -> None:
     print_table((), setup_rows(scores) + score_rows(scores))
+    _print_by_label("Precision at the thresholds", kept_table(scores))
     if not in_full:
         return
     if "span_errors" in scores:
@@ -50,6 +54,17 @@ def print_scores(scores: Mapping[str, Any], *, in_full: bool = True) -> None:
         _print_comparison(comparison)
     if len(scores.get("comparisons", ())) > 1:
         _print_standings(scores["comparisons"])
+
+
+def print_assurance(summary: Mapping[str, Any]) -> None:
+    _print_by_label("Held-out precision at the thresholds", assurance_table(summary))
+
+
+def _print_by_label(heading: str, table: Table) -> None:
+    if table.rows:
+        say()
+        say(heading)
+        print_table(*table)
 
 
 def _print_comparison(comparison: Mapping[str, Any]) -> None:
@@ -95,6 +110,7 @@ def warn_of_unseen_labels(scores: Mapping[str, Any]) -> None:
 def print_training(summary: Mapping[str, Any], test_name: str | None) -> None:
     """Whichever of these the summary holds: a trained model, cross-validation, a learning curve, a test."""
     print_table((), setup_rows(summary) + (summary_rows(summary) if "objective" in summary else []))
+    print_assurance(summary)
     if folded := summary.get("cross_validation"):
         say()
         say(f"Cross-validation in {folded['folds']} folds")
@@ -102,6 +118,7 @@ def print_training(summary: Mapping[str, Any], test_name: str | None) -> None:
         print_table(
             (), [*score_rows(folded), (f"{score_name(folded['interval']['metric'])} by fold", by_fold)]
         )
+        _print_by_label("Precision at the thresholds", kept_table(folded))
     if "learning_curve" in summary:
         _print_curve(summary["learning_curve"])
     if "test" in summary:

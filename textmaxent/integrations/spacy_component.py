@@ -5,7 +5,7 @@ spaCy imports this module whenever it makes any pipeline, so the rest of the pac
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, chain, groupby, pairwise
+from itertools import accumulate, chain, compress, groupby, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Self
@@ -61,7 +61,7 @@ class Component:
     `spans_key` names the group in `doc.spans`, and implies that target.
     `columns` names the token attribute, such as "tag_", that stands for each token column the model reads.
     `encoder` is the path of the model's encoder, if that is not on the hub.
-    `min_probability` replaces the model's own threshold, below which labels and spans are left out.
+    `min_probability` replaces the model's own thresholds, below which labels and spans are left out.
     """
 
     def __init__(
@@ -140,7 +140,7 @@ class Component:
         _check_inputs(model, self._columns)
         if self._min_probability is not None and model.layout.task == "tag":
             check_spans(model, "min_probability")
-        self._threshold = model.decision.threshold(self._min_probability)
+        self._abstains = model.decision.threshold(self._min_probability) is not None
         self._targets, self._loaded = _choose_targets(model, self._asked), model
 
     def _annotate(self, docs: list[Doc]) -> None:
@@ -162,9 +162,13 @@ class Component:
         texts = list(map(self._text, docs)) if self._may_read_text() else docs
         examples = self._examples(texts, list(map(_words, docs)) if self._columns else [])
         labels, probabilities = self.labels, class_probabilities(self._model, examples)
-        least = self._threshold or 0
-        for doc, row in zip(docs, probabilities.tolist(), strict=True):
-            doc.cats.update(pair for pair in zip(labels, row, strict=True) if pair[1] >= least)
+        least = self._model.decision.label_thresholds(len(labels), self._min_probability) * self._abstains
+        if not self._model.multi_label:  # No other label should stand in for a best one that is withheld.
+            least = least[probabilities.argmax(axis=1), None]
+        for doc, row, is_sure in zip(
+            docs, probabilities.tolist(), (probabilities >= least).tolist(), strict=True
+        ):
+            doc.cats.update(compress(zip(labels, row, strict=True), is_sure))
 
     def _may_read_text(self) -> bool:
         """Whether the classifier needs nothing of a Doc that it could not make from the Doc's text."""
@@ -207,13 +211,13 @@ class Component:
         examples = self._examples(texts, owners)
         starts = [list(accumulate(map(len, split[:-1]), initial=0)) for split in pieces]
         if "spans" in self._targets:
-            found = (spans for _, spans in tags_and_spans(self._model, examples, None, self._threshold))
+            found = (spans for _, spans in tags_and_spans(self._model, examples, None, self._min_probability))
             _set_spans(docs, self._spans_key, zip(sentences, starts, found, strict=True))
             return
         firsts = (
             [tags[at] for at in places]
             for places, tags in zip(
-                starts, given_tags(self._model, examples, None, self._threshold), strict=True
+                starts, given_tags(self._model, examples, None, self._min_probability), strict=True
             )
         )
         tagged = zip(sentences, firsts, strict=True)

@@ -59,11 +59,10 @@ def chosen_labels(
     model: Model, probabilities: Floats, min_probability: float | None = None
 ) -> NDArray[np.bool_]:
     """Examples × labels. None is chosen below `min_probability`, which replaces the model's thresholds."""
-    min_probability = model.decision.threshold(min_probability)
+    is_sure = probabilities >= model.decision.label_thresholds(len(model.labels), min_probability)
     if model.multi_label:
-        return probabilities >= (model.decision.thresholds if min_probability is None else min_probability)
-    is_best = np.arange(probabilities.shape[1]) == probabilities.argmax(axis=1)[:, None]
-    return is_best & (probabilities >= (min_probability or 0))
+        return is_sure
+    return is_sure & (np.arange(probabilities.shape[1]) == probabilities.argmax(axis=1)[:, None])
 
 
 def ranked_labels(model: Model, probabilities: Floats, k: int) -> list[list[tuple[Any, float]]]:

@@ -87,16 +87,26 @@ class Decision(BaseModel):
     typical_spread: Annotated[float, Field(ge=1e-30, le=1e30)] = 1.0
     offset: Annotated[float, Field(ge=-100, le=100)] = 0.0
     thresholds: tuple[_Share, ...] = ()
-    """Multi-label: the probability from which each label is given."""
+    """The probability from which each label is given. A span's is that of its first tag.
+
+    A multi-label model always has these. Any other has them only for `min_precision`, from format 3 on.
+    """
     recall_bias: Annotated[float, Field(ge=-100, le=100)] = 0.0
     min_probability: _Share | None = None
-    """What `min_precision` chose: no label or span is given below it. Any `thresholds` equal it."""
+    """What `min_precision` chose: no label or span is given below it. Any `thresholds` are at least this."""
 
     def threshold(self, asked: float | None) -> float | None:
         """The probability below which no answer is given: the one `asked` for, or else the model's own."""
         if asked is not None and not (isinstance(asked, Real) and 0 <= float(asked) <= 1):
             raise TextmaxentError(f"The minimum probability should be from 0 to 1, not {asked}.")
         return self.min_probability if asked is None else asked
+
+    def label_thresholds(self, n_labels: int, asked: float | None = None) -> Floats:
+        """The probability from which each label is given. One that is `asked` for replaces them all."""
+        shared = self.threshold(asked)
+        if asked is None and self.thresholds:
+            return np.array(self.thresholds)
+        return np.full(n_labels, shared or 0.0, np.float64)
 
     def for_fit(self, fitted: "Decision") -> "Decision":
         """What was chosen on held-out data, with what another fit found in its own training events."""

@@ -14,14 +14,25 @@ class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class PrecisionReached(_Strict):
-    """What the threshold for `min_precision` gave on held-out data."""
-
+class _Precision(_Strict):
     reached: bool
+    """Whether the assured precision is at least the one that was asked for."""
     precision: float | None
     assured_precision: float
-    """That less a margin for chance."""
+    """The precision less a margin for chance."""
+
+
+class LabelPrecision(_Precision):
+    """That of one label's, or one type of span's, held-out answers at its threshold."""
+
+    answers: int
+
+
+class PrecisionReached(_Precision):
+    """What the thresholds for `min_precision` gave on all the held-out answers."""
+
     coverage: float
+    per_label: dict[str, LabelPrecision] = {}
 
 
 class HeldOutScore(_Strict):

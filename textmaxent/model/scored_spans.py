@@ -52,8 +52,8 @@ def check_spans(model: Model, asker: str) -> None:
 def given_tags(
     model: Model, examples: Examples, search: Search | None = None, min_probability: float | None = None
 ) -> list[list[Label]]:
-    """Each sentence's best tags, with O for a span below `min_probability`, or else the model's own."""
-    if model.decision.threshold(min_probability):
+    """Each sentence's best tags, with O for a span below `min_probability`, or else its type's threshold."""
+    if model.decision.label_thresholds(len(model.labels), min_probability).any():
         return [tags for tags, _ in tags_and_spans(model, examples, search, min_probability)]
     return best_tags(model, examples, search)
 
@@ -62,10 +62,11 @@ def tags_and_spans(
     model: Model, examples: Examples, search: Search | None = None, min_probability: float | None = None
 ) -> list[_Tagged]:
     """The same tags, and the spans that they stand for."""
-    least = model.decision.threshold(min_probability)
+    thresholds = model.decision.label_thresholds(len(model.labels), min_probability)
     found = list(each_sentence(model, examples, search, partial(best_spans, model)))
-    if not least:
+    if not thresholds.any():
         return found
+    least = dict(zip(model.labels, thresholds.tolist(), strict=True))
     fixed = [None] * len(found) if search is None or search.fixed is None else search.fixed
     return [_filtered(*sentence, least, given) for sentence, given in zip(found, fixed, strict=True)]
 
@@ -92,13 +93,15 @@ def _scored(tags: Sequence[Label], shares: Sequence[float]) -> list[ScoredSpan]:
     return [ScoredSpan(kind or UNNAMED, start, end, shares[start]) for kind, start, end in find_spans(tags)]
 
 
-def _filtered(tags: list[Label], spans: list[ScoredSpan], least: float, fixed: Fixed) -> _Tagged:
+def _filtered(
+    tags: list[Label], spans: list[ScoredSpan], least: Mapping[Label, float], fixed: Fixed
+) -> _Tagged:
     """A span that holds a fixed tag stays, however unsure its other end is."""
     pairs = fixed.items() if isinstance(fixed, Mapping) else enumerate(() if fixed is None else fixed)
     held = {at for at, tag in pairs if tag is not None}
     tags, kept = list(tags), []
     for span in spans:
-        if span.probability >= least or not held.isdisjoint(range(span.start, span.end)):
+        if span.probability >= least[tags[span.start]] or not held.isdisjoint(range(span.start, span.end)):
             kept.append(span)
         else:
             tags[span.start : span.end] = [OUTSIDE] * (span.end - span.start)

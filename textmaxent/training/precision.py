@@ -1,33 +1,42 @@
-"""The threshold from which a model's answers reach a wanted precision π.
+"""The thresholds from which each label's answers reach a wanted precision π.
 
-    t = the lowest at which    right(t) / n(t)  ≥  π + z · (π (1 − π) / n(t))^½
+Some answers assure π from the lowest threshold t at which
 
-n(t) counts the held-out answers whose probability is t or more. The condition says that the lower end of
-Wilson's interval reaches π. With z = 0, cross-validation fell short of π on new data two times in five.
+    right(t) / n(t)  ≥  π + z · (π (1 − π) / n(t))^½
 
-Answers are N × K. A classifier has one for each example, a span tagger one for each span that it finds, and a
-multi-label model one for each example and label.
+n(t) counts those whose probability is t or more. The condition says that the lower end of Wilson's interval
+reaches π. With z = 0, cross-validation fell short of π on new data two times in five.
+
+1. No label's threshold is below the one that assures π for all held-out answers together, if there is one.
+2. A label whose own answers assure π gets the threshold at which they do.
+3. The other labels share the threshold that assures π for their answers together. If there is none they get π
+   itself, which is enough where probabilities are calibrated. Each is then raised until the share π of its
+   own answers is right, or none is left.
+
+A classifier has one answer for each example, a span tagger one for each span that it finds, and a multi-label
+model one for each example and label. A span tagger's "labels" here are its types of span.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from textmaxent.base.errors import warn
+from textmaxent.base.errors import listing, warn
 from textmaxent.base.keys import Floats
 from textmaxent.base.machine import map_threads
 from textmaxent.base.slices import row_slices
 from textmaxent.features.extraction import FeatureKeys
 from textmaxent.model.classifying import as_probabilities
+from textmaxent.model.labels import Label
 from textmaxent.model.model import Model
-from textmaxent.model.record import PrecisionReached
+from textmaxent.model.record import LabelPrecision, PrecisionReached
 from textmaxent.model.scored_spans import best_spans
 from textmaxent.model.tagging import build_lattice
-from textmaxent.sequence.spans import find_spans, judged
+from textmaxent.sequence.spans import OUTSIDE, UNNAMED, find_spans, judged, parse_tag
 from textmaxent.training.batches import Batch
 from textmaxent.training.training_set import HeldOut
 
@@ -39,22 +48,45 @@ _MOST_RANKED_A_RIGHT_ANSWER = 100
 
 
 class Answers(NamedTuple):
+    """N × L for a multi-label model, and N × 1 for any other. A threshold is one number, or broadcasts."""
+
     probabilities: Floats
     is_right: NDArray[np.bool_]
     weights: Floats
     """N."""
+    labels: NDArray[Any] | None = None
+    """N: the number of each answer's label. None if each label has a column."""
 
     def kept(self, threshold: float | Floats) -> tuple[float, float]:
-        """How many reach a threshold, or each row's own, and how many of those are right."""
-        is_kept = self.probabilities >= np.reshape(threshold, (-1, 1))
+        """How many reach the threshold, and how many of those are right."""
+        is_kept = self.probabilities >= threshold
         return float(self.weights @ is_kept.sum(axis=1)), float(
             self.weights @ (is_kept & self.is_right).sum(axis=1)
         )
 
-    def coverage(self, threshold: float) -> float:
+    def coverage(self, threshold: float | Floats) -> float:
         """The share of the rows that keep an answer."""
-        is_covered = self.probabilities.max(axis=1) >= threshold
+        is_covered = (self.probabilities >= threshold).any(axis=1)
         return float(self.weights @ is_covered / self.weights.sum()) if len(is_covered) else 0.0
+
+    def of_labels(self, numbers: Sequence[int]) -> "Answers":
+        """The answers that give one of these labels."""
+        if self.labels is None:
+            return Answers(self.probabilities[:, numbers], self.is_right[:, numbers], self.weights)
+        rows = np.isin(self.labels, numbers)
+        return Answers(self.probabilities[rows], self.is_right[rows], self.weights[rows], self.labels[rows])
+
+
+def answer_kinds(labels: Sequence[Label], *, are_tags: bool) -> tuple[list[str], NDArray[np.int64]]:
+    """The names of what has a precision of its own, and each label's number among them.
+
+    They are a classifier's labels, or a span tagger's types: B-PER and I-PER share a number, and O has −1.
+    """
+    if not are_tags:
+        return list(map(str, labels)), np.arange(len(labels))
+    types = [None if role == OUTSIDE else kind or UNNAMED for role, kind in map(parse_tag, labels)]
+    numbers = {name: number for number, name in enumerate(sorted(set(filter(None, types))))}
+    return list(numbers), np.array([-1 if name is None else numbers[name] for name in types], np.int64)
 
 
 def wilson_interval(proportion: Any, n: Any, z: float) -> tuple[Any, Any]:
@@ -64,18 +96,30 @@ def wilson_interval(proportion: Any, n: Any, z: float) -> tuple[Any, Any]:
 
 
 def reach_precision(model: Model, held_out: HeldOut, wanted: float) -> tuple[Model, PrecisionReached]:
-    """The model with its threshold, and what that gave on the held-out data."""
-    answers = _held_out_answers(model, held_out)
-    threshold, assured = choose_threshold(answers, wanted)
-    given, right = answers.kept(threshold)
+    """The model with its thresholds, and what they gave on the held-out data."""
+    names, kinds = answer_kinds(model.labels, are_tags=model.layout.task == "tag")
+    answers = _held_out_answers(model, held_out, kinds)
+    lowest, thresholds = choose_thresholds(answers, len(names), wanted)
+    per_label = {}
+    for number, name in enumerate(names):
+        given, right = answers.of_labels([number]).kept(thresholds[number])
+        per_label[name] = LabelPrecision(answers=round(given), **_assurance(given, right, wanted))
+    least = thresholds if answers.labels is None else thresholds[answers.labels, None]
     found = PrecisionReached(
-        reached=assured >= wanted,
-        precision=right / given if given else None,
-        assured_precision=assured,
-        coverage=answers.coverage(threshold),
+        **_assurance(*answers.kept(least), wanted), coverage=answers.coverage(least), per_label=per_label
     )
-    thresholds = (threshold,) * len(model.decision.thresholds)
-    return model.deciding(min_probability=threshold, thresholds=thresholds), found
+    by_label = tuple(np.append(thresholds, lowest)[kinds].tolist())
+    return model.deciding(min_probability=lowest, thresholds=by_label), found
+
+
+def _assurance(given: float, right: float, wanted: float) -> dict[str, Any]:
+    assured = float(_assured_precision(given, right)) if given else 0.0
+    precision = right / given if given else None
+    return {"reached": assured >= wanted, "precision": precision, "assured_precision": assured}
+
+
+def _assured_precision(given: Any, right: Any) -> Any:
+    return np.clip(wilson_interval(np.minimum(right / given, 1), given, _Z)[0], 0, 1)
 
 
 def warn_of_precision(model: Model) -> None:
@@ -83,30 +127,83 @@ def warn_of_precision(model: Model) -> None:
     wanted, held_out = model.record.settings.min_precision, model.record.held_out
     if wanted is None:
         return
-    threshold, found = model.decision.min_probability, held_out and held_out.at_threshold
-    if not (held_out and found):
+    if not (held_out and (found := held_out.at_threshold)):
         warn(
-            f"The threshold of {threshold} was chosen before the update, and may no longer give a precision "
-            f"of {wanted:g}. To choose it again, give dev data with old and new labels (--dev)."
+            "The thresholds were chosen before the update, and may no longer give a precision of "
+            f"{wanted:g}. To choose them again, give dev data with old and new labels (--dev)."
         )
-    elif not found.reached:
+        return
+    if not found.reached:
+        assured = math.floor(found.assured_precision * 1000) / 1000
         warn(
-            f"On {held_out.examples:,} held-out examples, no threshold assures a precision of {wanted:g}. "
-            f"The model keeps the most precise, {threshold}, which assures "
-            f"{math.floor(found.assured_precision * 1000) / 1000:g} at a coverage of {found.coverage:.4f}. "
-            "Ask for less, or give more examples or more dev data."
+            f"On {held_out.examples:,} held-out examples, no threshold assures a precision of {wanted:g} "
+            f"over all answers. The model's thresholds assure {assured:g}, at a coverage of "
+            f"{found.coverage:.4f}. Ask for less, or give more examples or more dev data."
+        )
+    if unassured := [name for name, own in found.per_label.items() if not own.reached]:
+        kind = "span type" if model.layout.task == "tag" else "label"
+        fewest = math.ceil(_Z**2 * wanted / (1 - wanted))
+        warn(
+            f"A precision of {wanted:g} is not assured for {len(unassured):,} of the "
+            f"{len(found.per_label):,} {kind}s: {listing(map(repr, unassured), 10)}. A {kind} needs at least "
+            f"{fewest:,} right answers on held-out data, and more if any are wrong."
         )
 
 
-def choose_threshold(answers: Answers, wanted: float) -> tuple[float, float]:
-    """With the precision that it assures. If none assures enough, the most precise one."""
-    if not answers.probabilities.size:
-        return 0.0, 0.0
-    probabilities, floor = answers.probabilities, -np.inf
+def choose_thresholds(answers: Answers, n_labels: int, wanted: float) -> tuple[float, Floats]:
+    """The threshold below which no label is given, and each label's own."""
+    shared = assuring_threshold(answers, wanted)
+    floor = shared or 0.0
+    found = [assuring_threshold(answers.of_labels([label]), wanted, floor) for label in range(n_labels)]
+    others = [label for label, threshold in enumerate(found) if threshold is None]
+    together = assuring_threshold(answers.of_labels(others), wanted, floor)
+    start = max(wanted, floor) if together is None else together
+    if shared is None and together is None:  # π may be so far out of reach that no probability nears it.
+        start = min(start, _most_precise_threshold(answers))
+    for label in others:
+        found[label] = _uncontradicted_threshold(answers.of_labels([label]), wanted, start)
+    thresholds = np.array(found, np.float64)
+    return float(thresholds.min()) if shared is None else shared, thresholds
+
+
+def assuring_threshold(answers: Answers, wanted: float, floor: float = 0.0) -> float | None:
+    """The lowest threshold from `floor` up at which the answers assure the precision, if there is one."""
+    levels, given, right = _counts_by_level(answers, floor)
+    enough = np.flatnonzero(_assured_precision(given, right) >= wanted)
+    if not len(enough):
+        return None
+    if enough[0]:
+        return _roundest(levels[enough[0] - 1], levels[enough[0]])
+    # Nothing has been checked below the least sure answer, so only a probability of π is trusted there.
+    return max(min(_roundest(-1, levels[0]), wanted), floor)
+
+
+def _most_precise_threshold(answers: Answers) -> float:
+    levels, given, right = _counts_by_level(answers, 0.0)
+    # One more right and one more wrong answer keep a lucky few from seeming the most precise.
+    at = int(np.argmax((right + 1) / (given + 2))) if len(levels) else 0
+    return _roundest(levels[at - 1], levels[at]) if at else 0.0
+
+
+def _uncontradicted_threshold(answers: Answers, wanted: float, floor: float) -> float:
+    """The lowest threshold from `floor` up at which enough of the answers are right, or none is left."""
+    levels, given, right = _counts_by_level(answers, floor)
+    at = int(np.argmax(np.append(right / given >= wanted, True)))
+    if at == 0:
+        return floor
+    if at < len(levels):
+        return _roundest(levels[at - 1], levels[at])
+    halfway = (levels[-1] + 1) / 2
+    return _roundest(levels[-1], halfway) if halfway > levels[-1] else 1.0
+
+
+def _counts_by_level(answers: Answers, floor: float) -> tuple[Floats, Floats, Floats]:
+    """The distinct probabilities from `floor` up, with how many answers reach each and how many are right."""
+    probabilities, cut = answers.probabilities, -np.inf
     most = max(_MOST_RANKED, _MOST_RANKED_A_RIGHT_ANSWER * int(answers.is_right.sum()))
     if probabilities.size > most:
-        floor = np.partition(probabilities, -most, axis=None)[-most]
-    ranked = np.nonzero(probabilities > floor)
+        cut = np.partition(probabilities, -most, axis=None)[-most]
+    ranked = np.nonzero((probabilities > cut) & (probabilities >= floor))
     # Equal probabilities are kept or dropped together.
     levels, places = np.unique(probabilities[ranked], return_inverse=True)
     weights = answers.weights[ranked[0]]
@@ -114,13 +211,10 @@ def choose_threshold(answers: Answers, wanted: float) -> tuple[float, float]:
         np.bincount(places, counted)[::-1].cumsum()[::-1]
         for counted in (weights, weights * answers.is_right[ranked])
     )
-    if probabilities.size > most:
-        all_given, all_right = answers.kept(0)
-        levels, given, right = np.r_[floor, levels], np.r_[all_given, given], np.r_[all_right, right]
-    assured = wilson_interval(np.minimum(right / given, 1), given, _Z)[0].clip(0, 1)
-    # One more right and one more wrong answer keep a lucky few from seeming the most precise.
-    at = int(np.argmax(assured >= wanted if assured.max() >= wanted else (right + 1) / (given + 2)))
-    return _roundest(levels[at - 1], levels[at]) if at else 0.0, float(assured[at])
+    if cut >= floor:
+        all_given, all_right = answers.kept(floor)
+        levels, given, right = np.r_[cut, levels], np.r_[all_given, given], np.r_[all_right, right]
+    return levels, given, right
 
 
 def _roundest(low: float, high: float) -> float:
@@ -131,38 +225,43 @@ def _roundest(low: float, high: float) -> float:
     return next(floor for floor in floors if low < floor <= high)
 
 
-def _held_out_answers(model: Model, held_out: HeldOut) -> Answers:
+def _held_out_answers(model: Model, held_out: HeldOut, kinds: NDArray[np.int64]) -> Answers:
     """An answer to an example whose label the model lacks is a wrong one."""
+    labels: NDArray[Any] | None
     if model.layout.task == "tag":
         parts = map_threads(lambda batch: list(_judged_spans(model, batch)), held_out.batches)
-        spans = np.array([span for part in parts for span in part], np.float64).reshape(-1, 3)
+        spans = np.array([span for part in parts for span in part], np.float64).reshape(-1, 4)
         probabilities, is_right, weights = spans[:, :1], spans[:, 1:2] > 0, spans[:, 2]
+        labels = kinds[spans[:, 3].astype(np.int64)]
     else:
         judged_labels = map_threads(
             lambda given: _judged_labels(model, *given), zip(held_out.batches, held_out.keys, strict=True)
         )
-        probabilities, is_right = map(np.concatenate, zip(*judged_labels, strict=True))
+        probabilities, is_right, best = map(np.concatenate, zip(*judged_labels, strict=True))
+        labels = None if model.multi_label else best
         weights = np.concatenate([batch.weights for batch in held_out.batches])
     # Large weights are no more evidence than small ones.
-    return Answers(probabilities, is_right, weights / weights.mean() if len(weights) else weights)
+    return Answers(probabilities, is_right, weights / weights.mean() if len(weights) else weights, labels)
 
 
-def _judged_labels(model: Model, batch: Batch, keys: FeatureKeys) -> tuple[Floats, NDArray[np.bool_]]:
-    """The probability of each answer, and whether it is right."""
+def _judged_labels(model: Model, batch: Batch, keys: FeatureKeys) -> tuple[NDArray[Any], ...]:
+    """The probability of each answer, whether it is right, and each example's best label."""
     probabilities, targets = model.decision.scores(model.evidence(keys)), batch.targets(model.labels)
     for rows in row_slices(*probabilities.shape):
         probabilities[rows] = as_probabilities(model, probabilities[rows])
+    best = probabilities.argmax(axis=1)
     if model.multi_label:
-        return probabilities, targets
-    return probabilities.max(axis=1, keepdims=True), (probabilities.argmax(axis=1) == targets)[:, None]
+        return probabilities, targets, best
+    return probabilities.max(axis=1, keepdims=True), (best == targets)[:, None], best
 
 
-def _judged_spans(model: Model, batch: Batch) -> Iterator[tuple[float, bool, float]]:
-    """The probability of each span that is found, whether it is right, and its weight."""
+def _judged_spans(model: Model, batch: Batch) -> Iterator[tuple[float, bool, float, int]]:
+    """Each found span's probability, whether it is right, its weight and its first tag's number."""
     tags, events = batch.tags(), batch.by_token(np.arange(len(batch.weights), dtype=np.int32))
     sentences = best_spans(model, build_lattice(model, batch.table))
     for start, (given, scored) in zip(batch.table.starts.tolist(), sentences, strict=False):
         gold = tags[start : start + len(given)]
         right, shares = set(find_spans(gold)), {span.start: span.probability for span in scored}
         for span in sorted(judged(find_spans(given), gold)):
-            yield shares[span.start], span in right, batch.weights[events[start + span.start]]
+            weight = batch.weights[events[start + span.start]]
+            yield shares[span.start], span in right, weight, model.labels.index(given[span.start])
