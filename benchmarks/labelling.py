@@ -1,6 +1,6 @@
 """How many flipped labels `audit` finds, and what `suggest` gains over random picks.
 
-python -m benchmarks.labelling [audit] [suggest] [scale]
+python -m benchmarks.labelling [audit] [suggest] [loop] [scale]
 """
 
 import sys
@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.corpora import CLASSIFYING, GOEMOTIONS, TAGGING, Corpus
 from benchmarks.measuring import peak_megabytes, print_table, seconds
-from textmaxent import SequenceTagger, TextClassifier, audit, suggest
+from textmaxent import SequenceTagger, TextClassifier, audit, cross_validate, suggest
 from textmaxent.base.keys import running_total
 
 _FLIPPED_SHARE = 0.05
@@ -110,6 +110,39 @@ def measure_suggest() -> None:
     print_table(("corpus", "before", "random", "suggested", "gain"), rows)
 
 
+def loop_scores(corpus: Corpus, random_share: float, seed: int) -> list[float]:
+    """From 2 examples a label, after four rounds of picks: the estimates, and the truth on the test split."""
+    (X, y), test = read(corpus, "train"), read(corpus, "test")
+    order = np.random.RandomState(seed).permutation(len(y)).tolist()
+    start = [row for label in sorted(set(y)) for row in [at for at in order if y[at] == label][:2]]
+    rows = {row: {"text": X[row], "label": y[row]} for row in start}
+    for _ in range(4):
+        pool = [rows.get(row, {"text": text, "label": None}) for row, text in enumerate(X)]
+        model = TextClassifier().fit(list(rows.values()))
+        for pick in suggest(model, pool, _BATCH // 2, random_share=random_share)["rows"]:
+            rows[pick["index"]] = pick | {"label": y[pick["index"]]}
+    model = TextClassifier().fit(list(rows.values()))
+    scores = model.evaluate(*test)
+    figures = (
+        scores["accuracy"],
+        cross_validate(model, list(rows.values()))["accuracy"],
+        model.inspect(top=0)["held_out"]["score"],
+        model.predict_proba(test[0]).max(axis=1).mean(),
+        scores["ece"],
+    )
+    return [100 * figure for figure in figures]
+
+
+def measure_loop() -> None:
+    rows = []
+    for name in ("banking77", "trec"):
+        for share in (0.0, 0.2, 1.0):
+            runs = np.array([loop_scores(CLASSIFYING[name], share, seed) for seed in range(3)])
+            rows.append((name, f"{share:g}", *(f"{mean:.1f}" for mean in runs.mean(axis=0))))
+    header = ("test accuracy", "cross-validation", "held out", "mean confidence", "calibration error")
+    print_table(("corpus", "random share", *header), rows)
+
+
 def measure_scale() -> None:
     """Each text of the pool is two of banking77's."""
     X, y = read(CLASSIFYING["banking77"], "train")
@@ -128,8 +161,13 @@ def _summary(figures: Any) -> str:
     return f"{figures.mean():.1f} ({figures.min():.1f} to {figures.max():.1f})"
 
 
-def run(parts: tuple[str, ...] = ("audit", "suggest", "scale")) -> None:
-    measures = {"audit": measure_audit, "suggest": measure_suggest, "scale": measure_scale}
+def run(parts: tuple[str, ...] = ("audit", "suggest", "loop", "scale")) -> None:
+    measures = {
+        "audit": measure_audit,
+        "suggest": measure_suggest,
+        "loop": measure_loop,
+        "scale": measure_scale,
+    }
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for part in parts:

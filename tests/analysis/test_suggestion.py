@@ -15,8 +15,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::textmaxent.TextmaxentWarning")
 POOL, LABELS = demo("test")
 
 
-def indexes(model, pool, n):
-    return [row["index"] for row in suggest(model, pool, n)["rows"]]
+def indexes(model, pool, n, **options):
+    return [row["index"] for row in suggest(model, pool, n, **options)["rows"]]
 
 
 def gibberish(n):
@@ -48,7 +48,8 @@ def test_lazy_picks_are_the_plain_greedy_ones():
 def test_the_picks_are_unsure_and_the_same_each_time(classifier):
     picked, confidence = indexes(classifier, POOL, 15), classifier.predict_proba(POOL).max(axis=1)
     assert confidence[picked].mean() < confidence.mean() - 0.15
-    assert indexes(classifier, iter(POOL), 30)[:15] == picked
+    assert indexes(classifier, iter(POOL), 15) == picked
+    assert indexes(classifier, POOL, 30, random_share=0)[:15] == indexes(classifier, POOL, 15, random_share=0)
 
 
 def test_near_copies_take_one_pick(classifier):
@@ -150,7 +151,7 @@ def test_a_column_file_gets_the_models_tags_only_where_it_has_none(tagger_path, 
     lines = run(
         "suggest", tagger_path, "-", "--input-format", "conll", "--format", "conll", stdin=pool
     ).stdout
-    assert lines.split() == ["The", "X", "dog", "NOUN", "sleeps", "VERB"]
+    assert " ".join(lines.split()) == "# picked_by = model The X dog NOUN sleeps VERB"
 
 
 def test_picks_get_a_label_column_when_only_another_file_of_the_pool_has_one(classifier, tmp_path):

@@ -77,7 +77,8 @@ def audit(
     judged = doubtful = 0
     ranked: list[tuple[bool, Doubt]] = []
     with nullcontext(int) if observe else counting("folds", n_folds) as report:
-        for done, fold in enumerate(train_folds(extractor, settings, examples, n_folds, observe=observe), 1):
+        folds = train_folds(extractor, settings, examples, n_folds, observe=observe, scores_all=True)
+        for done, fold in enumerate(folds, 1):
             verdicts = _Verdicts(fold)
             order = np.lexsort((-verdicts.odds, ~verdicts.is_doubtful))
             order = order[verdicts.has_label[order]]

@@ -19,7 +19,7 @@ from textmaxent.base.files import check_writable
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.model.model import Model
 from textmaxent.templates.schema import Training
-from textmaxent.training.batches import assign_folds, check_examples
+from textmaxent.training.batches import assign_folds, check_examples, judged_rows
 from textmaxent.training.fit import Observer
 from textmaxent.training.train import train
 
@@ -49,13 +49,29 @@ def split_folds(
     extractor: FeatureExtractor, examples: Examples, n_folds: int
 ) -> Iterator[tuple[Examples, Examples]]:
     """What to train on and what to score, for each fold."""
+    return ((kept, examples.take(rows.tolist())) for kept, rows in _splits(extractor, examples, n_folds))
+
+
+def _splits(
+    extractor: FeatureExtractor, examples: Examples, n_folds: int, *, scores_all: bool = False
+) -> Iterator[tuple[Examples, NDArray[np.int64]]]:
+    """For each fold: the examples of the other folds, and its own rows that are to be scored."""
     folds = fold_numbers(extractor, examples, n_folds)
-    return (_split(examples, folds, fold) for fold in range(n_folds))
-
-
-def _split(examples: Examples, folds: NDArray[np.int64], fold: int) -> tuple[Examples, Examples]:
-    kept, aside = np.flatnonzero((folds != fold) & (folds >= 0)), np.flatnonzero(folds == fold)
-    return examples.take(kept.tolist()), examples.take(aside.tolist())
+    is_scored = folds >= 0
+    if not scores_all:
+        is_scored[folds >= 0] = judged_rows(examples.without_weightless())
+    if (distinct := len(np.unique(folds[is_scored]))) < n_folds:
+        raise TextmaxentError(
+            f"{n_folds} folds need {n_folds} different examples to score, and there are {distinct}. The rows "
+            "that a model picked are not scored, so give fewer folds or label more random picks."
+        )
+    return (
+        (
+            examples.take(np.flatnonzero((folds != fold) & (folds >= 0)).tolist()),
+            np.flatnonzero(is_scored & (folds == fold)),
+        )
+        for fold in range(n_folds)
+    )
 
 
 def as_step(observe: Observer | None, step: str) -> Observer:
@@ -70,17 +86,19 @@ def train_folds(
     n_folds: int,
     dev: Examples | None = None,
     observe: Observer | None = None,
+    *,
+    scores_all: bool = False,
 ) -> Iterator[Fold]:
-    """Each fold is trained in full, calibration included."""
-    folds = fold_numbers(extractor, examples, n_folds)
+    """Each fold is trained in full, calibration included. `scores_all` sets a model's own picks aside too."""
+    splits = _splits(extractor, examples, n_folds, scores_all=scores_all)
     with extractor.remembering():
-        for fold in range(n_folds):
-            (kept, aside), name = _split(examples, folds, fold), f"fold {fold + 1} of {n_folds}"
+        for number, (kept, rows) in enumerate(splits, 1):
+            name = f"fold {number} of {n_folds}"
             try:
                 model = train(extractor, kept, settings, dev, observe=as_step(observe, name))
             except TextmaxentError as error:
                 raise TextmaxentError(f"In {name}: {error}") from None
-            yield Fold(model, aside, np.flatnonzero(folds == fold))
+            yield Fold(model, examples.take(rows.tolist()), rows)
 
 
 def cross_validate(
@@ -106,6 +124,7 @@ def cross_validate(
     thresholds = Thresholds.of(deciders, predictions)
     scores = {
         "folds": n_folds,
+        "judged_on": _judged_on(examples.without_weightless()),
         "fold_scores": [primary_metric(part).score for part in parts],
         **compute_metrics(predictions, thresholds=thresholds, parts=extractor.layout.label_parts),
     }
@@ -115,3 +134,11 @@ def cross_validate(
         makers = [fold.model for fold in kept for _ in fold.rows]
         write_report(page, setup_summary(extractor.template.name, None) | scores, evaluated, makers=makers)
     return scores
+
+
+def _judged_on(examples: Examples) -> str:
+    is_judged = judged_rows(examples)
+    if examples.picked_by is None or is_judged.all():
+        return "all"
+    unmarked = np.array([mark is None for mark in examples.picked_by])
+    return "random_and_unmarked" if unmarked.any() and is_judged[unmarked].all() else "random"

@@ -5,6 +5,8 @@
 u_j is 1 less the margin between text j's two likeliest labels. x_j has the idf of each predicate that fires
 in it, whether the model knows that predicate or not. Each pick is the text with the largest gain in coverage
 times its own √u. The cosines are M × M, for a sample of the pool that is drawn by u and bounded in size.
+
+A share of the picks is drawn at random instead. Once labelled, those show how a model does on ordinary texts.
 """
 
 import heapq
@@ -12,6 +14,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice, pairwise
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +22,8 @@ from numpy.typing import NDArray
 
 from textmaxent.analysis.audit import check_count
 from textmaxent.base.copies import as_text, first_copies
-from textmaxent.base.errors import warn
-from textmaxent.base.examples import Examples, Place
+from textmaxent.base.errors import TextmaxentError, warn
+from textmaxent.base.examples import AT_RANDOM, BY_MODEL, Examples, Place
 from textmaxent.base.keys import Floats, Keys, hash_strings, running_total
 from textmaxent.base.progress import counting
 from textmaxent.features.extraction import FeatureKeys
@@ -53,11 +56,20 @@ class Pick(NamedTuple):
     suggested: Any
     """The model's label, labels or tags."""
     uncertainty: float
+    picked_by: str | None
+    """None if no share of the picks was to be random."""
 
 
-def suggest(model: Model, pool: Examples, n: int, labelled: Collection[Place] = ()) -> list[Pick]:
-    """At most `n`, the best first. Rows that are `labelled` already count as picked."""
+def suggest(
+    model: Model, pool: Examples, n: int, random_share: float, labelled: Collection[Place] = ()
+) -> list[Pick]:
+    """At most `n`: the best first, with the random ones spread evenly among them.
+
+    Rows that are `labelled` already count as picked.
+    """
     check_count(n)
+    if isinstance(random_share, bool) or not isinstance(random_share, Real) or not 0 <= random_share <= 1:
+        raise TextmaxentError(f"The share of random picks should be from 0 to 1, not {random_share!r:.60}.")
     rows, sentences = list(range(len(pool))), None
     is_done = [place in labelled for place in pool.places] if pool.places else [False] * len(pool)
     if model.layout.task == "tag":
@@ -84,11 +96,18 @@ def suggest(model: Model, pool: Examples, n: int, labelled: Collection[Place] = 
             f"Only {len(candidates):,} of the pool's {len(pool):,} examples can be picked, not {n:,}. Any "
             "others are labelled already, copies, empty or gibberish."
         )
-    picked = _picked(model, pool, candidates, uncertainty, np.flatnonzero(is_done).tolist(), n)
-    answers = _answers(model, pool.take(picked)) if picked else []
+    is_random = np.diff(np.floor(np.arange(min(n, len(candidates)) + 1) * random_share + 0.5)) > 0
+    # A later model draws other rows, even from a pool that still holds the earlier picks.
+    drawn = np.random.RandomState(model.record.examples % 2**32).permutation(candidates)[: is_random.sum()]
+    done, others = [*np.flatnonzero(is_done).tolist(), *drawn.tolist()], np.setdiff1d(candidates, drawn)
+    picked = np.empty(len(is_random), np.int64)
+    picked[is_random] = drawn
+    picked[~is_random] = _picked(model, pool, others, uncertainty, done, len(picked) - len(drawn))
+    answers = _answers(model, pool.take(picked.tolist())) if len(picked) else []
+    marks = [(AT_RANDOM if own else BY_MODEL) if random_share else None for own in is_random]
     return [
-        Pick(rows[at], sentences[at] if sentences else None, answer, float(uncertainty[at]))
-        for at, answer in zip(picked, answers, strict=True)
+        Pick(rows[at], sentences[at] if sentences else None, answer, float(uncertainty[at]), mark)
+        for at, answer, mark in zip(picked.tolist(), answers, marks, strict=True)
     ]
 
 

@@ -55,6 +55,10 @@ _ENDINGS = {
     "early": "stopped early on the dev data",
     "interrupted": "interrupted, not converged",
 }
+_JUDGED_ON = {
+    "random": "the rows that suggest picked at random",
+    "random_and_unmarked": "all rows but those that a model picked",
+}
 _LONGEST_TEXT = 200
 
 
@@ -157,7 +161,7 @@ def score_rows(scores: Mapping[str, Any]) -> list[tuple[str, Any]]:
     if "min_probability" in scores:
         own = [row["threshold"] for row in scores.get("kept_per_label", {}).values()]
         shown["threshold"] = _threshold_range(own or [scores["min_probability"]])
-    rows = []
+    rows = [("judged on", _JUDGED_ON[scores["judged_on"]])] if scores.get("judged_on") in _JUDGED_ON else []
     for key in filter(scores.__contains__, _SCORES):
         rows.append((_SCORES[key].format_map(shown), shown[key]))
         # A joint tagger's columns stand under each score that they have too.

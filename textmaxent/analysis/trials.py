@@ -18,6 +18,7 @@ from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.model.labels import sorted_labels
 from textmaxent.model.model import Model
 from textmaxent.templates.schema import Training
+from textmaxent.training.batches import held_out_part
 from textmaxent.training.fit import Observer
 from textmaxent.training.settings import check_against_labels
 from textmaxent.training.train import train
@@ -75,7 +76,11 @@ def splits(
     if dev is not None:
         return iter([(examples, dev)])
     if n_folds is None:
-        return islice(split_folds(extractor, examples, USUAL_FOLDS), 1)
+        first = islice(split_folds(extractor, examples, USUAL_FOLDS), 1)
+        if examples.picked_by is None:
+            return first
+        examples = examples.without_weightless()  # One fold would hold too few of the random picks.
+        return iter([examples.parted(~held_out_part(examples, USUAL_FOLDS))])
     return split_folds(extractor, examples, n_folds)
 
 

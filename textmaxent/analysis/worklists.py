@@ -112,9 +112,10 @@ def pick_entries(
         ):
             columns |= dict.fromkeys((found or ["tags" if is_tagged else layout.label])[0].split(","))
         answer = {"suggested_tags" if is_tagged else "suggested_label": pick.suggested}
-        entries.append(
-            Entry(row, columns, _place(row, sources[0]) | answer | {names.UNCERTAINTY: pick.uncertainty})
-        )
+        results = _place(row, sources[0]) | answer | {names.UNCERTAINTY: pick.uncertainty}
+        if pick.picked_by:
+            results[names.PICKED_BY] = pick.picked_by
+        entries.append(Entry(row, columns, results))
     return entries
 
 

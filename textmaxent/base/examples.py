@@ -9,6 +9,9 @@ Task = Literal["classify", "tag"]
 MOST_CHARACTERS = 10_000_000
 """In one text."""
 
+AT_RANDOM, BY_MODEL = "random", "model"
+"""The two ways in which `suggest` picks an example."""
+
 
 def is_doc(text: Any) -> bool:
     """A spaCy Doc or Span."""
@@ -82,6 +85,8 @@ class Examples:
     """If the sentences were cut from whole texts, a digest of the one that each is from. Copies share it."""
     places: Sequence[Place] | None = field(default=None, compare=False)
     """The row that each was read from."""
+    picked_by: Sequence[str | None] | None = None
+    """If some were picked by `suggest`: `AT_RANDOM` or `BY_MODEL` for those, and None for the others."""
 
     def __len__(self) -> int:
         return len(next(iter(self.inputs.values()), self.labels or ()))
@@ -98,6 +103,7 @@ class Examples:
             None if self.weights is None else [self.weights[row] for row in chosen],
             None if self.texts is None else [self.texts[row] for row in chosen],
             None if self.places is None else [self.places[row] for row in chosen],
+            picked_by=None if self.picked_by is None else [self.picked_by[row] for row in chosen],
         )
 
     def parted(self, chosen: Collection[Any]) -> tuple["Examples", "Examples"]:
@@ -118,6 +124,7 @@ class Examples:
         weights: list[float] = []
         texts: list[str] = []
         places: list[Place] = []
+        picked_by: list[str | None] = []
         for part in parts:
             for name, column in part.inputs.items():
                 inputs.setdefault(name, []).extend(column)
@@ -125,9 +132,11 @@ class Examples:
             weights.extend(part.weights or ())
             texts.extend(part.texts or ())
             places.extend(part.places or ())
+            picked_by.extend(part.picked_by or [None] * len(part))
         if labels and isinstance(labels[-1], list):  # Data may show late that it is multi-label.
             labels = [label if isinstance(label, list) else [label] for label in labels]
         whole = Examples(
             inputs, labels or None, weights or None, texts if len(texts) == len(labels) > 0 else None
         )
+        whole = replace(whole, picked_by=picked_by if any(picked_by) else None)
         return replace(whole, places=places) if len(places) == len(whole) else whole

@@ -23,6 +23,9 @@ def suggest(
     ],
     reading: DataOptions,
     n: Annotated[int, Option("--top", "-n", metavar="K", min=1, help="How many to pick.")] = 20,
+    random_share: Annotated[
+        float, Option(metavar="SHARE", help="How many of the picks are random, for honest scores: 0 to 1.")
+    ] = 0.2,
     form: Format = None,
     output: Output = None,
     exact_csv: ExactCsv = False,
@@ -53,7 +56,7 @@ def suggest(
     readers = [ExampleReader(source, model.layout, columns, labelled=False) for source in sources]
     examples = Examples.join(reader.read_all() for reader in readers)
     labelled = {place for source in sources for place in labelled_places(model, source, columns)}
-    picks = suggestion.suggest(model, examples, n, labelled)
+    picks = suggestion.suggest(model, examples, n, random_share, labelled)
     entries = pick_entries(picks, model.layout, examples, sources, columns.label)
     if form in SENTENCE_FORMATS:
         with text_output(output) as stream:
@@ -70,7 +73,7 @@ def _write_sentences(
     label_columns: Sequence[str],
 ) -> None:
     """With the model's tags wherever the pool has none, to be corrected."""
-    from textmaxent.data.names import all_matching
+    from textmaxent.data.names import PICKED_BY, all_matching
     from textmaxent.data.writing.conll import ConlluWriter, ConllWriter, without_last_column
     from textmaxent.sequence.joint import by_column, joint_tag
 
@@ -87,7 +90,9 @@ def _write_sentences(
             for _ in own:
                 row = without_last_column(row)
         tags = list(map(joint_tag, zip(*parts, strict=True))) if len(parts) > 1 else parts[0]
-        writer.write([pick.sentence.tokens], [tags], row)
+        writer.write(
+            [pick.sentence.tokens], [tags], row, (PICKED_BY, [pick.picked_by] if pick.picked_by else [])
+        )
 
 
 def _filled_in(given: object, suggested: list[str]) -> list[str]:

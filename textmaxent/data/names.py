@@ -36,6 +36,9 @@ EXPORTED_LABELS: Ranks = (("cats", "accept"),)
 PLACE = ("found_in", "found_at")
 UNCERTAINTY = "uncertainty"
 """Added by `audit` and `suggest`, whose files they mark."""
+PICKED_BY = "picked_by"
+"""The column, or the key of a sentence's comment, that says how `suggest` picked a row."""
+_SUGGESTIONS = ("suggested_label", "suggested_tags")
 _NUMBER = r"[ _.-]*(#|id|idx|index|n[or]|num|number)\.?"
 SENTENCE_ID = re.compile(rf"sent(ence)?({_NUMBER})?")
 OTHER_ID = re.compile(rf"(doc(ument)?|utt(erance)?|tweet|post|text|seq(uence)?|s)?{_NUMBER}")
@@ -72,6 +75,14 @@ def listed(given: str, columns: Sequence[str]) -> list[str]:
 
 def all_matching(given: str | None, columns: Sequence[str]) -> list[str]:
     return [column for name in listed(given or "", columns) for column in matching(name, columns)]
+
+
+def added_by_suggest(columns: Sequence[str]) -> list[str]:
+    """If the data came from `suggest`, its columns that describe the pick and not the text."""
+    folded = list(map(fold, columns))
+    is_listed = any(name in folded for name in _SUGGESTIONS)
+    added = (PICKED_BY, *((*PLACE, UNCERTAINTY, *_SUGGESTIONS) if is_listed else ()))
+    return [column for column, name in zip(columns, folded, strict=True) if name in added]
 
 
 def tag_stem(name: str) -> str:

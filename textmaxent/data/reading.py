@@ -7,7 +7,7 @@ from typing import Any
 
 from textmaxent.base.copies import text_digests
 from textmaxent.base.errors import TextmaxentError, warn
-from textmaxent.base.examples import Examples, Layout, Place
+from textmaxent.base.examples import AT_RANDOM, BY_MODEL, Examples, Layout, Place
 from textmaxent.data import names, values
 from textmaxent.data.labels.classes import LabelColumn
 from textmaxent.data.labels.column import Expected
@@ -190,7 +190,8 @@ class ExampleReader:
         weights = None if weight is None else _converted(rows, weight, values.weight)
         places = rows.places
         texts = text_digests(inputs[layout.texts[0]], places) if self._has_spans else None
-        return Examples({name: inputs[name] for name in layout.inputs}, labels, weights, texts, places)
+        inputs = {name: inputs[name] for name in layout.inputs}
+        return Examples(inputs, labels, weights, texts, places, picked_by=_picked_by(rows))
 
     def _text_reader(self, name: str) -> Callable[[Any], Any]:
         """Given tokens are never tokenised again."""
@@ -204,6 +205,22 @@ class ExampleReader:
             is_named or self.labels or self.layout.token_columns or column in self.source.token_columns
         )
         return values.tokens if are_given else values.text
+
+
+def _picked_by(rows: Rows) -> list[str | None] | None:
+    """How `suggest` picked each row. A sentence of a column file says so in a comment."""
+    if rows.raw:
+        opening = f"# {names.PICKED_BY} = "
+        comments = (raw.lines[: raw.tokens[0]] if raw.tokens else () for raw in rows.raw)
+        cells = [
+            next((line[len(opening) :] for line in own if line.startswith(opening)), "") for own in comments
+        ]
+    elif found := names.matching(names.PICKED_BY, list(rows.columns)):
+        cells = list(map(str, rows.columns[found[0]]))
+    else:
+        return None
+    marks = [mark if mark in (AT_RANDOM, BY_MODEL) else None for mark in map(names.fold, cells)]
+    return marks if any(marks) else None
 
 
 def _check_lengths(rows: Rows, sentences: list[Any], beside: dict[Any, list[Any]]) -> None:

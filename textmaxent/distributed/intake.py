@@ -14,7 +14,13 @@ from textmaxent.base.keys import hash_strings
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.model.labels import Label, is_label_list, plain_label
 from textmaxent.templates.schema import Training
-from textmaxent.training.batches import FEWEST_TO_SPLIT, check_examples, held_out_part, is_enough_held_out
+from textmaxent.training.batches import (
+    FEWEST_TO_SPLIT,
+    check_examples,
+    held_out_part,
+    is_enough_held_out,
+    judged_rows,
+)
 
 MOST_HELD_OUT = 10_000
 MOST_HELD_OUT_CHARACTERS = 8_000_000
@@ -146,7 +152,7 @@ def settled(
     released = whole.offer(Examples.join(part.examples for part in parts))
     held, known = whole.examples, set(taught)
     is_fair = [is_label_list(label) or plain_label(label) in known for label in held.labels or ()]
-    held, untaught = held.parted(is_fair)
+    held, untaught = held.parted(judged_rows(held) & np.array(is_fair, np.bool_))
     if is_enough_held_out(len(held), settings):
         return held, Examples.join([*released, untaught])
     return Examples({}), Examples.join([*released, untaught, held])

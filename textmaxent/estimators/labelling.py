@@ -36,18 +36,21 @@ def audit(
     return {**found.summary(), "rows": [entry.record() for entry in entries]}
 
 
-def suggest(model: TemplateEstimator, pool: Any, n: int = 20) -> dict[str, Any]:
+def suggest(model: TemplateEstimator, pool: Any, n: int = 20, *, random_share: float = 0.2) -> dict[str, Any]:
     """Pick the `n` texts most worth labelling, and return what `textmaxent suggest --json` prints.
 
     `pool` is whatever the trained `model` can predict; for a tagger, raw texts too. Each of the "rows" has
     its `index` in the pool, counted from 0, unless that is a path. A table's labelled rows are not picked.
+
+    The `random_share` of the rows is drawn at random, and has "picked_by": "random". Keep that column when
+    you train on them: scores and calibration then rest on those rows, and not on the model's hard picks.
     """
     check_estimator(model)
     data, columns = model._input(pool, labelled=False), model._columns()
     examples = data.read_all().placed()
     source = data.source or _as_source(examples)
     labelled = labelled_places(model._model, source, columns) if data.origin else set()
-    picks = suggestion.suggest(model._model, examples, n, labelled)
+    picks = suggestion.suggest(model._model, examples, n, random_share, labelled)
     entries = pick_entries(picks, model._model.layout, examples, [source], columns.label)
     return {"pool": len(examples), "labelled": len(labelled), "rows": [entry.record() for entry in entries]}
 

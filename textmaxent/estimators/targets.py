@@ -13,6 +13,7 @@ from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.examples import Examples, Layout
 from textmaxent.data import values
 from textmaxent.data.labels.cells import LEAST_SCORE, vector_width
+from textmaxent.data.names import PICKED_BY
 from textmaxent.data.reading import ExampleReader
 from textmaxent.data.roles.span_columns import holds_spans, span_items
 from textmaxent.data.source import BATCH_ROWS, ColumnChoice, Rows, Source
@@ -83,6 +84,7 @@ class Targets:
                 read.weights or rows.columns.get("sample_weight"),
                 read.texts,
                 rows.columns.get("place") or read.places,
+                picked_by=read.picked_by,
             )
 
     def _rows(
@@ -110,6 +112,7 @@ class Targets:
                 self.column: taken["labels"],
                 "sample_weight": taken["weights"],
                 "place": examples.places,
+                PICKED_BY: examples.picked_by,
             }
             columns |= {name: cells for name, cells in answers.items() if cells is not None}
             index = None if self.index is None else self.index[seen : seen + len(examples)]

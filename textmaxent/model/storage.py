@@ -292,7 +292,9 @@ def _check_description(described: _Description, extractor: FeatureExtractor) -> 
     _require(bool(labels) and labels == sorted_labels(labels), "its labels are not sorted and distinct")
     _require(len(labels) > 1 or described.multi_label, "it has only one label")
     n_thresholds = len(described.decision.thresholds)
-    _require(n_thresholds == len(labels) or not (n_thresholds or described.multi_label), "its thresholds are wrong")
+    _require(
+        n_thresholds == len(labels) or not (n_thresholds or described.multi_label), "its thresholds are wrong"
+    )
     _require(
         len(record.label_counts) == len(labels) and bool(record.objective_history), "its record is incomplete"
     )

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from textmaxent.base.copies import copy_keys
+from textmaxent.base.copies import copy_keys, first_copies
 from textmaxent.base.errors import TextmaxentError, listing
-from textmaxent.base.examples import Examples
+from textmaxent.base.examples import AT_RANDOM, BY_MODEL, Examples
 from textmaxent.base.keys import Keys, hash_strings, running_total
 from textmaxent.features.extraction import NO_LABELS, FeatureKeys
 from textmaxent.features.extractor import FeatureExtractor
@@ -30,6 +30,9 @@ FEWEST_TO_SPLIT = 50
 _FEWEST_HELD_OUT = 5
 _FEWEST_TEXTS_A_FOLD = 2
 _MOST_HELD_OUT = 10_000
+# Random picks are judged alone once they number this share of the unmarked rows, within these bounds.
+_RANDOM_SHARE_OF_UNMARKED = 0.05
+_ENOUGH_RANDOM = (20, 500)
 # Above this share of ill-formed spans the data follows another convention, such as IOB1.
 _MOST_ILL_FORMED = 0.1
 
@@ -180,14 +183,36 @@ def assign_folds(examples: Examples, n_folds: int) -> NDArray[np.int64]:
     order = np.random.RandomState(0).permutation(len(labels))
     if not any(map(is_label_list, labels)):
         order = order[np.argsort(np.array([str(labels[at]) for at in order], object), kind="stable")]
+    if examples.picked_by is not None:  # Each fold gets its share of the rows that are judged.
+        order = order[np.argsort(judged_rows(examples)[firsts][order], kind="stable")]
     folds = np.empty(len(labels), np.int64)
     folds[order] = np.arange(len(labels)) % n_folds
     return folds[np.searchsorted(firsts, originals)]
 
 
+def judged_rows(examples: Examples) -> NDArray[np.bool_]:
+    """The examples that scores and calibration should rest on: all, unless `suggest` picked some.
+
+    A model's own picks are its hardest texts, so a score on them is far below that on new data. The random
+    picks are judged instead. While those are few, so are the rows that `suggest` did not pick.
+    """
+    if examples.picked_by is None:
+        return np.ones(len(examples), np.bool_)
+    is_random, is_chosen = (np.array(examples.picked_by, object) == mark for mark in (AT_RANDOM, BY_MODEL))
+    n_unmarked = len(examples) - is_random.sum() - is_chosen.sum()
+    has_enough = is_random.sum() >= np.clip(_RANDOM_SHARE_OF_UNMARKED * n_unmarked, *_ENOUGH_RANDOM)
+    is_judged = is_random if has_enough else ~is_chosen
+    if is_judged.sum() < _FEWEST_HELD_OUT:
+        return np.ones(len(examples), np.bool_)
+    originals = np.array(first_copies(examples))
+    return np.isin(originals, originals[is_judged])
+
+
 def held_out_part(examples: Examples, n_folds: int) -> NDArray[np.bool_]:
-    """One fold, without the examples of any label that the other folds lack."""
-    aside = assign_folds(examples, n_folds) == 1
+    """About one fold's worth of the judged rows, without those of any label that the other examples lack."""
+    aside = judged_rows(examples)
+    if (n_parts := round(n_folds * aside.sum() / max(len(aside), 1))) > 1:
+        aside &= assign_folds(examples, n_parts) == 1
     labels = examples.labels or ()
     if any(map(is_label_list, labels)):
         return aside

@@ -67,7 +67,7 @@ class Answers(NamedTuple):
     def coverage(self, threshold: float | Floats) -> float:
         """The share of the rows that keep an answer."""
         is_covered = (self.probabilities >= threshold).any(axis=1)
-        return float(self.weights @ is_covered / self.weights.sum()) if len(is_covered) else 0.0
+        return float(self.weights @ is_covered / self.weights.sum()) if len(self.weights) else 0.0
 
     def of_labels(self, numbers: Sequence[int]) -> "Answers":
         """The answers that give one of these labels."""

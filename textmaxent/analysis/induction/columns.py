@@ -167,6 +167,8 @@ def _doubt(source: Source, name: str, attribute: str, label: str) -> str | None:
     folded = names.fold(name)
     if names.OTHER_ID.fullmatch(folded) or names.SENTENCE_ID.fullmatch(folded):
         return "ids"
+    if name in names.added_by_suggest(source.columns):
+        return "added by suggest"
     if any(word in folded for word in ("label", "score", "judgment", "judgement", "annotat")):
         return "named as labels are"
     if attribute == "field":

@@ -100,7 +100,8 @@ def _texts(source: Source, taken: Collection[str | None]) -> list[list[str]]:
 def _labels(source: Source, taken: Collection[str | None]) -> list[list[str]]:
     """Each column whose values come again, and together all those that hold 0s and 1s."""
     texts = [*text_columns(source), *names.usual(names.TEXTS, source.columns)]
-    free = [column for column in source.token_columns or source.columns if column not in (*taken, *texts)]
+    others = (*taken, *texts, *names.added_by_suggest(source.columns))
+    free = [column for column in source.token_columns or source.columns if column not in others]
     cells = {column: list(map(str, source.cells(column))) for column in free}
     repeating = [
         column for column in free if source.token_columns or len(set(cells[column])) < len(cells[column])

@@ -34,17 +34,28 @@ class _SentenceWriter:
         self._stream, self._labels = stream, labels
 
     def write(
-        self, sentences: Sequence[Sequence[str]], tags: Sequence[Sequence[str]], rows: Rows | None = None
+        self,
+        sentences: Sequence[Sequence[str]],
+        tags: Sequence[Sequence[str]],
+        rows: Rows | None = None,
+        comment: tuple[str, Sequence[str]] | None = None,
     ) -> None:
-        """Write a batch. If `rows` were read from this format, everything else on their lines is kept."""
+        """Write a batch. If `rows` were read from this format, everything else on their lines is kept.
+
+        `comment` is a key, and the values that each sentence gets for it in place of any that it had.
+        """
         if rows is not None and rows.raw is not None and rows.format == self.format:
-            for raw, sentence_tags in zip(rows.raw, tags, strict=True):
-                self._write_lines(
-                    self._rewritten(raw, sentence_tags, rows.raw_columns or tuple(rows.columns))
-                )
+            columns = rows.raw_columns or tuple(rows.columns)
+            pairs = zip(rows.raw, tags, strict=True)
+            written = (raw._replace(lines=self._rewritten(raw, own, columns)) for raw, own in pairs)
         else:
-            for tokens, sentence_tags in zip(sentences, tags, strict=True):
-                self._write_lines(self._fresh(tokens, sentence_tags, None, None))
+            made = (self._fresh(tokens, own, None, None) for tokens, own in zip(sentences, tags, strict=True))
+            written = (
+                RawSentence(lines, list(range(len(lines) - len(own), len(lines))))
+                for lines, own in zip(made, tags, strict=True)
+            )
+        for raw in written:
+            self._write_lines(with_comments(raw, *comment) if comment and raw.tokens else raw.lines)
         self._stream.flush()
 
     def write_sentence(
