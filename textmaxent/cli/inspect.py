@@ -8,6 +8,7 @@ from textmaxent.analysis.summary import setup_rows, summary_rows
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.cli.options import AsJson, ModelPath
 from textmaxent.cli.outputs import ExactCsv
+from textmaxent.cli.scoreboard import print_assurance
 from textmaxent.cli.terminal import note, print_json, print_table, say
 
 
@@ -54,6 +55,7 @@ def _print(found: Mapping[str, Any]) -> None:
         ("made with", ", ".join(f"{name} {found['versions'].get(name)}" for name in ("textmaxent", "spacy"))),
     ]
     print_table((), rows)
+    print_assurance(found)
     say()
     print_table(tuple(found["templates"][0]), [tuple(row.values()) for row in found["templates"]])
     strongest = [
