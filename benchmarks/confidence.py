@@ -60,7 +60,7 @@ def scope() -> None:
 
 
 def precision() -> None:
-    """Beside each coverage, the most that any threshold gives at that precision, chosen on the test data."""
+    """Beside each coverage, the most that one threshold gives at that precision, chosen on the test data."""
     warnings.simplefilter("ignore", TextmaxentWarning)
     rows = []
     for name in ("banking77", "trec", "sst2"):
@@ -75,10 +75,14 @@ def precision() -> None:
             figures = (
                 f"{100 * share:.1f}" for share in (scores["covered_accuracy"], scores["coverage"], most)
             )
-            reached = model.inspect(top=0)["held_out"]["at_threshold"]["reached"]
+            found = model.inspect(top=0)["held_out"]["at_threshold"]
+            reached, labels = found["reached"], found["per_label"].values()
+            assured = f"{sum(own['reached'] for own in labels)} of {len(labels)}"
             asked = f"{100 * wanted:g}" + ("" if reached else ", not assured")
-            rows.append([name, asked, f"{model.min_probability_:g}", *figures])
-    print_table(["Corpus", "Asked", "Threshold", "Precision", "Coverage", "Best coverage in hindsight"], rows)
+            rows.append([name, asked, assured, *figures])
+    print_table(
+        ["Corpus", "Asked", "Labels assured", "Precision", "Coverage", "Best coverage in hindsight"], rows
+    )
 
 
 if __name__ == "__main__":

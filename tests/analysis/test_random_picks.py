@@ -105,7 +105,7 @@ def test_experiments_judge_the_random_picks_and_the_audit_every_row():
     assert audit(estimator, picks(), folds=2)["judged"] == 200
 
 
-@pytest.mark.parametrize("form", ["csv", "jsonl", "json"])
+@pytest.mark.parametrize("form", ["csv", "xlsx", "jsonl", "json"])
 def test_the_mark_comes_back_from_a_file_and_is_no_feature(classifier_path, tmp_path, form):
     (pool := tmp_path / "pool.txt").write_text("\n".join(POOL), encoding="utf-8")
     run("suggest", classifier_path, pool, "-n", 100, "-o", path := tmp_path / f"next.{form}")
@@ -113,6 +113,9 @@ def test_the_mark_comes_back_from_a_file_and_is_no_feature(classifier_path, tmp_
     if form == "csv":
         frame = pd.read_csv(path)
         frame.assign(label=frame.suggested_label).to_csv(path, index=False)
+    elif form == "xlsx":
+        frame = pd.read_excel(path)
+        frame.assign(label=frame.suggested_label).to_excel(path, index=False)
     else:
         whole = json.loads(path.read_text()) if form == "json" else None
         rows = whole["rows"] if whole else list(map(json.loads, path.read_text().splitlines()))
