@@ -131,7 +131,10 @@ def calibrate(model: Model, held_out: HeldOut, variance_path: tuple[tuple[float,
     if model.multi_label:
         model = model.deciding(thresholds=choose_thresholds(held))
     elif model.layout.task == "tag":
-        biases = _RECALL_BIASES if settings.recall_bias == "auto" else (model.decision.recall_bias,)
+        own = model.decision.recall_bias
+        # A tie goes to the bias nearest the model's own, which matters when an update has few spans.
+        biases = tuple(sorted(_RECALL_BIASES, key=lambda bias: abs(bias - own)))
+        biases = biases if settings.recall_bias == "auto" else (own,)
         scores = _tagging_scores(model, held_out, biases)
         model = model.deciding(recall_bias=biases[int(np.argmax(scores))])
     at_threshold = None

@@ -144,7 +144,6 @@ def with_record(updated: Model, model: Model, result: Model, fresh: Sequence[Bat
             + int(np.diff(model.weights.indptr)[untouched].sum()),
             "objective_history": result.record.objective_history,
             "stop_reason": result.record.stop_reason,
-            "held_out": None,
             "versions": updated.record.versions,
             "updates": before.updates + 1,
             "indicator_columns": _indicator_columns(before.indicator_columns, updated.labels),

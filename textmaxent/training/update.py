@@ -13,9 +13,13 @@ Without them, an update seldom shows the labels in their true proportions, and t
 tying every common word to the labels it does show. So while training, and only then, each bias is raised by
 
     ln( (its count in the update + ε) / (its count in a fair sample of all data, of the same size, + ε) )
+
+With no dev data, the update is first made without a held-out part of the new examples, on which
+`recalibration.py` then adjusts the decisions. `unmarked.py` finds the types that the examples say nothing of.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -27,12 +31,13 @@ from textmaxent.base.examples import Examples
 from textmaxent.base.keys import Counts, Floats, Keys, is_bias
 from textmaxent.features.attributes import WORDS, WordCounts
 from textmaxent.features.extractor import FeatureExtractor
+from textmaxent.model.decision import Decision
 from textmaxent.model.labels import is_label_list, label_numbers, sorted_labels
 from textmaxent.model.model import Model
-from textmaxent.model.weights import SparseWeights
+from textmaxent.model.weights import SparseWeights, sigmoid
 from textmaxent.sequence.spans import scheme_of
 from textmaxent.templates.schema import Training
-from textmaxent.training.batches import Batch, make_batches
+from textmaxent.training.batches import Batch, check_examples, make_batches, set_aside
 from textmaxent.training.calibration import calibrate
 from textmaxent.training.fit import Observer
 from textmaxent.training.merging import merged_counts, merged_decision, merged_model, placed, with_record
@@ -45,10 +50,12 @@ from textmaxent.training.prior import (
 )
 from textmaxent.training.privacy import all_protected, min_pair_count, public_values
 from textmaxent.training.pruning import is_cut_down, pruned
+from textmaxent.training.recalibration import recalibrated, step_size
 from textmaxent.training.rehearsal import rehearsed
 from textmaxent.training.settings import complete
 from textmaxent.training.train import train
 from textmaxent.training.training_set import HeldOut, TrainingSet, labelled, traced_keys
+from textmaxent.training.unmarked import Marking, marking_of, of_types, with_kept_spans, with_unmarked_counts
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -61,6 +68,8 @@ _STIFFEST_BY_DEFAULT = 3.0
 _STIFFEST_WITH_COUNTS = 2.0
 # An encoder's predicates fire in nearly every old example too. Unrehearsed, they need a firmer hold.
 _ENCODER_STIFFNESS = 5.0
+# A model that has not learnt from the update says only so much about one that has.
+_LARGEST_STEP_UNSPLIT = 0.5
 
 
 @dataclass(frozen=True)
@@ -89,18 +98,59 @@ def update(
     settings = _update_settings(model, settings or model.record.settings)
     model.table_maker  # noqa: B018  It warns if the tokeniser has changed.
     observe("extracting features", None)
-    fresh = _batches(model, revision.examples, "new")
-    replayed = [] if revision.replay is None else _batches(model, revision.replay, "replayed")
-    held = [] if revision.dev is None else _batches(model, revision.dev, "dev")
+    examples, marking = _completed(model, revision.examples)
+    fresh = _batches(model, examples, "new")
+    replayed = []
+    if revision.replay is not None:
+        replayed = _batches(model, _completed(model, revision.replay)[0], "replayed")
+    dev = [] if revision.dev is None else _batches(model, _with_label_lists(model, revision.dev), "dev")
+    _warn_of_absent_labels(model, fresh + replayed, marking.kept)
+    learn = partial(_learn, model, replayed, marking, stiffness, settings, observe)
+
+    decided = model.recording(held_out=None)
+    if not (dev or marking.is_separate) and (step := step_size(model, fresh)):
+        # These settings always ask for a held-out part, and never refuse the examples as too few.
+        part, aside = set_aside(model.extractor, Training(calibrate=True), examples)
+        if aside is None:  # They are too few to split, but the model as it stands has seen none of them.
+            decided = recalibrated(decided, fresh, min(step, _LARGEST_STEP_UNSPLIT))
+        else:
+            first = learn(_batches(model, part, "new"), decided, "updating with a part")
+            if first.record.interrupted:
+                return first
+            decided = recalibrated(first, _batches(model, aside, "new"), step)
+    updated = learn(fresh, decided, "updating").recording(separate_types=tuple(sorted(marking.separate)))
+    if dev:
+        updated = calibrate(updated, HeldOut.of(updated.extractor, dev, is_dev=True))
+    if (most := model.record.settings.max_features) and len(updated.weights.values) > most:
+        warn(
+            f"The updated model has {len(updated.weights.values):,} features, above its max_features of "
+            f"{most:,}. To keep within that, train again on all the data."
+        )
+    return updated
+
+
+def _learn(
+    model: Model,
+    replayed: list[Batch],
+    marking: Marking,
+    stiffness: float,
+    settings: Training,
+    observe: Observer,
+    fresh: list[Batch],
+    decided: Model,
+    stage: str,
+) -> Model:
+    """The model trained on the fresh and replayed examples, with the decisions of `decided`."""
     data = _extracted(model, fresh, replayed, settings)
     n_fresh = sum(len(batch.weights) for batch in fresh)
-    learnt, (keys, counts) = _all_totals(model, data, n_fresh), merged_counts(model, data, n_fresh)
-    events, allowance = replace(data, sites=None), np.zeros(len(data.labels))
+    learnt = with_unmarked_counts(model, marking, data, *_all_totals(model, data, n_fresh))
+    keys, counts = merged_counts(model, data, n_fresh)
+    events = replace(data, sites=None)
+    allowance: Floats = np.zeros(len(data.labels))
     if model.has_counts:
         observe("rehearsing", None)
         events = rehearsed(model, events, n_fresh, learnt)
     else:
-        _warn_of_absent_labels(model, data)
         allowance = _allowance(data, learnt, settings)
 
     vocabulary = data.extractor.vocabulary
@@ -109,14 +159,22 @@ def update(
     if model.multi_label:
         # A new label starts at its share of all examples: log odds of 0 would give it to every text.
         is_new = label_numbers(model.labels, data.labels) < 0
-        mean = _raised(mean, bias, is_new * np.log((learnt[0] + 0.5) / (learnt[1] - learnt[0] + 0.5)))
+        log_odds = np.log((learnt[0] + 0.5) / (learnt[1] - learnt[0] + 0.5))
+        mean = _raised(mean, bias, np.where(is_new, log_odds, 0.0))
     untrained = untrained_model(data, settings).deciding(reference_mass=model.decision.reference_mass)
-    variances = np.where(old >= 0, model.variances[old], untrained.variances).astype(np.float64)
+    # Separate labels learn from updates alone, and the old variances were informed by other labels.
+    # Informing new ones takes examples without those labels as well.
+    informs = model.multi_label and marking.is_separate and not data.targets.any(axis=1).all()
+    keeps_variance = (old >= 0) & (not informs)
+    variances = np.where(keeps_variance, model.variances[old], untrained.variances).astype(np.float64)
     if model.has_counts and settings.prior == "informed" and not is_cut_down(model):
         _inform(variances, data, keys, counts, settings)
     untrained = replace(
         untrained, variances=np.where(old >= 0, model.variances[old], variances.astype(np.float32))
     )
+    if model.multi_label:
+        shortfall = _shortfall(model, untrained, fresh) * n_fresh / data.n_events
+        allowance, mean = allowance + shortfall, _raised(mean, bias, np.full(len(allowance), shortfall))
     variances /= np.where(old >= 0, stiffness, 1)
     if not model.has_counts:
         variances[model.plan.is_encoded(vocabulary.keys) & (old >= 0)] /= _ENCODER_STIFFNESS
@@ -127,22 +185,18 @@ def update(
         settings,
         start=model if model.has_counts else None,  # Rehearsal moves the prior's mean far from the optimum.
         given_prior=(untrained, prior),
-        observe=lambda _, progress: observe("updating", progress),
+        observe=lambda _, progress: observe(stage, progress),
     )
     weights = _raised(trained.weights_over(vocabulary, data.labels), bias, -allowance)
+    if model.multi_label and marking.kept:  # Each label is trained apart, so its old weights still hold.
+        is_kept = of_types(model, data.labels, marking.kept)
+        weights = (weights * ~is_kept + model.weights_over(vocabulary, data.labels) * is_kept).tocsr()
     result = replace(untrained, weights=pruned(weights, model.record.pruned_below), record=trained.record)
 
     updated = merged_model(model, result, data, keys, counts)
-    updated = replace(updated, decision=merged_decision(model, result, data, learnt))
-    updated = with_record(updated, model, result, fresh).recording(label_counts=tuple(learnt[0].tolist()))
-    if held:
-        updated = calibrate(updated, HeldOut.of(updated.extractor, held, is_dev=True))
-    if (most := model.record.settings.max_features) and len(updated.weights.values) > most:
-        warn(
-            f"The updated model has {len(updated.weights.values):,} features, above its max_features of "
-            f"{most:,}. To keep within that, train again on all the data."
-        )
-    return updated
+    updated = replace(updated, decision=merged_decision(decided, result, data, learnt))
+    updated = with_record(updated, model, result, fresh)
+    return updated.recording(label_counts=tuple(learnt[0].tolist()), held_out=decided.record.held_out)
 
 
 def _raised(weights: "csr_array", rows: NDArray[np.bool_], amounts: Floats) -> "csr_array":
@@ -164,6 +218,21 @@ def _update_settings(model: Model, settings: Training) -> Training:
     return complete(settings.model_copy(update=changes), model.plan, has_dev=False)
 
 
+def _with_label_lists(model: Model, examples: Examples) -> Examples:
+    """For a multi-label model, a single label is a list of one."""
+    if model.multi_label and not any(map(is_label_list, examples.labels or ())):
+        return replace(examples, labels=[[label] for label in examples.labels or ()])
+    return examples
+
+
+def _completed(model: Model, examples: Examples) -> tuple[Examples, Marking]:
+    """The examples with the spans that they leave unmarked, and which types they mark."""
+    examples = _with_label_lists(model, examples)
+    check_examples(model.extractor, examples)
+    marking = marking_of(model, examples)
+    return with_kept_spans(model, examples, marking.kept), marking
+
+
 def _batches(model: Model, examples: Examples, name: str) -> list[Batch]:
     """With weights that average 1 at least, since all small ones would leave the model as it is."""
     has_lists = model.layout.task == "classify" and any(map(is_label_list, examples.labels or ()))
@@ -171,9 +240,7 @@ def _batches(model: Model, examples: Examples, name: str) -> list[Batch]:
         raise TextmaxentError(
             f"The {name} data has lists of labels, but the model gives one label an example."
         )
-    if model.multi_label and not has_lists:
-        examples = replace(examples, labels=[[label] for label in examples.labels or ()])
-    batches = list(make_batches(model.extractor, examples))
+    batches = list(make_batches(model.extractor, examples, len(model.labels)))
     if not sum(len(batch.weights) for batch in batches):
         raise TextmaxentError(f"The {name} data has no example with both a label and a weight above 0.")
     model.extractor.check(batches[0].table)
@@ -245,11 +312,38 @@ def _allowance(data: TrainingSet, learnt: tuple[Floats, float], settings: Traini
     return excess(shown, fair) - excess(total - shown, total - fair)
 
 
-def _warn_of_absent_labels(model: Model, data: TrainingSet) -> None:
-    absent = [label for label, total in zip(data.labels, data.totals()[0], strict=True) if not total]
-    if absent:
+def _shortfall(model: Model, untrained: Model, fresh: list[Batch]) -> float:
+    """How far below a multi-label model's calibrated log odds training would score the new texts.
+
+    Training knows no temperature or offset. Left alone, it would make up for them in the weights, and they
+    would then count twice: on goemotions, one update raised all probabilities by 7%.
+    """
+    in_training = replace(
+        untrained,
+        labels=model.labels,
+        weights=pruned(model.weights_over(untrained.extractor.vocabulary, model.labels)),
+        decision=Decision(reference_mass=model.decision.reference_mass),
+    )
+
+    def log_odds_of_mean(scorer: Model) -> float:
+        means = np.concatenate([sigmoid(scorer.scores(batch.table)).mean(axis=1) for batch in fresh])
+        probability = np.clip(means.mean(), 1e-9, 1 - 1e-9)
+        return float(np.log(probability / (1 - probability)))
+
+    return log_odds_of_mean(model) - log_odds_of_mean(in_training)
+
+
+def _warn_of_absent_labels(model: Model, batches: list[Batch], kept: frozenset[str]) -> None:
+    if kept:
         warn(
-            f"The update has no example of {len(absent):,} of the model's {len(model.labels):,} labels "
-            f"({listing(absent, 5)}), so the model will give them less often. Replay the old examples if you "
-            "have them (--replay), and score the result on old test data."
+            f"The update never marks {listing(sorted(kept), 5)}, so the model keeps what it knows of "
+            f"{'them' if len(kept) > 1 else 'it'}. To correct one, mark it wherever it applies in the update."
         )
+    elif not model.has_counts:
+        shown = set(label_numbers(model.labels, [label for batch in batches for label in batch.labels]))
+        if absent := [label for number, label in enumerate(model.labels) if number not in shown]:
+            warn(
+                f"The update has no example of {len(absent):,} of the model's {len(model.labels):,} labels "
+                f"({listing(absent, 5)}), so the model will give them less often. Replay the old examples if "
+                "you have them (--replay), and score the result on old test data."
+            )
