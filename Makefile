@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint test-oldest
 
 demo: $(VENV)/.has-run
 	mkdir -p build
@@ -18,6 +18,13 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Checks the lower bounds in pyproject.toml. It needs uv. TESTS can name some of the tests.
+OLDEST_EXTRAS ?= test
+test-oldest:
+	uv venv --quiet --clear --python $(PYTHON) build/oldest
+	uv pip install --quiet --python build/oldest --resolution lowest-direct --editable ".[$(OLDEST_EXTRAS)]"
+	build/oldest/bin/python -m pytest --numprocesses 2 --dist loadfile $(TESTS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -5,7 +5,7 @@ import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -15,7 +15,6 @@ from textmaxent.base.progress import has_display
 HUB_PREFIX = "hf:"
 SIGN_IN = "sign in with `hf auth login` or set HF_TOKEN"
 REPOSITORY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
-SECONDS_TO_ANSWER = 10
 
 
 def turn_off_telemetry() -> None:
@@ -43,6 +42,13 @@ def download(
         fault = f"{repository} is gated. Ask for access on its page of the hub, then {SIGN_IN}."
     except errors.RevisionNotFoundError:
         fault = f"{repository} has no revision {revision!r}. Name a branch, a tag or a commit."
+    except errors.IncompleteSnapshotError as error:
+        folder = Path(error.snapshot_path)
+        absent = [
+            name for name in _listed_files(repository, folder.name) or () if not (folder / name).exists()
+        ]
+        wanted = [name for name in absent if any(fnmatch(name, pattern) for pattern in patterns)]
+        fault = _partly_cached(repository, wanted, instead)
     except Exception as error:  # The errors of a failed connection differ with the hub client's HTTP library.
         causes = (getattr(cause, "response", None) for cause in (error, error.__cause__))
         if any(getattr(response, "status_code", None) in (401, 403, 404) for response in causes):
@@ -52,12 +58,6 @@ def download(
             )
         elif isinstance(error, OSError) and error.filename:
             fault = f"Cannot download {repository} to {error.filename}: {error.strerror}. Set HF_HOME."
-        elif folder := getattr(error, "snapshot_path", None):
-            listed = _listed_files(repository, Path(folder).name) or []
-            wanted = [name for name in listed if any(fnmatch(name, pattern) for pattern in patterns)]
-            fault = _partly_cached(
-                repository, [name for name in wanted if not Path(folder, name).exists()], instead
-            )
         else:
             fault = (
                 f"Cannot reach the Hugging Face hub for {repository}, and the cache has no whole copy. Check "
@@ -71,30 +71,20 @@ def check_nothing_missing(repository: str, folder: Path, names: Sequence[str], *
 
     With the hub out of reach, `download` can give a folder that another program has filled only in part.
     """
-    from huggingface_hub import errors, hf_hub_download, model_info, try_to_load_from_cache
+    from huggingface_hub import try_to_load_from_cache
 
     commit, listed = folder.name, _listed_files(repository, folder.name)
     possible = [name for name in names if listed is None or name in listed]
     # The cache also records the files that the hub was asked for and did not have.
     unknown = [name for name in possible if try_to_load_from_cache(repository, name, revision=commit) is None]
-    if not unknown:
-        return
-    try:
-        # This fails at once with no connection, where a download would go on trying.
-        model_info(repository, revision=commit, timeout=SECONDS_TO_ANSWER)
-    except Exception:
-        raise TextmaxentError(_partly_cached(repository, unknown, instead)) from None
-    for name in unknown:
-        with suppress(errors.EntryNotFoundError):
-            hf_hub_download(repository, name, revision=commit)
+    if unknown:
+        raise TextmaxentError(_partly_cached(repository, unknown, instead))
 
 
 def _listed_files(repository: str, commit: str) -> list[str] | None:
-    """All of a commit's files, if the cache has their list. Older clients keep none."""
-    try:
-        from huggingface_hub import errors, get_cached_repo_tree
-    except ImportError:
-        return None
+    """All of a commit's files, if the cache has their list. It does once `download` has reached the hub."""
+    from huggingface_hub import errors, get_cached_repo_tree
+
     try:
         return [file.path for file in get_cached_repo_tree(repository, revision=commit)]
     except errors.CachedRepoTreeNotFoundError:

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from textmaxent.base.errors import TextmaxentError, listing
-from textmaxent.base.hub import SECONDS_TO_ANSWER, SIGN_IN, turn_off_telemetry
+from textmaxent.base.hub import SIGN_IN, turn_off_telemetry
 
 CSV_AS_TYPED = {"keep_default_na": False}
 """A setting also gives the copy its own place in the cache, apart from that of a plain `load_dataset`."""
 _AS_TYPED_SUFFIX = "-keep_default_na=False"
 
 CARD_FILES = ("README.md", ".huggingface.yaml")
+_SECONDS_TO_ANSWER = 10
 
 
 def check_on_hub(repository: str, revision: str | None) -> bool:
@@ -25,7 +26,7 @@ def check_on_hub(repository: str, revision: str | None) -> bool:
     name = f"hf:{repository}"
     api = HfApi()
     try:
-        info = api.dataset_info(repository, revision=revision, timeout=SECONDS_TO_ANSWER)
+        info = api.dataset_info(repository, revision=revision, timeout=_SECONDS_TO_ANSWER)
         if info.gated:
             api.auth_check(repository, repo_type="dataset")
     except errors.HFValidationError as error:
