@@ -11,6 +11,7 @@ for name in (
     "pipeline",
     "search",
     "workbench",
+    "updating",
     "induction",
     "labelling",
     "scale",

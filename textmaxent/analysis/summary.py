@@ -301,7 +301,7 @@ def _threshold_rows(summary: Mapping[str, Any]) -> list[tuple[str, Any]]:
         (summary["held_out"] or {}).get("at_threshold"),
     )
     if not found:
-        return [("threshold", f"{threshold}, chosen for {wanted} before an update, and not checked since")]
+        return [("threshold", f"{threshold}, chosen for {wanted} before an update, and not assured since")]
     unassured = [name for name, own in found["per_label"].items() if not own["reached"]]
     return [
         ("threshold", f"{threshold}, for {wanted}{'' if found['reached'] else ', which it does not assure'}"),

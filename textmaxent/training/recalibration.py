@@ -16,10 +16,12 @@ from typing import Any
 import numpy as np
 
 from textmaxent.model.classifying import as_probabilities
+from textmaxent.model.decision import Decision
 from textmaxent.model.labels import label_numbers
 from textmaxent.model.model import Model
 from textmaxent.training.batches import FEWEST_TO_SPLIT, Batch
 from textmaxent.training.calibration import calibrate, fit_temperature, scored
+from textmaxent.training.precision import answer_kinds
 from textmaxent.training.training_set import HeldOut
 
 # An update of over twice the old data has far more to hold out, so it is calibrated from scratch.
@@ -71,19 +73,31 @@ def recalibrated(model: Model, batches: Sequence[Batch], step: float) -> Model:
         )
     fixed_temperature = settings.model_copy(update={"calibrate": False})
     favoured = calibrate(model.recording(settings=fixed_temperature), held_out)
-    assert favoured.record.held_out is not None
-    found = favoured.record.held_out.at_threshold
+    target = favoured.decision
+    if settings.min_precision is not None:
+        target = _lowered_only_where_assured(model, favoured)
 
-    def moved(name: str) -> Any:
-        old, new = (np.array(getattr(one.decision, name)) for one in (model, favoured))
-        if old.shape != new.shape:  # An older model has one threshold for all its labels.
-            old = np.array(model.decision.min_probability)
-        if name != "recall_bias" and found and not found.reached:
-            new = np.maximum(old, new)  # Examples that cannot assure the precision are no reason to ask less.
-        return np.round(old + step * (new - old), 4).tolist()
+    def moved(old: Any, new: Any) -> Any:
+        return np.round(np.add(old, step * np.subtract(new, old)), 4).tolist()
 
-    changes = {"thresholds": tuple(moved("thresholds")), "recall_bias": moved("recall_bias")}
-    if model.decision.min_probability is not None:
-        changes["min_probability"] = moved("min_probability")
+    old = model.decision
+    changes = {"recall_bias": moved(old.recall_bias, target.recall_bias)}
+    if target.thresholds:
+        changes["thresholds"] = tuple(moved(old.label_thresholds(len(model.labels)), target.thresholds))
+    if old.min_probability is not None:
+        changes["min_probability"] = moved(old.min_probability, target.min_probability)
     # The held-out score was that of other decisions than these, so none is recorded.
     return model.deciding(**changes).recording(held_out=None)
+
+
+def _lowered_only_where_assured(model: Model, favoured: Model) -> Decision:
+    """The favoured decision, but a label's threshold falls only if its own answers assure the precision."""
+    assert favoured.record.held_out is not None
+    assert favoured.record.held_out.at_threshold is not None
+    found = favoured.record.held_out.at_threshold.per_label
+    names, kinds = answer_kinds(model.labels, are_tags=model.layout.task == "tag")
+    # The tag O has the kind −1, and no answers.
+    is_assured = np.array([*(found[name].reached for name in names), False])[kinds]
+    old, new = model.decision.label_thresholds(len(model.labels)), np.array(favoured.decision.thresholds)
+    thresholds = np.where(is_assured, new, np.maximum(old, new)).tolist()
+    return favoured.deciding(thresholds=tuple(thresholds), min_probability=min(thresholds)).decision
