@@ -32,7 +32,7 @@ def update(
         Option(metavar="K", help="How firmly to hold old weights. Default: from 1 to 3, by the data."),
     ] = None,
     dev: Annotated[
-        str | None, Option(metavar="DATA", help="Calibrate again on this data, which has old and new labels.")
+        str | None, Option(metavar="DATA", help="Calibrate on this data, not on a part of the new examples.")
     ] = None,
     test: Annotated[str | None, Option(metavar="DATA", help="Evaluate on this data afterwards.")] = None,
     max_iter: Annotated[int | None, Option(help="The most iterations. Default: the model's.")] = None,

@@ -82,8 +82,9 @@ class WorkbenchEstimator(TemplateEstimator):
     ) -> Self:
         """Learn more examples, which may bring new words and labels, staying near the present weights.
 
-        `replay` is old training data, or a sample of it, which keeps the model from forgetting. With `dev`,
-        the model is calibrated again. Each is a table or a pair (X, y).
+        `replay` is old training data, or a sample of it, which keeps the model from forgetting. The model
+        is calibrated on `dev` or, without it, adjusted on a held-out part of the new examples. `replay` and
+        `dev` are each a table or a pair (X, y).
         """
         model, columns, habits = self._model, self._columns(), Habits.of(self._model)
         new = later_input(habits, columns, X, y, sample_weight, split="train")
