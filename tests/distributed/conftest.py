@@ -21,6 +21,6 @@ def tight(monkeypatch):
     monkeypatch.setattr(budget.Job, "gathered_bytes", lambda _: math.inf)
     monkeypatch.setattr("textmaxent.distributed.streaming.check_limit", lambda *_: None)
     monkeypatch.setattr("textmaxent.data.source.BATCH_ROWS", 90)
-    monkeypatch.setattr("textmaxent.distributed.counting._FEWEST_ENTRIES", 3000)
+    monkeypatch.setattr("textmaxent.distributed.counting._FEWEST_NUMBERS", 6000)
     monkeypatch.setattr("textmaxent.distributed.blocks._EVENTS_A_SUM", 100)
     return "100GB"

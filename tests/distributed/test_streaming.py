@@ -256,9 +256,10 @@ def test_a_dry_run_of_a_small_corpus_is_exact_and_saves_nothing(tmp_path):
 
 
 def test_a_dry_run_forecasts_what_is_needed_and_not_the_limit(titles):
-    forecast = run_json("train", titles, "--dry-run", "--workers", 2, "--memory-limit", "301MB")
+    command = ("train", titles, "--keep-rare", "--dry-run", "--workers", 2)
+    forecast = run_json(*command, "--memory-limit", "301MB")
     assert forecast["memory_bytes"] == forecast["least_memory_limit"] > 301e6 and forecast["shortfall"]
-    assert forecast["memory_bytes"] < run_json("train", titles, "--dry-run", "--workers", 2)["memory_bytes"]
+    assert forecast["memory_bytes"] < run_json(*command)["memory_bytes"]
 
 
 def test_a_dry_run_promises_nothing_that_training_would_refuse(tmp_path):

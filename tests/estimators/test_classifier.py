@@ -20,7 +20,13 @@ def test_with_a_flat_prior_it_is_logistic_regression_on_the_same_predicates(solv
     peer = LogisticRegression(C=2, fit_intercept=False, tol=1e-10, max_iter=1000)
     peer.fit(vectorizer.fit_transform(train), LABELS)
     ours = TextClassifier(
-        {"features": {"word": "lower"}}, solver=solver, prior="flat", variance=2, prune=0, tol=1e-7
+        {"features": {"word": "lower"}},
+        solver=solver,
+        prior="flat",
+        variance=2,
+        prune=0,
+        tol=1e-7,
+        keep_rare=True,
     )
     expected = peer.predict_proba(vectorizer.transform(test))
     np.testing.assert_allclose(ours.fit(train, LABELS).predict_proba(test), expected, atol=3e-3)

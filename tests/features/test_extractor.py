@@ -41,12 +41,12 @@ def test_one_entry_makes_an_attribute_that_is_fitted_saved_and_explained(options
     bare = Syntax("", lambda attribute, *_: [attribute])
     entry = Kind(Level.WORD, bare, fitted_values=frequency, state=WordCounts)
     monkeypatch.setitem(attributes.ATTRIBUTES, "frequency", entry)
-    texts = ["common"] * 8 + [f"once{n}" for n in range(8)]
+    texts = ["common"] * 8 + [f"once{letter}" for letter in "abcdefgh"]
     TextClassifier({"features": {"it": "frequency"}}).fit(texts, ["a"] * 8 + ["b"] * 8, **options).save(
         tmp_path / "m.tmx"
     )
     model = load(tmp_path / "m.tmx")
-    assert model.predict(["common", "once3"]).tolist() == ["a", "b"]
+    assert model.predict(["common", "oncec"]).tolist() == ["a", "b"]
     assert sorted(model._model.names())[1:] == ["2^1", "2^4"]
     assert model.explain("common").contributions[0].value == "2^4"
     np.testing.assert_allclose(model.predict_proba(["unseen"]), 0.5)

@@ -90,7 +90,7 @@ class Trap:
         (lambda good, _: b"", "truncated"),
         (lambda good, _: good[:-9] + bytes([good[-9] ^ 1]) + good[-8:], "checksum"),
         (lambda good, _: good + b"\n", "checksum"),
-        (lambda good, _: good.replace(b'"textmaxent":"2:', b'"textmaxent":"3:'), "format 3, which is newer"),
+        (lambda good, _: good.replace(b'"textmaxent":"3:', b'"textmaxent":"4:'), "format 4, which is newer"),
         (lambda good, _: b"text,label\n", "not a textmaxent model"),
         (lambda good, trap: pickle.dumps(Trap(trap)), "pickle"),
         (lambda good, trap: pickle.dumps(Trap(trap), 0), "pickle"),

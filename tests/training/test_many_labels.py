@@ -65,7 +65,9 @@ def test_training_and_updating_agree_with_the_dense_path(options, multi_label, g
 
 def test_early_stopping_keeps_sparse_weights_and_counts_only_those(go_sparse):
     go_sparse()
-    model = TextClassifier(WORDS, pairs="seen", prior="flat", variance=1000, patience=1, prune=0)
+    model = TextClassifier(
+        WORDS, pairs="seen", prior="flat", variance=1000, patience=1, prune=0, keep_rare=True
+    )
     record = model.fit(TITLES, LABELS, dev=(NEW_TITLES, NEW_LABELS))._model.record
     seen = {
         (word, label) for text, label in zip(TITLES, LABELS, strict=True) for word in text.lower().split()

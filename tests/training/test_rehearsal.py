@@ -51,7 +51,7 @@ def test_counts_are_exact_in_a_saved_model_and_tell_what_is_familiar(n_labels, t
 
 def test_counts_add_up_over_updates_and_replayed_examples_count_once():
     old, new = part(TOKENS, LABELS, new=False), part(TOKENS, LABELS, new=True)
-    model = TextClassifier(WORDS, prune=0).fit(old[0][::2], old[1][::2])
+    model = TextClassifier(WORDS, prune=0, keep_rare=True).fit(old[0][::2], old[1][::2])
     model.update(*new).update(old[0][1::2], old[1][1::2], replay=new)
     assert counts_of(model) == counted(TOKENS, LABELS)
 

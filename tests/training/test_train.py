@@ -361,10 +361,10 @@ def test_each_text_is_extracted_once_and_nothing_of_streaming_runs(settings, mon
 def test_the_rows_without_the_held_out_ones_are_the_matrix_of_those_examples():
     extractor = extractor_for({"word": "lower", "pair": {"of": "lower@-1 & lower", "min_count": 2}})
     settings, examples = (
-        complete(Training(), extractor.plan, has_dev=False),
+        complete(Training(keep_rare=True), extractor.plan, has_dev=False),
         Examples({"text": TEXTS}, LABELS),
     )
-    part = extract_features(extractor, examples, settings, None).without_held_out(1)
+    part = extract_features(extractor, examples, settings, None).without_held_out(1, 1)
     kept, aside = set_aside(extractor, settings, examples)
     alone = extract_features(extractor, kept, settings, aside)
     np.testing.assert_array_equal(part.extractor.vocabulary.keys, alone.extractor.vocabulary.keys)
@@ -384,9 +384,9 @@ def test_held_out_words_are_new_to_the_first_fit(options):
     extractor = extractor_for(template["features"])
     settings = complete(Training(), extractor.plan, has_dev=False)
     kept, aside = set_aside(extractor, settings, Examples({"text": TEXTS}, LABELS))
-    split = TextClassifier(template).fit(TEXTS, LABELS, **options)
+    split = TextClassifier(template, keep_rare=True).fit(TEXTS, LABELS, **options)
     dev = (aside.inputs["text"], aside.labels)
-    given = TextClassifier(template).fit(kept.inputs["text"], kept.labels, dev=dev, **options)
+    given = TextClassifier(template, keep_rare=True).fit(kept.inputs["text"], kept.labels, dev=dev, **options)
     assert split._model.decision.usual_familiarity == pytest.approx(
         given._model.decision.usual_familiarity, abs=0.002
     )

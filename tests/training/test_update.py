@@ -112,7 +112,8 @@ def test_a_few_examples_teach_a_new_label_and_leave_the_rest(classifier, tmp_pat
     assert new.usual_familiarity[1:] == old.usual_familiarity
     np.testing.assert_allclose(model.predict_proba([""])[0], [4 / 404] + [50 / 404] * 8, rtol=1e-4)
     assert all(feature["value"] for features in after["strongest"].values() for feature in features)
-    assert "zyzzyva" in [feature["value"] for feature in after["strongest"]["a_gift"]]
+    names = [feature["value"] for feature in after["strongest"]["a_gift"]]
+    assert "gift" in names and "zyzzyva" not in names
 
     def untouched(one):
         row = one._model.names().index("coupon")
@@ -133,7 +134,7 @@ def test_replayed_examples_are_not_counted_again_and_dev_data_calibrates(classif
 
 
 def test_a_tagger_keeps_its_vocabulary_and_tag_dictionary(tmp_path):
-    model = SequenceTagger(SMALL_TAGGER, tag_dictionary=2).fit(SENTENCES, TAGS)
+    model = SequenceTagger(SMALL_TAGGER, tag_dictionary=2, keep_rare=True).fit(SENTENCES, TAGS)
     before = model.predict(SENTENCES)
     fresh = [["lol", "the", "cat", "."]] * 3, [["AAA", "DET", "NOUN", "PUNCT"]] * 3
     model = reloaded(model.update(*fresh, replay=([["unheard"]], [["ADJ"]])), tmp_path)

@@ -4,6 +4,7 @@ Tokens are kept, on disk if need be, and the matrix is made from them when it is
 in this process with the solver that needs it whole, that one is used, since it is many times as fast.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
@@ -23,7 +24,7 @@ from textmaxent.sequence.spans import Scheme
 from textmaxent.solvers.problem import BinaryMatrix, ByPair, Prior, Problem, Solution, Watcher
 from textmaxent.solvers.summed import solve_summed
 from textmaxent.templates.schema import Training
-from textmaxent.training.privacy import Holders
+from textmaxent.training.batches import Batch
 from textmaxent.training.training_set import HeldOut, LengthScaling, TrainingSet, too_many_weights
 
 _SAMPLED_EVENTS = 2000
@@ -41,9 +42,12 @@ class PartitionedSet:
     n_examples: int
     counts: NDArray[np.int64]
     """What `uses` gives."""
+    is_private: NDArray[np.bool_]
     tokens: Partitions
     kept_tokens: Partitions
     """The same, without what is held out."""
+    aside: Sequence[Batch]
+    """What is held out, as it is trained on."""
     engine: Engine
     settings: Training
     solver_room: int
@@ -74,15 +78,13 @@ class PartitionedSet:
 
     def restricted(self, kept: NDArray[np.bool_]) -> "PartitionedSet":
         extractor = self.extractor.having(vocabulary=Index.of(self.extractor.vocabulary.keys[kept]))
-        return replace(self, extractor=extractor, counts=self.counts[kept])
+        return replace(self, extractor=extractor, counts=self.counts[kept], is_private=self.is_private[kept])
 
     def without_held_out(self, min_count: int, min_pair_count: int) -> "PartitionedSet":
         assert self.held_out is not None
         counts, n_examples = self.counts.copy(), self.n_examples
-        for batch, keys in zip(self.held_out.batches, self.held_out.keys, strict=True):
-            if self.extractor.keys_depend_on_states:
-                keys = batch.keys(self.extractor)
-            np.subtract.at(counts, self.extractor.transform(keys).indices, 1)
+        for batch in self.aside:
+            np.subtract.at(counts, self.extractor.transform(batch.keys(self.extractor)).indices, 1)
             n_examples -= batch.table.n_examples
         part = replace(self, counts=counts, n_examples=n_examples, tokens=self.kept_tokens)
         part = replace(part, extractor=self.extractor.having(states=self.held_out.states))
@@ -124,13 +126,11 @@ class PartitionedSet:
             most_pairs=self._most_pairs if self._job.sparse and not self.multi_label else None,
         )
 
-    def names(self, keys: Keys) -> tuple[list[str], NDArray[np.bool_]]:
-        answers = self.tokens.ask(TokenPartition.names, self.extractor, keys)
-        names, holders = next(answers)
-        for more_names, more_holders in answers:
-            names = [name or other for name, other in zip(names, more_names, strict=True)]
-            holders = Holders.total([holders, more_holders])
-        return names, holders.is_private
+    def names(self, keys: Keys) -> list[str]:
+        return reduce(
+            lambda known, more: [name or other for name, other in zip(known, more, strict=True)],
+            self.tokens.ask(TokenPartition.names, self.extractor, keys),
+        )
 
     def word_tags(self) -> NDArray[np.uint8]:
         return reduce(np.bitwise_or, self.tokens.ask(TokenPartition.word_tags, self.extractor, self.labels))

@@ -40,7 +40,7 @@ from textmaxent.training.batches import (
     training_labels,
 )
 from textmaxent.training.preparing import DatasetReference
-from textmaxent.training.privacy import min_pair_count, protected
+from textmaxent.training.privacy import Holders, min_pair_count, protected
 from textmaxent.training.settings import check_against_labels
 from textmaxent.training.training_set import HeldOut, warn_of_idle_entries
 
@@ -74,6 +74,7 @@ class Stream:
         dev_examples = None if dev is None else _dev_sample(dev)
         kept, contents, aside = self._tokenised(engine, batches, reference, has_dev=dev is not None)
         tokens = kept.map(TokenPartition.plus, aside)
+        held = aside if dev_examples is None else self._batches(dev_examples)
         if not settings.keep_rare:
             public = Index.of(shared_values(tokens, extractor, limit))
             kept, tokens = (one.map(TokenPartition.protecting, public) for one in (kept, tokens))
@@ -92,11 +93,13 @@ class Stream:
         )
         counted = extractor.count_states(lambda: (batch.table for batch in aside))
         extractor = extractor.fit_states(without_held.states, counted)
-        cutoffs = settings.min_count, min_pair_count(settings, contents.examples)
-        keys, counts = frequent_predicates(tokens, extractor, *cutoffs, limit)
+        pair_count = min_pair_count(settings, contents.examples)
+        keys, counts = frequent_predicates(tokens, extractor, settings.min_count, pair_count, limit)
         extractor = extractor.having(vocabulary=Index.of(keys))
+        is_private = reduce(Holders.plus, tokens.ask(TokenPartition.holders, extractor)).is_private
+        stays = ~(extractor.plan.joins_words(keys) & is_private & (pair_count > 1))
+        extractor = extractor.having(vocabulary=Index.of(keys[stays]))
         warn_of_idle_entries(extractor)
-        held = aside if dev_examples is None else self._batches(dev_examples)
         held_out = HeldOut.of(without_held, held, is_dev=dev is not None) if held or dev is not None else None
         scheme = None
         if extractor.layout.task == "tag":
@@ -108,9 +111,11 @@ class Stream:
             scheme,
             held_out,
             contents.examples,
-            counts,
+            counts[stays],
+            is_private[stays],
             tokens,
             kept,
+            aside,
             engine,
             settings,
             solver_room(limit),

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -87,22 +87,28 @@ class TokenPartition:
     def word_tags(self, fitted: FeatureExtractor, labels: Sequence[Label]) -> NDArray[np.uint8]:
         return word_tags(fitted, labels, self)
 
-    def names(self, fitted: FeatureExtractor, keys: Keys) -> tuple[list[str], Holders]:
+    def holders(self, fitted: FeatureExtractor) -> Holders:
+        """Those of the extractor's predicates."""
+        holders = Holders.none(fitted.vocabulary.keys)
+        for batch in self:
+            matrix = fitted.transform(batch.keys(fitted))
+            holders.add(matrix.indices, matrix.indptr[batch.event_bounds()], batch)
+        return holders
+
+    def names(self, fitted: FeatureExtractor, keys: Keys) -> list[str]:
         """Empty for a predicate that does not fire here. No site was kept, so each is looked for."""
         names, wanted = np.full(len(keys), "", object), Index.of(keys)
-        holders = Holders.none(keys)
         is_missing = np.append(np.ones(len(keys), np.bool_), False)  # Any other key has the place −1.
-        for batch in self:
+        for batch in takewhile(lambda _: is_missing.any(), self):
             extracted = batch.keys(fitted, trace=True)
             places = wanted.find(extracted.keys)
-            holders.add(places, extracted.indptr[batch.event_bounds()], batch)
             hits = np.flatnonzero(is_missing[places])
             found, firsts = np.unique(places[hits], return_index=True)
             names[found] = name_keys(
                 fitted, batch.table, keys[found], extracted.sites[hits[firsts]], batch.tags()
             )
             is_missing[found] = False
-        return names.tolist(), holders
+        return names.tolist()
 
 
 def tokenise(

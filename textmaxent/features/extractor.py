@@ -127,11 +127,6 @@ class FeatureExtractor:
         types |= {found.state_name: (found.kind.state, at) for at, found in self._stateful}
         return types
 
-    @property
-    def keys_depend_on_states(self) -> bool:
-        """On those that more data changes."""
-        return any(found.kind.fitted_values and not found.is_encoded for _, found in self._stateful)
-
     def count_states(self, tables: Callable[[], Iterable[TokenTable]]) -> dict[str, Any]:
         return {
             name: kind.total(kind.of(table, column) for table in tables())

@@ -218,6 +218,10 @@ class Plan:
         """For each key, whether its rule reads an encoder's vectors."""
         return np.array([bool(rule.encoded) for rule in self.rules])[self.rule_numbers(keys)]
 
+    def joins_words(self, keys: Keys) -> NDArray[np.bool_]:
+        """For each key, whether its rule spells several tokens."""
+        return np.array([rule.joins_words for rule in self.rules])[self.rule_numbers(keys)]
+
     def entry_sizes(self, keys: Keys) -> dict[str, int]:
         counts = np.bincount(self.entry_numbers(keys), minlength=len(self.entries))
         return dict(zip(self.entries, counts.tolist(), strict=True))

@@ -95,7 +95,8 @@ def merged_model(model: Model, result: Model, data: TrainingSet, keys: Keys, cou
     # One text of the update may be a copy of the old one that held a predicate, so it takes two to name it.
     is_private = np.append(model.is_private, True)[old_ids] | (names == "")
     unnamed = has_weight & is_private & (active.find(keys) >= 0)
-    names[unnamed], is_private[unnamed] = data.names(keys[unnamed])
+    names[unnamed] = data.names(keys[unnamed])
+    is_private[unnamed] = data.is_private[active.find(keys[unnamed])]
     return finished(merged, names.tolist(), is_private)
 
 

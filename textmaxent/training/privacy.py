@@ -5,8 +5,8 @@ A word, a value or a predicate is private if only one training text holds it. Un
 1. A private predicate is saved without its name. Its key, which is a hash, is enough to score it.
 2. A guess can be checked against a hash, and a number takes few guesses. So a private word or value with a
    digit or an @ is hidden: no predicate that spells any of it fires there in training.
-3. All pairs of a model's named words can be tried too, and pairs chain into sentences. So a predicate that
-   joins several words must occur twice.
+3. All pairs of a model's named words can be tried too, and pairs chain into sentences. So a private
+   predicate that joins several words is dropped.
 """
 
 import re
@@ -51,8 +51,11 @@ class Holders(NamedTuple):
     def total(parts: Iterable["Holders"]) -> "Holders":
         return total_by_key(Holders.none(np.empty(0, np.uint64)), parts, (np.minimum, np.maximum, np.add))
 
+    def plus(self, other: "Holders") -> "Holders":
+        return Holders.total([self, other])
+
     def add(self, places: NDArray[np.int32], bounds: NDArray[np.int64], batch: Batch) -> None:
-        """Count a batch. Example i holds the keys at `places[bounds[i] : bounds[i + 1]]`; −1 is no key."""
+        """Count a batch. Example i holds the keys at `places[bounds[i] : bounds[i + 1]]`."""
         _add_holders(places, bounds, batch.texts, not batch.is_cut, self.lowest, self.highest, self.rows)
 
     @property
@@ -65,7 +68,7 @@ class Holders(NamedTuple):
 
 
 def min_pair_count(settings: Training, n_examples: int) -> int:
-    """How often a predicate that joins several words must occur."""
+    """How often a predicate that joins several words must occur. Above 1, it must be in several texts too."""
     return 1 if settings.keep_rare or n_examples < _FEWEST_EXAMPLES_TO_DROP_PAIRS else 2
 
 
@@ -150,7 +153,7 @@ def _add_holders(
     last_example = np.full(len(rows), -1, np.int32)
     for example, text in enumerate(texts):
         for place in places[bounds[example] : bounds[example + 1]]:
-            if place >= 0 and last_example[place] != example:
+            if last_example[place] != example:
                 last_example[place] = example
                 lowest[place], highest[place] = min(lowest[place], text), max(highest[place], text)
                 rows[place] += counts_rows

@@ -92,9 +92,9 @@ def train(
             "The model has no weight left, so it answers every text alike. Check the template, l1 and prune."
         )
     has_weight, names = np.diff(model.weights.indptr) > 0, np.full(len(model.variances), "", object)
-    is_private = np.ones(len(names), np.bool_)
-    names[has_weight], is_private[has_weight] = data.names(model.extractor.vocabulary.keys[has_weight])
-    return finished(model, names.tolist(), is_private)
+    keys = model.extractor.vocabulary.keys
+    names[has_weight] = data.names(keys[has_weight])
+    return finished(model, names.tolist(), data.is_private[data.extractor.vocabulary.find(keys)])
 
 
 def finished(model: Model, names: Iterable[str], is_private: NDArray[np.bool_]) -> Model:

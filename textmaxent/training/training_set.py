@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -59,16 +58,14 @@ class HeldOut:
     """Dev data is never trained on. Otherwise these are the training set's last rows."""
 
     @staticmethod
-    def of(
-        extractor: FeatureExtractor, batches: Sequence[Batch], *, is_dev: bool, trace: bool = False
-    ) -> "HeldOut":
+    def of(extractor: FeatureExtractor, batches: Sequence[Batch], *, is_dev: bool) -> "HeldOut":
         if not batches:
             raise TextmaxentError("The dev data has no examples.")
         for batch in batches if is_dev else ():
             extractor.check(batch.table)
 
         def extract(batch: Batch) -> FeatureKeys:
-            return batch.keys(extractor, trace=trace, count=True).compact()
+            return batch.keys(extractor, count=True).compact()
 
         return HeldOut(batches, map_threads(extract, batches), extractor.states, is_dev)
 
@@ -96,6 +93,10 @@ class TrainingData(Protocol):
     @property
     def matrix(self) -> BinaryMatrix:
         """All its rows, or a sample."""
+
+    @property
+    def is_private(self) -> NDArray[np.bool_]:
+        """For each predicate, whether only one text holds it."""
 
     def totals(self) -> tuple[Floats, float]:
         """The summed example weights of each label, and of all events."""
@@ -126,8 +127,8 @@ class TrainingData(Protocol):
 
     def solve(self, problem: Any, settings: Training, start: ByPair | None, watch: Watcher) -> Solution: ...
 
-    def names(self, keys: Keys) -> tuple[list[str], NDArray[np.bool_]]:
-        """The values of these predicates, and whether only one text holds each."""
+    def names(self, keys: Keys) -> list[str]:
+        """The values of these predicates."""
 
     def word_tags(self) -> NDArray[np.uint8]:
         """For each training word, a bit for each label that it has."""
@@ -157,6 +158,14 @@ class TrainingSet:
     @property
     def n_events(self) -> int:
         return len(self.matrix)
+
+    @property
+    def is_private(self) -> NDArray[np.bool_]:
+        holders, first_event = Holders.none(self.extractor.vocabulary.keys), 0
+        for batch in self.batches if self.sites is not None else ():
+            holders.add(self.matrix.indices, self.matrix.indptr[first_event + batch.event_bounds()], batch)
+            first_event += len(batch.weights)
+        return holders.is_private
 
     def totals(self) -> tuple[Floats, float]:
         if self.multi_label:
@@ -233,18 +242,11 @@ class TrainingSet:
             problem, settings.solver, tol=settings.tol, max_iter=settings.max_iter, start=start, watch=watch
         )
 
-    def names(self, keys: Keys) -> tuple[list[str], NDArray[np.bool_]]:
+    def names(self, keys: Keys) -> list[str]:
         if self.sites is None:
-            return [""] * len(keys), np.ones(len(keys), np.bool_)
-        holders, first_event = Holders.none(self.extractor.vocabulary.keys), 0
-        for batch in self.batches:
-            holders.add(self.matrix.indices, self.matrix.indptr[first_event + batch.event_bounds()], batch)
-            first_event += len(batch.weights)
+            return [""] * len(keys)
         tables = ((batch.table, batch.tags()) for batch in self.batches)
-        predicates = self.extractor.vocabulary.find(keys)
-        return name_sites(self.extractor, tables, keys, self.sites[predicates]), holders.is_private[
-            predicates
-        ]
+        return name_sites(self.extractor, tables, keys, self.sites[self.extractor.vocabulary.find(keys)])
 
     def word_tags(self) -> NDArray[np.uint8]:
         return word_tags(self.extractor, self.labels, self.batches)
@@ -257,50 +259,52 @@ def extract_features(
     examples, aside = set_aside(extractor, settings, examples) if dev is None else (examples, None)
     kept = list(make_batches(extractor, examples))
     held = [] if aside is None else list(make_batches(extractor, aside))
-    kept, held = all_protected(extractor.plan, settings, kept, held)
-    n_examples = sum(batch.table.n_examples for batch in kept + held)
-    multi_label = any(batch.label_bounds is not None for batch in kept + held)
-    labels = training_labels((label for batch in kept + held for label in batch.labels), multi_label)
+    # Held-out examples are scored as new text would be, with nothing hidden.
+    kept, learnt_last = all_protected(extractor.plan, settings, kept, held)
+    batches = kept + learnt_last
+    multi_label = any(batch.label_bounds is not None for batch in batches)
+    labels = training_labels((label for batch in batches for label in batch.labels), multi_label)
 
     counted = extractor.count_states(lambda: (batch.table for batch in kept))
     extractor = extractor.fit_states(counted, min_count=settings.min_count)
-    held_out, held_keys = None, traced_keys(extractor, ())
+    held_out = None
     if held:
-        held_out = HeldOut.of(extractor, held, is_dev=False, trace=True)
-        extractor = extractor.fit_states(
-            extractor.states, extractor.count_states(lambda: (one.table for one in held))
-        )
-        # With `rare` or the like, their keys as new data differ from their keys as training data.
-        held_keys = traced_keys(extractor, held) if extractor.keys_depend_on_states else held_out.keys
-    extractor, matrix, sites = extractor.fit_transform(
-        chain(traced_keys(extractor, kept), held_keys),
-        settings.min_count,
-        min_pair_count(settings, n_examples),
-    )
-    warn_of_idle_entries(extractor)
-    if held_out is not None:
-        held_out = replace(
-            held_out, keys=[replace(keys, sites=keys.sites[:0].copy()) for keys in held_out.keys]
-        )
+        held_out = HeldOut.of(extractor, held, is_dev=False)
+        counted = extractor.count_states(lambda: (batch.table for batch in learnt_last))
+        extractor = extractor.fit_states(extractor.states, counted)
     elif dev is not None:
         held_out = HeldOut.of(extractor, list(make_batches(extractor, dev)), is_dev=True)
 
-    data = labelled(extractor, labels, matrix, kept + held)
-    scheme = choose_scheme(labels, count_transitions(data.batches, labels)) if kept[0].is_tagged else None
-    return replace(data, scheme=scheme, sites=sites, held_out=held_out)
+    data = extracted(extractor, labels, batches, settings, sum(batch.table.n_examples for batch in batches))
+    warn_of_idle_entries(data.extractor)
+    scheme = choose_scheme(labels, count_transitions(batches, labels)) if kept[0].is_tagged else None
+    return replace(data, scheme=scheme, held_out=held_out)
 
 
-def traced_keys(extractor: FeatureExtractor, batches: Iterable[Batch]) -> Iterable[FeatureKeys]:
-    return stream_threads(lambda batch: batch.keys(extractor, trace=True), batches)
-
-
-def labelled(
-    extractor: FeatureExtractor, labels: tuple[Label, ...], matrix: BinaryMatrix, batches: Sequence[Batch]
+def extracted(
+    extractor: FeatureExtractor,
+    labels: tuple[Label, ...],
+    batches: Sequence[Batch],
+    settings: Training,
+    n_examples: int,
 ) -> TrainingSet:
-    """The matrix of these batches, with their labels and weights."""
+    """The matrix of these batches, with their labels and weights. The extractor has its states.
+
+    Predicates that it already has are all kept. `n_examples` counts any that it has learnt from before.
+    """
+    traced = stream_threads(lambda batch: batch.keys(extractor, trace=True), batches)
+    pair_count = min_pair_count(settings, n_examples)
+    fitted, matrix, sites = extractor.fit_transform(traced, settings.min_count, pair_count)
     targets = np.concatenate([batch.targets(labels) for batch in batches])
     weights = np.concatenate([batch.weights for batch in batches])
-    return TrainingSet(extractor, labels, targets.ndim == 2, matrix, targets, weights, batches=batches)
+    data = TrainingSet(
+        fitted, labels, targets.ndim == 2, matrix, targets, weights, batches=batches, sites=sites
+    )
+    if pair_count == 1:
+        return data
+    keys = fitted.vocabulary.keys
+    dropped = extractor.plan.joins_words(keys) & data.is_private & (extractor.vocabulary.find(keys) < 0)
+    return data.restricted(~dropped) if dropped.any() else data
 
 
 def word_tags(

@@ -48,13 +48,13 @@ from textmaxent.training.prior import (
     weight_unit,
     word_variances,
 )
-from textmaxent.training.privacy import all_protected, min_pair_count, public_values
+from textmaxent.training.privacy import all_protected, public_values
 from textmaxent.training.pruning import is_cut_down, pruned
 from textmaxent.training.recalibration import recalibrated, step_size
 from textmaxent.training.rehearsal import rehearsed
 from textmaxent.training.settings import complete
 from textmaxent.training.train import train
-from textmaxent.training.training_set import HeldOut, TrainingSet, labelled, traced_keys
+from textmaxent.training.training_set import HeldOut, TrainingSet, extracted
 from textmaxent.training.unmarked import Marking, marking_of, of_types, with_kept_spans, with_unmarked_counts
 
 if TYPE_CHECKING:
@@ -257,11 +257,8 @@ def _extracted(model: Model, fresh: list[Batch], replayed: list[Batch], settings
     fresh, replayed = all_protected(model.plan, settings, fresh, replayed, known=public_values(model))
     extractor = _with_new_states(model.extractor, fresh, replayed)
     n_examples = model.record.examples + sum(batch.table.n_examples for batch in fresh)
-    extractor, matrix, sites = extractor.fit_transform(
-        traced_keys(extractor, fresh + replayed), settings.min_count, min_pair_count(settings, n_examples)
-    )
-    data = labelled(extractor, labels, matrix, fresh + replayed)
-    return replace(data, scheme=model.scheme and scheme_of(labels), sites=sites)
+    data = extracted(extractor, labels, fresh + replayed, settings, n_examples)
+    return replace(data, scheme=model.scheme and scheme_of(labels))
 
 
 def _with_new_states(old: FeatureExtractor, fresh: list[Batch], replayed: list[Batch]) -> FeatureExtractor:
