@@ -3,8 +3,10 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from threading import Lock
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +14,11 @@ from numpy.typing import NDArray
 from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.examples import Examples
 from textmaxent.base.machine import free_bytes, readable_size, stream_threads, thread_count
+from textmaxent.distributed.long_texts import is_oversized, long_rows, working_bytes
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.solvers.solve import PAIRS_A_FIRING, SPARSE_IIS
 from textmaxent.templates.schema import Training
+from textmaxent.training.batches import Batch
 from textmaxent.training.settings import is_sparse
 from textmaxent.training.training_set import training_bytes
 
@@ -158,11 +162,17 @@ def solver_room(limit: int | None) -> int:
 
 
 def map_batches(
-    function: Callable[[Any], _Result], batches: Iterable[Any], limit: int | None, reserved: int = 0
+    function: Callable[[Batch], _Result], batches: Iterable[Batch], limit: int | None, reserved: int = 0
 ) -> Iterator[_Result]:
-    """On threads, if there is room for each to work on a batch."""
+    """On threads, if there is room for each to work on a batch. Under a limit, long texts take turns."""
     has_room = room(limit, 0.5, reserved) >= thread_count() * WORKING_BYTES // 2
-    return stream_threads(function, batches) if has_room else map(function, batches)
+    turn = Lock()
+
+    def in_turn(batch: Batch) -> _Result:
+        with turn if limit is not None and is_oversized(batch.table) else nullcontext():
+            return function(batch)
+
+    return stream_threads(in_turn, batches) if has_room else map(function, batches)
 
 
 def vector_bytes(extractor: FeatureExtractor) -> int:
@@ -173,16 +183,26 @@ def vector_bytes(extractor: FeatureExtractor) -> int:
 
 
 def check_sequences(extractor: FeatureExtractor, examples: Examples, limit: int | None) -> None:
-    """An example is never split, and each of its tokens can have a vector and hundreds of predicates."""
-    if extractor.source is None or limit is None or extractor.layout.task != "tag":
+    """Refuse an example that would pass the limit. Batches are of bounded size, but no example is split."""
+    if limit is None or not extractor.layout.texts:
         return
-    longest = max(map(len, examples.inputs[extractor.layout.texts[0]]))
-    needed = longest * extractor.source.open().width * _BYTES_A_TOKENS_DIMENSION
-    if needed > vector_bytes(extractor) + room(limit, 0.5):
-        raise TextmaxentError(
-            f"With this encoder, a sequence of {longest:,} tokens needs {readable_size(needed)}, which the "
-            "memory limit does not leave. Split it into sentences, or raise the limit."
-        )
+    if extractor.source is not None and extractor.layout.task == "tag":
+        longest = max(map(len, examples.inputs[extractor.layout.texts[0]]))
+        needed = longest * extractor.source.open().width * _BYTES_A_TOKENS_DIMENSION
+        if needed > vector_bytes(extractor) + room(limit, 0.5):
+            raise TextmaxentError(
+                f"With this encoder, a sequence of {longest:,} tokens needs {readable_size(needed)}, which "
+                "the memory limit does not leave. Split it into sentences, or raise the limit."
+            )
+    for row in long_rows(extractor, examples):
+        spare = min(WORKING_BYTES + room(limit, 0.5), spare_bytes(limit))
+        if (needed := working_bytes(extractor, examples.take([row]))) > spare:
+            place = f"The text at {examples.places[row].where()}" if examples.places else "One text"
+            raise TextmaxentError(
+                f"{place} is so long that it needs about {readable_size(needed)} by itself, and the memory "
+                f"limit leaves {readable_size(max(spare, 0))} for one text. Split it up, or raise the "
+                f"limit by {readable_size(2 * (needed - spare))}."
+            )
 
 
 def check_limit(limit: int, for_vectors: int) -> None:

@@ -115,24 +115,13 @@ def extract_keys(
     if len(table.hidden):
         hashes = hashes.copy()
         hashes[table.hidden] = _HIDDEN
-    indptr = np.empty((n_tokens if program.per_token else table.n_examples) + 1, np.int64)
     room = (n_tokens + table.n_examples) * (len(program.seeds) + 24)
     room = min(room + len(table.values.hashes) * bool(table.vectors), MOST_FIRINGS // 10)
     while True:
         keys = np.empty(room, np.uint64)
         sites = np.empty((room if trace else 0, 3), np.int32)
-        _extract(
-            *program,
-            table.starts,
-            table.word_ids,
-            hashes,
-            table.slots,
-            table.base,
-            label_hashes,
-            indptr,
-            keys,
-            sites,
-        )
+        counts = np.zeros(room if count else 0, np.int32)
+        indptr = _fill(program, table, hashes, label_hashes, repeats, keys, sites, counts)
         if indptr[-1] <= room:
             break
         room = int(indptr[-1])
@@ -142,12 +131,38 @@ def extract_keys(
                 "texts, or use fewer templates and fewer conjunctions of chars() or tails()."
             )
     if len(table.hidden):
-        _drop_hidden(indptr, keys, sites)
-    counts = np.ones(indptr[-1] if count else 0, np.int32)
+        _drop_hidden(indptr, keys, sites, counts)
+    counts = counts[: indptr[-1]]
+    counts += 1
     # Keys can repeat within an event only if a rule slides over tokens or an atom has several values.
     if not repeats and (not program.per_token or table.is_multi_valued):
         _drop_repeats(indptr, keys, sites, counts)
     return FeatureKeys(indptr, keys[: indptr[-1]], sites[: indptr[-1]], counts[: indptr[-1]])
+
+
+def count_firings(program: Program, table: TokenTable) -> int:
+    """How many keys `extract_keys` holds before it drops the repeated ones. This holds none."""
+    no_room = np.empty(0, np.uint64), np.empty((0, 3), np.int32), np.empty(0, np.int32)
+    return int(_fill(program, table, table.values.hashes, NO_LABELS, False, *no_room)[-1])
+
+
+def _fill(
+    program: Program,
+    table: TokenTable,
+    hashes: Keys,
+    label_hashes: Keys,
+    repeats: bool,
+    keys: Keys,
+    sites: NDArray[np.int32],
+    counts: NDArray[np.int32],
+) -> NDArray[np.int64]:
+    """Fill the last three arrays as far as they have room, and return the bounds of each event's keys."""
+    indptr = np.empty((len(table.word_ids) if program.per_token else table.n_examples) + 1, np.int64)
+    _extract(
+        *program, table.starts, table.word_ids, table.n_words, hashes, table.slots, table.base,
+        label_hashes, repeats, indptr, keys, sites, counts,
+    )  # fmt: skip
+    return indptr
 
 
 def extract_operand(plan: Plan, atoms: tuple[Atom, ...], table: TokenTable) -> Sides:
@@ -205,18 +220,26 @@ def _extract(
     per_token: bool,
     starts: NDArray[np.int64],
     word_ids: NDArray[np.int32],
+    n_words: int,
     hashes: Keys,
     slots: NDArray[np.int64],
     base: NDArray[np.int64],
     label_hashes: Keys,
+    repeats: bool,
     indptr: NDArray[np.int64],
     keys: Keys,
     sites: NDArray[np.int32],
+    more_firings: NDArray[np.int32],
 ) -> None:
     """Counts every firing in `indptr`, and writes those for which `keys` has room.
 
+    Most of a long text's keys are the pieces of its words. Unless `repeats` asks for all, these are written
+    only where the word first occurs in the event, and its other occurrences are counted in `more_firings`.
+
     Unsigned positions spare the inner loops a test for negative indices.
     """
+    skips_repeats = not (per_token or repeats)
+    latest_keys = np.full(n_words if skips_repeats else 0, -1, np.int64)
     first_values = np.empty(len(atoms), np.int64)
     for atom in range(len(atoms)):
         first_values[atom] = slots[base[atoms[atom, _COLUMN]]]
@@ -253,9 +276,16 @@ def _extract(
             if rules[rule, _PATH] == _LONE and last <= end:
                 atom = rules[rule, _FROM]
                 first_slot, is_of_word = base[atoms[atom, _COLUMN]], atoms[atom, _LEVEL] == _WORD
+                first_key = np.int64(total)
                 for token in range(first, last):
                     slot = first_slot + (word_ids[token] if is_of_word else token)
                     first_value, found = slots[slot], slots[slot + 1] - slots[slot]
+                    if skips_repeats and is_of_word and found:
+                        earlier = latest_keys[word_ids[token]]
+                        if earlier >= first_key:
+                            _count_again(more_firings, earlier, found)
+                            continue
+                        latest_keys[word_ids[token]] = total
                     for value in range(min(found, len(keys) - total)):
                         at = total + value
                         keys[np.uint64(at)] = _extended(seed, hashes[np.uint64(first_value + value)])
@@ -310,6 +340,12 @@ def _extract(
 
 
 @kernel()
+def _count_again(more_firings: NDArray[np.int32], first: int, size: int) -> None:
+    for at in range(first, min(first + size, len(more_firings))):
+        more_firings[at] += 1
+
+
+@kernel()
 def _with_history(key: np.uint64, bits: int, label_hashes: Keys, start: int, token: int) -> np.uint64:
     for distance in range(8, 0, -1):
         if bits >> distance & 1:
@@ -324,7 +360,9 @@ def _extended(key: np.uint64, value: np.uint64) -> np.uint64:
 
 
 @kernel()
-def _drop_hidden(indptr: NDArray[np.int64], keys: Keys, sites: NDArray[np.int32]) -> None:
+def _drop_hidden(
+    indptr: NDArray[np.int64], keys: Keys, sites: NDArray[np.int32], counts: NDArray[np.int32]
+) -> None:
     """Removes the firings that read a hidden value, in place."""
     kept = start = 0
     for event in range(len(indptr) - 1):
@@ -332,6 +370,8 @@ def _drop_hidden(indptr: NDArray[np.int64], keys: Keys, sites: NDArray[np.int32]
             keys[kept] = keys[position]
             for column in range(3 if len(sites) else 0):
                 sites[kept, column] = sites[position, column]
+            if len(counts):
+                counts[kept] = counts[position]
             kept += keys[kept] != _HIDDEN
         start, indptr[event + 1] = indptr[event + 1], kept
 
@@ -363,8 +403,10 @@ def _drop_repeats(
                 if len(sites):
                     for column in range(3):
                         sites[kept, column] = sites[position, column]
+                if len(counts):
+                    counts[kept] = counts[position]
                 kept += 1
             elif len(counts):
-                counts[seen[entry]] += 1
+                counts[seen[entry]] += counts[position]
         start = end
         indptr[event + 1] = kept

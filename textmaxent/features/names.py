@@ -13,6 +13,9 @@ from textmaxent.features.extractor import FeatureExtractor, Sites
 from textmaxent.features.rules import Rule
 from textmaxent.features.table import TokenTable
 
+# Making a name takes several times the memory of keeping it.
+_NAMED_AT_ONCE = 100_000
+
 
 def name_sites(
     extractor: FeatureExtractor, tables: Iterable[tuple[TokenTable, Sequence[str]]], keys: Keys, sites: Sites
@@ -38,8 +41,9 @@ def name_keys(
     present = np.unique(numbers)
     table = extractor.completed(table, {atom.attribute for at in present for atom in plan.rules[at].atoms})
     for number in present:
-        chosen = np.flatnonzero(numbers == number)
-        names[chosen] = values_at(plan, plan.rules[number], table, sites[chosen], tags)
+        own = np.flatnonzero(numbers == number)
+        for chosen in np.array_split(own, len(own) // _NAMED_AT_ONCE + 1):
+            names[chosen] = values_at(plan, plan.rules[number], table, sites[chosen], tags)
     return names.tolist()
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 from textmaxent.base.errors import TextmaxentError, listing
@@ -17,6 +17,7 @@ _RESULTS = {
     ("tokens", "tags"): "tags",
 }
 _NO_TAG = {"O", "_", ""}
+_MOST_TOKENS_A_ROW = 1000
 _GOLD = re.compile(r"(?<![a-z])(gold|true|truth|actual|expected|correct|reference)(?![a-z])")
 
 _Pairs = list[tuple[set[str], set[str]]]
@@ -144,7 +145,8 @@ def _pairs(source: Source, column: str, predicted: str) -> _Pairs:
         if not is_tagged:
             pairs.append((set(theirs), set(ours)))
         elif len(theirs) == len(ours):
-            pairs += [({one}, {other}) for one, other in zip(theirs, ours, strict=True)]
+            tokens = islice(zip(theirs, ours, strict=True), _MOST_TOKENS_A_ROW)
+            pairs += [({one}, {other}) for one, other in tokens]
     return pairs
 
 
