@@ -12,7 +12,7 @@ from benchmarks import peers
 from benchmarks.corpora import CLASSIFYING, GOEMOTIONS, SICK, TAGGING, Corpus
 from benchmarks.measuring import corpora_folder, print_table
 from textmaxent import SequenceTagger, TextClassifier
-from textmaxent.sequence.spans import span_f1
+from textmaxent.sequence.span_scoring import span_f1
 
 ROOT = Path(__file__).parent
 _PRUNING_CHECKED = ("banking77", "ewt")

@@ -27,7 +27,8 @@ from textmaxent.base.examples import Examples
 from textmaxent.base.typography import fold
 from textmaxent.encoders.encoder import Encoder, Passage
 from textmaxent.encoders.source import EncoderSource
-from textmaxent.sequence.spans import scheme_of, span_f1
+from textmaxent.sequence.span_scoring import span_f1
+from textmaxent.sequence.spans import scheme_of
 from textmaxent.training.batches import assign_folds
 
 MINILM = "Xenova/all-MiniLM-L6-v2"

@@ -144,9 +144,10 @@ def test_a_text_that_nobody_annotated_is_left_out(tmp_path, extra):
         assert read(path) == TAGGED[:2]
 
 
-def test_no_sentence_ends_inside_a_span_and_its_whitespace_is_trimmed():
+def test_a_span_goes_on_over_a_sentence_end_and_its_whitespace_is_trimmed():
     assert one("See Yahoo! Japan now. Go", (3, 17, "ORG")) == [
-        "See Yahoo/B-ORG !/I-ORG Japan/I-ORG now .",
+        "See Yahoo/B-ORG !/I-ORG",
+        "Japan/I-ORG now .",
         "Go",
     ]
 

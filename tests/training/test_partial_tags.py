@@ -49,7 +49,7 @@ def test_only_known_tags_are_scored(tagger):
     assert tagger.score(sentences, partial) == pytest.approx(expected)
 
 
-def test_a_span_beside_an_unknown_tag_is_not_judged(tmp_path):
+def test_a_span_beside_an_unknown_tag_is_judged_by_its_known_tags(tmp_path):
     words, model = ["Ada", "Lin", "met", "old", "Bo"], tmp_path / "m.tmx"
     tags = ["B-PER", "I-PER", "O", "O", "B-PER"]
     rows = [{"tokens": [*words, str(n)], "tags": [*tags, "O"]} for n in range(60)]
@@ -60,7 +60,7 @@ def test_a_span_beside_an_unknown_tag_is_not_judged(tmp_path):
     scores = run_json(
         "evaluate", model, data, "--strict", "--compare", model, "--report", tmp_path / "a.html"
     )
-    assert (scores["span_f1"], scores["per_type"]["PER"]["support"]) == (1, 90)
+    assert (scores["span_f1"], scores["per_type"]["PER"]["support"]) == (1, 120)
     assert run_json("train", data, "--dry-run")["template"] == "ner"
     assert "B-PER _ O" in run("data", data).stdout
 

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from textmaxent.analysis.predictions import Predictions, SentenceSpans, found_spans
+from textmaxent.analysis.predictions import Predictions, found_spans
 from textmaxent.base.keys import Floats
 from textmaxent.model.decision import Decision
 from textmaxent.model.labels import Label, label_numbers
+from textmaxent.sequence.span_scoring import SentenceSpans
 from textmaxent.training.precision import Answers, answer_kinds
 
 _THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999)

@@ -11,14 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.analysis.abstaining import Thresholds, abstaining_scores
-from textmaxent.analysis.predictions import Predictions, SentenceSpans, found_spans, sentence_spans
+from textmaxent.analysis.predictions import Predictions, found_spans, sentence_spans
 from textmaxent.analysis.significance import interval, primary_metric
 from textmaxent.analysis.span_errors import SPAN_ERRORS, span_errors
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.keys import Floats
 from textmaxent.sequence.joint import by_column
 from textmaxent.sequence.morphology import are_bundles, attributes_of
-from textmaxent.sequence.spans import find_spans
+from textmaxent.sequence.span_scoring import SentenceSpans
+from textmaxent.sequence.spans import OUTSIDE, find_spans, touches_unknown
 
 CALIBRATION_BINS = 15
 _MOST_CONFUSIONS = 10
@@ -194,13 +195,9 @@ def _span_scores(predictions: Predictions, sentences: SentenceSpans | None, stri
     overall = precision_recall_f1(true_positives.total(), predicted.total(), support.total())
     n_unscored = 0
     if not predictions.has_gold.all():
-        n_unscored = (
-            sum(len(find_spans(tags)) for tags in predictions.sentences(predictions.gold)) - support.total()
-        )
-    if n_unscored and not support:
-        raise TextmaxentError(
-            "No span can be scored: each has an unknown tag beside it. Tag the tokens outside spans as O."
-        )
+        _check_known_spans(predictions.sentences(predictions.gold))
+        n_found = sum(len(find_spans(tags)) for tags in predictions.sentences(predictions.predicted))
+        n_unscored = n_found - sum(len(found) for _, found in sentence_spans(predictions) or ())
     errors = Counter(error.name for spans in sentences for error in span_errors(*spans))
     by_probability: dict[str, Any] = {}
     if predictions.has_span_probabilities:
@@ -217,6 +214,16 @@ def _span_scores(predictions: Predictions, sentences: SentenceSpans | None, stri
         "span_errors": {name: errors[name] for name in SPAN_ERRORS},
         "per_type": type_scores(sentences),
     }
+
+
+def _check_known_spans(gold: Sequence[Sequence[str]]) -> None:
+    """Data that tags nothing but its spans cannot show a false one."""
+    if any(OUTSIDE in tags for tags in gold):
+        return
+    if all(touches_unknown(span, tags) for tags in gold for span in find_spans(tags)):
+        raise TextmaxentError(
+            "No span can be scored: each has an unknown tag beside it. Tag the tokens outside spans as O."
+        )
 
 
 def _top_k_scores(predictions: Predictions, k: int) -> dict[str, Any]:

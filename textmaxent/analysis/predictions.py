@@ -21,11 +21,10 @@ from textmaxent.model.scored_spans import finds_spans, span_probabilities
 from textmaxent.model.tagging import DEFAULT_BEAM, build_lattice, short_runs
 from textmaxent.model.weights import log_softmax
 from textmaxent.sequence.marginals import marginals
-from textmaxent.sequence.spans import UNKNOWN, Span, find_spans, judged, scheme_of, written_scheme
+from textmaxent.sequence.span_scoring import SentenceSpans, paired_spans
+from textmaxent.sequence.spans import UNKNOWN, scheme_of, written_scheme
 from textmaxent.sequence.viterbi import best_paths
 from textmaxent.training.batches import Batch, check_examples, make_batches
-
-SentenceSpans = list[tuple[set[Span], set[Span]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +52,8 @@ class Predictions:
     """N: each predicted label's; for a tag, its marginal. Empty for multi-label data."""
     gold_ranks: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
     """N: how many labels come before the gold one, by probability; −1 where the model lacks it."""
+    continues: NDArray[np.bool_] = field(default_factory=lambda: np.empty(0, np.bool_))
+    """For each example, whether its first gold span began in the sentence before."""
 
     @property
     def multi_label(self) -> bool:
@@ -102,8 +103,7 @@ class Predictions:
     @cached_property
     def scheme(self) -> str:
         """That of the gold span tags. No model has a say in it, so that two are scored alike."""
-        sentences = self.sentences(self.gold)
-        return written_scheme([tags for tags in sentences if UNKNOWN not in tags] or sentences)
+        return written_scheme(self.sentences(self.gold))
 
     def sentences(self, numbers: NDArray[Any]) -> list[list[str]]:
         """`gold` or `predicted` as each sentence's tags."""
@@ -170,26 +170,17 @@ def predict_batches(
     sizes = [
         np.diff(batch.table.starts) if is_tagged else np.ones(len(batch.weights), int) for batch in batches
     ]
-    return Predictions(
-        is_tagged,
-        labels,
-        running_total(np.concatenate(sizes)),
-        *map(np.concatenate, zip(*parts, strict=True)),
-    )
+    by_event = map(np.concatenate, zip(*parts, strict=True))
+    found = Predictions(is_tagged, labels, running_total(np.concatenate(sizes)), *by_event)
+    return replace(found, continues=np.concatenate([batch.continues for batch in batches]))
 
 
 def sentence_spans(predictions: Predictions, strict: bool = False) -> SentenceSpans | None:
     """Each sentence's gold and predicted spans; None unless the tags are chunk tags."""
     if not (predictions.is_tagged and scheme_of(predictions.labels[: predictions.probabilities.shape[1]])):
         return None
-    rules = predictions.scheme if strict else None
-    own_rules = written_scheme(predictions.sentences(predictions.predicted)) if strict else None
-    return [
-        (judged(find_spans(gold, rules), gold), judged(find_spans(predicted, own_rules), gold))
-        for gold, predicted in zip(
-            *map(predictions.sentences, (predictions.gold, predictions.predicted)), strict=True
-        )
-    ]
+    gold, predicted = map(predictions.sentences, (predictions.gold, predictions.predicted))
+    return paired_spans(gold, predicted, set(np.flatnonzero(predictions.continues).tolist()), strict)
 
 
 def found_spans(
@@ -231,6 +222,7 @@ def pooled(parts: Sequence[Predictions]) -> Predictions:
             part.span_probabilities,
             part.own_probabilities,
             part.gold_ranks,
+            part.continues,
         )
 
     return Predictions(

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
-from textmaxent.analysis.predictions import Evaluated, SentenceSpans, found_spans
+from textmaxent.analysis.predictions import Evaluated, found_spans
 from textmaxent.analysis.span_errors import SPAN_ERRORS, SpanError, span_errors
+from textmaxent.sequence.span_scoring import SentenceSpans
 from textmaxent.sequence.spans import UNNAMED, Span
 
 _MOST_OF_A_KIND = 100

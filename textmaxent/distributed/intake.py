@@ -7,7 +7,6 @@ from itertools import chain, islice
 import numpy as np
 from numpy.typing import NDArray
 
-from textmaxent.base.copies import copy_keys
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.base.keys import hash_strings
@@ -17,6 +16,7 @@ from textmaxent.templates.schema import Training
 from textmaxent.training.batches import (
     FEWEST_TO_SPLIT,
     check_examples,
+    grouping_keys,
     held_out_part,
     is_enough_held_out,
     judged_rows,
@@ -140,7 +140,7 @@ class HeldOutSample(Sample):
         return (Examples.join(self.offer(examples)) for examples in batches)
 
     def _chosen(self, examples: Examples, chance: float) -> NDArray[np.bool_]:
-        return (hash_strings(copy_keys(examples)) >> np.uint64(11)) < self.share * 2**53
+        return (hash_strings(grouping_keys(examples)) >> np.uint64(11)) < self.share * 2**53
 
 
 def settled(

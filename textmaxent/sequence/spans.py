@@ -110,8 +110,13 @@ def find_spans(tags: Sequence[object], strict: str | None = None) -> list[Span]:
 
 
 def written_scheme(sentences: Sequence[Sequence[object]]) -> str:
-    """The scheme in which the most of these spans are well formed."""
-    edges = Counter((first, last) for tags in sentences for _, first, last in _marked_spans(tags))
+    """The scheme in which the most of these spans are well formed. Those that are wholly known decide."""
+    marked = [
+        ((first, last), touches_unknown(span, tags))
+        for tags in sentences
+        for span, first, last in _marked_spans(tags)
+    ]
+    edges = Counter(ends for ends, is_open in marked if not is_open) or Counter(ends for ends, _ in marked)
     if set(edges) <= {("I", "I")}:
         return "IO"
     best = max(_EDGES, key=lambda name: sum(n for ends, n in edges.items() if _is_well_formed(*ends, name)))
@@ -120,6 +125,11 @@ def written_scheme(sentences: Sequence[Sequence[object]]) -> str:
     ):
         return "BIOES"
     return best
+
+
+def touches_unknown(span: Span, tags: Sequence[object]) -> bool:
+    """Whether a tag in it or beside it is unknown."""
+    return UNKNOWN in tags[max(span.start - 1, 0) : span.end + 1]
 
 
 def _marked_spans(tags: Sequence[object]) -> Iterator[tuple[Span, str, str]]:
@@ -138,19 +148,3 @@ def _marked_spans(tags: Sequence[object]) -> Iterator[tuple[Span, str, str]]:
 def _is_well_formed(first: str, last: str, scheme: str) -> bool:
     firsts, lasts = _EDGES[scheme]
     return (first in firsts or first.upper() in firsts) and (last in lasts or last.upper() in lasts)
-
-
-def judged(spans: Iterable[Span], gold: Sequence[object]) -> set[Span]:
-    """Those that the gold tags can confirm or refute: no tag in them or beside them is unknown."""
-    if UNKNOWN not in gold:
-        return set(spans)
-    return {span for span in spans if UNKNOWN not in gold[max(span.start - 1, 0) : span.end + 1]}
-
-
-def span_f1(gold: Iterable[Sequence[object]], predicted: Iterable[Sequence[object]]) -> float:
-    true_positives = total = 0
-    for wanted, given in zip(gold, predicted, strict=True):
-        gold_spans, predicted_spans = (judged(find_spans(tags), wanted) for tags in (wanted, given))
-        true_positives += len(gold_spans & predicted_spans)
-        total += len(gold_spans) + len(predicted_spans)
-    return 2 * true_positives / total if total else 0.0

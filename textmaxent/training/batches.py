@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, compress, count
+from itertools import chain, compress, count, pairwise
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,8 @@ class Batch:
     """For each example, a hash of its text that copies of that text share."""
     is_cut: bool
     """Whether the examples are sentences cut from longer texts, which `texts` then stands for."""
+    continues: NDArray[np.bool_]
+    """For each example, whether its first span began in the sentence before. Here it opens with B-."""
     known: NDArray[np.bool_] | None = None
     """If some tags are unknown, which tokens have one. Only those are events."""
 
@@ -145,6 +147,11 @@ def _batch(extractor: FeatureExtractor, examples: Examples, multi_label: bool) -
     table = extractor.tables.table(examples)
     is_tagged = extractor.layout.task == "tag"
     flat = list(chain.from_iterable(examples.labels)) if is_tagged or multi_label else examples.labels
+    continues = continues_a_span(examples)
+    if continues.any():  # A tagger sees one sentence at a time, so it learns each part as a span.
+        flat = list(flat)
+        for first in table.starts[:-1][continues].tolist():
+            flat[first] = f"B{flat[first][1:]}"
     known = np.array([tag is not None for tag in flat]) if is_tagged and None in flat else None
     flat = flat if known is None else list(compress(flat, known))
     try:
@@ -163,8 +170,33 @@ def _batch(extractor: FeatureExtractor, examples: Examples, multi_label: bool) -
         is_tagged,
         hash_strings(examples.texts or copy_keys(Examples(text_columns or examples.inputs, examples.labels))),
         examples.texts is not None,
+        continues,
         known,
     )
+
+
+def continues_a_span(examples: Examples) -> NDArray[np.bool_]:
+    """Whether each example is a sentence that was cut from its text in the middle of a span."""
+    if examples.texts is None or examples.labels is None:
+        return np.zeros(len(examples), np.bool_)
+    return np.array([str(tags[0]).startswith("I-") for tags in examples.labels], np.bool_)
+
+
+def gold_sentences(batches: Sequence[Batch]) -> tuple[list[list[str]], set[int]]:
+    """Each sentence's tags, and the numbers of those whose first span began in the one before."""
+    sentences = []
+    for batch in batches:
+        tags = batch.tags()
+        sentences += [tags[start:end] for start, end in pairwise(batch.table.starts.tolist())]
+    return sentences, set(np.flatnonzero(np.concatenate([batch.continues for batch in batches])).tolist())
+
+
+def grouping_keys(examples: Examples) -> list[str]:
+    """Equal for examples that must be held out together: copies, and the sentences that a span joins."""
+    keys = list(copy_keys(examples))
+    for row in np.flatnonzero(continues_a_span(examples)[1:]).tolist():
+        keys[row + 1] = keys[row]
+    return keys
 
 
 def assign_folds(examples: Examples, n_folds: int) -> NDArray[np.int64]:
@@ -173,7 +205,7 @@ def assign_folds(examples: Examples, n_folds: int) -> NDArray[np.int64]:
     Copies of a text stay together, as do its sentences: apart, one would give the other away.
     """
     seen: dict[str, int] = {}
-    keys = copy_keys(examples)
+    keys = grouping_keys(examples)
     if examples.texts is not None and len(set(examples.texts)) >= _FEWEST_TEXTS_A_FOLD * n_folds:
         keys = list(examples.texts)
     originals = [seen.setdefault(key, row) for row, key in enumerate(keys)]

@@ -12,7 +12,6 @@ Scores are N × L. With many labels, like scores are pooled, so that the search 
 
 import math
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,8 +27,9 @@ from textmaxent.model.model import Model
 from textmaxent.model.record import HeldOutScore
 from textmaxent.model.tagging import build_lattice, decode, label_biases
 from textmaxent.model.weights import log_softmax, sigmoid
-from textmaxent.sequence.spans import UNKNOWN, scheme_of, span_f1
-from textmaxent.training.batches import Batch
+from textmaxent.sequence.span_scoring import span_f1
+from textmaxent.sequence.spans import UNKNOWN, scheme_of
+from textmaxent.training.batches import Batch, gold_sentences
 from textmaxent.training.precision import reach_precision
 from textmaxent.training.training_set import HeldOut
 
@@ -176,10 +176,7 @@ def scored(model: Model, held_out: HeldOut) -> tuple[Evidence, Scored]:
 
 
 def _tagging_scores(model: Model, held_out: HeldOut, recall_biases: tuple[float, ...]) -> list[float]:
-    gold: list[list[str]] = []
-    for batch in held_out.batches:
-        tags = batch.tags()
-        gold += [tags[start:end] for start, end in pairwise(batch.table.starts)]
+    gold, continued = gold_sentences(held_out.batches)
 
     def decoded(batch: Batch) -> list[list[list[Label]]]:
         lattice = build_lattice(model, batch.table)
@@ -189,7 +186,7 @@ def _tagging_scores(model: Model, held_out: HeldOut, recall_biases: tuple[float,
     def score(parts: tuple[list[list[Label]], ...]) -> float:
         predicted = [list(map(str, sentence)) for sentences in parts for sentence in sentences]
         if scheme_of(model.labels):
-            return span_f1(gold, predicted)
+            return span_f1(gold, predicted, continued)
         wanted = np.concatenate(gold)
         return float(np.mean(wanted == np.concatenate(predicted), where=wanted != UNKNOWN))
 

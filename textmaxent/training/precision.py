@@ -19,7 +19,7 @@ model one for each example and label. A span tagger's "labels" here are its type
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,8 +36,9 @@ from textmaxent.model.model import Model
 from textmaxent.model.record import LabelPrecision, PrecisionReached
 from textmaxent.model.scored_spans import best_spans
 from textmaxent.model.tagging import build_lattice
-from textmaxent.sequence.spans import OUTSIDE, UNNAMED, find_spans, judged, parse_tag
-from textmaxent.training.batches import Batch
+from textmaxent.sequence.span_scoring import paired_spans
+from textmaxent.sequence.spans import OUTSIDE, UNNAMED, parse_tag
+from textmaxent.training.batches import Batch, gold_sentences
 from textmaxent.training.training_set import HeldOut
 
 # 90% on one side.
@@ -229,8 +230,7 @@ def _held_out_answers(model: Model, held_out: HeldOut, kinds: NDArray[np.int64])
     """An answer to an example whose label the model lacks is a wrong one."""
     labels: NDArray[Any] | None
     if model.layout.task == "tag":
-        parts = map_threads(lambda batch: list(_judged_spans(model, batch)), held_out.batches)
-        spans = np.array([span for part in parts for span in part], np.float64).reshape(-1, 4)
+        spans = np.array(list(_judged_spans(model, held_out.batches)), np.float64).reshape(-1, 4)
         probabilities, is_right, weights = spans[:, :1], spans[:, 1:2] > 0, spans[:, 2]
         labels = kinds[spans[:, 3].astype(np.int64)]
     else:
@@ -255,13 +255,14 @@ def _judged_labels(model: Model, batch: Batch, keys: FeatureKeys) -> tuple[NDArr
     return probabilities.max(axis=1, keepdims=True), (best == targets)[:, None], best
 
 
-def _judged_spans(model: Model, batch: Batch) -> Iterator[tuple[float, bool, float, int]]:
+def _judged_spans(model: Model, batches: Sequence[Batch]) -> Iterator[tuple[float, bool, float, int]]:
     """Each found span's probability, whether it is right, its weight and its first tag's number."""
-    tags, events = batch.tags(), batch.by_token(np.arange(len(batch.weights), dtype=np.int32))
-    sentences = best_spans(model, build_lattice(model, batch.table))
-    for start, (given, scored) in zip(batch.table.starts.tolist(), sentences, strict=False):
-        gold = tags[start : start + len(given)]
-        right, shares = set(find_spans(gold)), {span.start: span.probability for span in scored}
-        for span in sorted(judged(find_spans(given), gold)):
-            weight = batch.weights[events[start + span.start]]
+    parts = map_threads(lambda batch: best_spans(model, build_lattice(model, batch.table)), batches)
+    sentences, (gold, continued) = list(chain.from_iterable(parts)), gold_sentences(batches)
+    pairs = paired_spans(gold, [given for given, _ in sentences], continued)
+    # A sentence's events share its weight. One with no known tag has no event, and no span that is judged.
+    weights = np.concatenate([np.append(batch.weights, 0)[batch.event_bounds()[:-1]] for batch in batches])
+    for (given, scored), (right, found), weight in zip(sentences, pairs, weights, strict=True):
+        shares = {span.start: span.probability for span in scored}
+        for span in sorted(found):
             yield shares[span.start], span in right, weight, model.labels.index(given[span.start])

@@ -19,7 +19,8 @@ from textmaxent.text.sentences import Splitter
 _CUT = "Widened {} spans to whole tokens, as they began or ended inside one."
 _OVERLAP = "Left out {} spans that share a token with a longer one, or with an earlier one as long."
 _CROSSING = (
-    "{} spans cross the end of a sentence, where raw text is split, so `tag` will not find them whole."
+    "{} spans cross the end of a sentence, where raw text is split. `tag` cannot find them whole, so they "
+    "are learnt in parts and scored as missed."
 )
 _EMPTY = "Left out {} spans that hold no token."
 _RECOUNTED = "Moved {} spans whose offsets fit only if an emoji counts as two characters, or CRLF as one."
@@ -48,7 +49,10 @@ class SpanAligner:
         ]
 
     def as_sentences(self, rows: Rows, marks: list[list[Mark]]) -> Rows:
-        """A row for each sentence. Those of one text are consecutive, and share its other cells."""
+        """A row for each sentence. Those of one text are consecutive, and share its other cells.
+
+        The sentences are those that `tag` finds. One that begins inside a span has I- as its first tag.
+        """
         by_row = [self._sentences(rows, row, own) for row, own in enumerate(marks)]
         spread = rows.take([row for row, sentences in enumerate(by_row) for _ in sentences])
         flat = list(chain.from_iterable(by_row))
@@ -103,7 +107,7 @@ class SpanAligner:
             if not ends_of_sentences.isdisjoint(inside[1:]):
                 note(_CROSSING, mark)
             tags[inside.start : inside.stop] = [f"B-{mark.label}"] + [f"I-{mark.label}"] * (len(inside) - 1)
-        bounds = {at for at in openings if at < len(tags) and not tags[at].startswith("I-")} | {0, len(tags)}
+        bounds = {0, *openings, len(tags)}
         return [(tokens[start:end], tags[start:end]) for start, end in pairwise(sorted(bounds))]
 
     def _tokenised(self, cell: Any) -> tuple[str, list[Any], list[tuple[int, int]], list[int]]:
