@@ -9,7 +9,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 _Value = TypeVar("_Value")
 
@@ -43,10 +43,12 @@ def fork_safe_lock() -> "threading.RLock":
 class cached_property(functools.cached_property[_Value]):
     """As in Python 3.12. Python 3.11 computes under a lock, which a child could inherit locked."""
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        if instance is None:
-            return self
-        return instance.__dict__.setdefault(self.attrname, self.func(instance))
+    if not TYPE_CHECKING:  # The inherited signature keeps the value's type.
+
+        def __get__(self, instance: Any, owner: Any = None) -> Any:
+            if instance is None:
+                return self
+            return instance.__dict__.setdefault(self.attrname, self.func(instance))
 
 
 def _wait_for_blocks() -> None:
