@@ -109,6 +109,13 @@ def test_the_threshold_for_min_precision_follows_harder_data():
     assert precision() > 0.85
 
 
+def test_a_new_label_needs_a_probability_of_min_precision():
+    texts = [["good", word] for word in VOCABULARY[:100]] + [["bad", word] for word in VOCABULARY[:100]]
+    model = TextClassifier(WORDS, min_precision=0.8).fit(texts, [text[0] for text in texts])
+    thresholds = model.update([["fair"]] * 3, ["fair"] * 3).inspect()["label_thresholds"]
+    assert thresholds["fair"] == 0.8
+
+
 def test_a_recall_bias_that_no_longer_suits_the_tagger_falls():
     def sentences(n, seed):
         words = np.random.RandomState(seed).randint(40, size=(n, 6))

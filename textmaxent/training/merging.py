@@ -118,8 +118,10 @@ def merged_decision(model: Model, result: Model, data: TrainingSet, learnt: tupl
             tuple(by_label[at] if at >= 0 else float(for_new(by_label)) for at in places) if by_label else ()
         )
 
+    # As in training, a label whose precision nothing assures needs a probability of that precision.
+    least = model.record.settings.min_precision or 0.0
     changes: dict[str, Any] = {
-        "thresholds": extended(old.thresholds, np.median),
+        "thresholds": extended(old.thresholds, lambda known: max(np.median(known), least)),
         "usual_familiarity": extended(old.usual_familiarity, min),
     }
     if old.base_scores:
