@@ -10,7 +10,7 @@ Each `fit` returns a new extractor, so one that a model holds never changes.
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from textmaxent.base.errors import listing
 from textmaxent.base.examples import Layout
+from textmaxent.base.forking import cached_property
 from textmaxent.base.keys import (
     NO_COUNTS,
     RULE_MASK,

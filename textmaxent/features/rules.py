@@ -13,7 +13,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cached_property, partial
+from functools import partial
 from itertools import product
 from typing import NamedTuple, cast
 
@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Task
+from textmaxent.base.forking import cached_property
 from textmaxent.base.keys import RULE_BITS, RULE_MASK, Keys, hash_strings
 from textmaxent.features.attributes import ATTRIBUTES, Attribute, parse_attribute
 from textmaxent.features.syntax import parse_range
