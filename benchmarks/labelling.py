@@ -76,7 +76,7 @@ def pick_scores(
         return make().fit([X[row] for row in rows], [y[row] for row in rows])
 
     first, pool = trained(start), np.setdiff1d(np.arange(len(X)), start)
-    picks = [row["index"] for row in suggest(first, [X[row] for row in pool], _BATCH)["rows"]]
+    picks = [row["index"] for row in suggest(first, [X[row] for row in pool], _BATCH, random_share=0)["rows"]]
     batches = (np.random.RandomState(seed).choice(pool, _BATCH, replace=False), pool[picks])
     return [100 * score(model) for model in (first, *(trained([*start, *batch]) for batch in batches))]
 
@@ -136,7 +136,7 @@ def loop_scores(corpus: Corpus, random_share: float, seed: int) -> list[float]:
 def measure_loop() -> None:
     rows = []
     for name in ("banking77", "trec"):
-        for share in (0.0, 0.2, 1.0):
+        for share in (0.0, 0.2):
             runs = np.array([loop_scores(CLASSIFYING[name], share, seed) for seed in range(3)])
             rows.append((name, f"{share:g}", *(f"{mean:.1f}" for mean in runs.mean(axis=0))))
     header = ("test accuracy", "cross-validation", "held out", "mean confidence", "calibration error")

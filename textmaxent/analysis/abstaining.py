@@ -105,7 +105,8 @@ def _kept_per_label(
     kept = columns if answers.labels is None else kinds[answers.labels[rows]]
     given = np.bincount(kept, minlength=len(names)).tolist()
     right = np.bincount(kept, answers.is_right[rows, columns], len(names)).tolist()
-    medians = dict(zip(kinds.tolist(), np.median(thresholds.by_label, axis=0).tolist(), strict=False))
+    by_label = np.quantile(thresholds.by_label, 0.5, axis=0, method="higher")
+    medians = dict(zip(kinds.tolist(), by_label.tolist(), strict=False))
     return {
         name: {
             "threshold": medians[at],
