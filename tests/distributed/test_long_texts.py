@@ -48,3 +48,9 @@ def test_a_sequence_that_would_pass_the_limit_is_refused():
     tokens, tags = ["the", "cat"] * 300_000, ["DET", "NOUN"] * 300_000
     with pytest.raises(TextmaxentError, match="is so long"):
         SequenceTagger().fit([tokens], [tags], memory_limit=limit_leaving(250))
+
+
+def test_so_is_a_dev_text():
+    dev = [*TEXTS, letters(2_000_000)], [*LABELS, "billing"]
+    with pytest.raises(TextmaxentError, match="is so long"):
+        TextClassifier().fit(TEXTS, LABELS, dev=dev, memory_limit=limit_leaving(250))

@@ -31,13 +31,14 @@ def is_oversized(table: TokenTable) -> bool:
 
 def working_bytes(extractor: FeatureExtractor, example: Examples) -> int:
     """To extract the predicates of one example. It errs high, since a word counts once in each part."""
+    return sum(table_bytes(extractor, extractor.tables.table(part)) for part in _parts(extractor, example))
+
+
+def table_bytes(extractor: FeatureExtractor, table: TokenTable) -> int:
+    """To extract the predicates of one table."""
     program = assemble(extractor.plan, list(range(len(extractor.plan.rules))))
-
-    def of_table(table: TokenTable) -> int:
-        table = extractor.fit_states(extractor.count_states(lambda: [table])).completed(table)
-        return _BYTES_A_VALUE * len(table.values.hashes) + _BYTES_A_FIRING * count_firings(program, table)
-
-    return sum(of_table(extractor.tables.table(part)) for part in _parts(extractor, example))
+    table = extractor.fit_states(extractor.count_states(lambda: [table])).completed(table)
+    return _BYTES_A_VALUE * len(table.values.hashes) + _BYTES_A_FIRING * count_firings(program, table)
 
 
 def _parts(extractor: FeatureExtractor, example: Examples) -> Iterator[Examples]:

@@ -13,7 +13,13 @@ from typing import Any
 from textmaxent.base.errors import TextmaxentError, warn
 from textmaxent.base.examples import Examples
 from textmaxent.base.keys import Index
-from textmaxent.distributed.budget import check_limit, check_solver, solver_room, vector_bytes
+from textmaxent.distributed.budget import (
+    check_limit,
+    check_sequences,
+    check_solver,
+    solver_room,
+    vector_bytes,
+)
 from textmaxent.distributed.counting import frequent_predicates, shared_values
 from textmaxent.distributed.dask_engine import DaskEngine
 from textmaxent.distributed.engine import Engine, LocalEngine, Partitions
@@ -68,8 +74,7 @@ class Stream:
         client: Any = None,
     ) -> PartitionedSet:
         """Workers open the `reference` themselves. Without either, `batches` is read here, once."""
-        extractor, settings = self.extractor, self.settings
-        limit = None if self.memory_limit is None else self.memory_limit - vector_bytes(extractor)
+        extractor, settings, limit = self.extractor, self.settings, self._limit
         engine: Engine = LocalEngine(limit) if client is None else DaskEngine(client, limit)
         dev_examples = None if dev is None else _dev_sample(dev)
         kept, contents, aside = self._tokenised(engine, batches, reference, has_dev=dev is not None)
@@ -104,6 +109,8 @@ class Stream:
         scheme = None
         if extractor.layout.task == "tag":
             scheme = choose_scheme(labels, reduce(add, tokens.ask(TokenPartition.count_transitions, labels)))
+        # A long text is extracted once more to name the predicates, and the model is in memory by then.
+        reserved = max(tokens.ask(TokenPartition.oversized_bytes)) if limit and engine.is_local else 0
         return PartitionedSet(
             extractor,
             labels,
@@ -118,7 +125,7 @@ class Stream:
             aside,
             engine,
             settings,
-            solver_room(limit),
+            solver_room(limit) - reserved,
         )
 
     def _tokenised(
@@ -146,7 +153,15 @@ class Stream:
         return tokens.map(TokenPartition.plus, more), contents, self._batches(held)
 
     def _batches(self, examples: Examples) -> list[Batch]:
-        return list(make_batches(self.extractor, examples)) if len(examples) else []
+        if not len(examples):
+            return []
+        check_sequences(self.extractor, examples, self._limit)
+        return list(make_batches(self.extractor, examples))
+
+    @property
+    def _limit(self) -> int | None:
+        """What an encoder's vectors leave of the memory limit."""
+        return None if self.memory_limit is None else self.memory_limit - vector_bytes(self.extractor)
 
     def _read(
         self,

@@ -20,6 +20,7 @@ from textmaxent.distributed.intake import (
     checked,
     shared_out,
 )
+from textmaxent.distributed.long_texts import is_oversized, table_bytes
 from textmaxent.distributed.store import Store
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.features.names import name_keys
@@ -81,6 +82,11 @@ class TokenPartition:
     def count_states(self) -> dict[str, Any]:
         return self.extractor.count_states(lambda: (batch.table for batch in self))
 
+    def oversized_bytes(self) -> int:
+        """The working memory of its largest batch, if a long text makes that larger than ordinary ones."""
+        tables = (batch.table for batch in chain(self.store, self.added))
+        return max((table_bytes(self.extractor, one) for one in tables if is_oversized(one)), default=0)
+
     def count_transitions(self, labels: Sequence[Label]) -> NDArray[np.int64]:
         return count_transitions(self, labels)
 
@@ -98,16 +104,18 @@ class TokenPartition:
     def names(self, fitted: FeatureExtractor, keys: Keys) -> list[str]:
         """Empty for a predicate that does not fire here. No site was kept, so each is looked for."""
         names, wanted = np.full(len(keys), "", object), Index.of(keys)
-        is_missing = np.append(np.ones(len(keys), np.bool_), False)  # Any other key has the place −1.
+        is_missing = np.ones(len(keys), np.bool_)
+        firings = np.full(len(keys) + 1, -1, np.int32)  # Any other key has the place −1, which is spare.
         for batch in takewhile(lambda _: is_missing.any(), self):
             extracted = batch.keys(fitted, trace=True)
             places = wanted.find(extracted.keys)
-            hits = np.flatnonzero(is_missing[places])
-            found, firsts = np.unique(places[hits], return_index=True)
+            firings[places] = np.arange(len(places), dtype=np.int32)
+            found = np.flatnonzero(is_missing & (firings[:-1] >= 0))
             names[found] = name_keys(
-                fitted, batch.table, keys[found], extracted.sites[hits[firsts]], batch.tags()
+                fitted, batch.table, keys[found], extracted.sites[firings[found]], batch.tags()
             )
             is_missing[found] = False
+            del extracted, places  # They are freed before the next batch's are made.
         return names.tolist()
 
 
