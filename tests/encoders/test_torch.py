@@ -33,7 +33,9 @@ def bert(tmp_path_factory):
     config = transformers.BertConfig(vocab_size=len(tiny.PIECES), max_position_embeddings=tiny.LIMIT, **sizes)
     folder, model = tmp_path_factory.mktemp("bert"), transformers.BertModel(config).eval()
     model.save_pretrained(folder)
-    tiny.write_json(folder, {"tokenizer_config.json": {"tokenizer_class": "BertTokenizer"}})
+    tiny.write_json(
+        folder, {"tokenizer_config.json": {"tokenizer_class": "BertTokenizer", "do_lower_case": True}}
+    )
     (folder / "tokenizer.json").write_text(json.dumps(tiny.tokeniser()))
     return folder, lambda given: model(torch.tensor([given]), output_hidden_states=True).hidden_states
 
@@ -142,6 +144,13 @@ def test_older_pooling_flags_and_a_leftover_truncation_are_read_alike(library, b
     steps = [step | {"name": str(at)} for at, step in enumerate(tiny.modules("Pooling"))]
     assert_same_vectors(
         library, tiny.write_json(folder, {"1_Pooling/config.json": flags, "modules.json": steps})
+    )
+
+
+def test_the_tokenisers_config_overrules_its_lower_casing(library, bert, tmp_path):
+    config = {"tokenizer_class": "BertTokenizer", "do_lower_case": False}
+    assert_same_vectors(
+        library, tiny.write_json(copied(bert[0], tmp_path), {"tokenizer_config.json": config})
     )
 
 

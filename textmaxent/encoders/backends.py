@@ -95,7 +95,8 @@ def open_embedder(path: Path, files: Sequence[str], version: recipe.Version) -> 
         from textmaxent.encoders.torch_network import converted_tokeniser
 
         tokeniser = json.loads(converted_tokeniser(path))
-    pieces, steps = WordPieces(tokeniser), recipe.read_recipe(path, files, tokeniser, version)
+    steps = recipe.read_recipe(path, files, tokeniser, version)
+    pieces = WordPieces(steps.tokeniser)
     if _extra_for(files[0]) == "onnx":
         from textmaxent.encoders.onnx_network import OnnxNetwork
 

@@ -43,6 +43,12 @@ _ACTIVATIONS: dict[str, Callable[[States], Any]] = {
     "Sigmoid": lambda values: (1 + np.tanh(values / 2)) / 2,
     "GELU": lambda values: values * (1 + np.vectorize(math.erf)(values / math.sqrt(2))) / 2,
 }
+# Their names in tokenizer_config.json and in tokenizer.json.
+_BERT_SETTINGS = {
+    "do_lower_case": "lowercase",
+    "strip_accents": "strip_accents",
+    "tokenize_chinese_chars": "handle_chinese_chars",
+}
 _DENSE_WEIGHTS = "model.safetensors"
 # The only values of these settings that can be followed, besides empty ones.
 _PLAIN_TRANSFORMER = {
@@ -59,6 +65,8 @@ Layer = Callable[[States], States]
 
 @dataclass(frozen=True)
 class Recipe:
+    tokeniser: Mapping[str, Any]
+    """The content of tokenizer.json, as transformers would use it."""
     window: int
     """The most word pieces that the transformer reads at once."""
     lowers: bool
@@ -114,6 +122,7 @@ def read_recipe(folder: Path, files: Sequence[str], tokeniser: Mapping[str, Any]
     # The truncation in tokenizer.json is ignored: it is left over from the last call before saving.
     limit = sentence.get("max_seq_length") or settings("tokenizer_config.json").get("model_max_length")
     return Recipe(
+        tokeniser=_configured(tokeniser, settings("tokenizer_config.json")),
         window=_window(config, limit),
         lowers=bool(sentence.get("do_lower_case")),
         poolings=_poolings(pooling),
@@ -134,7 +143,17 @@ def _first_recipe(settings: Callable[[str], Any], tokeniser: Mapping[str, Any]) 
     )
     poolings = _poolings(settings(USUAL_POOLING))
     window = _window(settings("config.json"), *limits)
-    return Recipe(window, bool(sentence.get("do_lower_case")), poolings, sums_poolings=True)
+    return Recipe(tokeniser, window, bool(sentence.get("do_lower_case")), poolings, sums_poolings=True)
+
+
+def _configured(tokeniser: Mapping[str, Any], config: Mapping[str, Any]) -> Mapping[str, Any]:
+    """transformers lets tokenizer_config.json overrule how a BERT's tokenizer.json normalises text."""
+    normaliser = tokeniser.get("normalizer") or {}
+    is_generic = config.get("tokenizer_class") in ("PreTrainedTokenizerFast", "TokenizersBackend")
+    if normaliser.get("type") != "BertNormalizer" or is_generic:
+        return tokeniser
+    changes = {own: config[name] for name, own in _BERT_SETTINGS.items() if name in config}
+    return {**tokeniser, "normalizer": normaliser | changes}
 
 
 def _modules(described: Sequence[Mapping[str, Any]]) -> list[tuple[str, str]]:
