@@ -85,13 +85,13 @@ def test_auto_takes_the_variance_with_the_least_held_out_loss():
 
 
 def test_dev_data_is_judged_by_and_never_trained_on():
-    fitted = TextClassifier("words", prune=0).fit(TEXTS, LABELS, dev=DEV)
+    fitted = TextClassifier(prune=0).fit(TEXTS, LABELS, dev=DEV)
     record, scores = fitted._model.record, fitted.evaluate(*DEV)
     assert (record.examples, record.held_out.source) == (400, "dev")
     assert (record.held_out.score, record.held_out.log_loss) == pytest.approx(
         (scores["accuracy"], scores["log_loss"])
     )
-    plain = TextClassifier("words", prune=0, calibrate=False).fit(TEXTS, LABELS)
+    plain = TextClassifier(prune=0, calibrate=False).fit(TEXTS, LABELS)
     assert plain.predict(DEV[0]).tolist() == fitted.predict(DEV[0]).tolist()
     assert plain.evaluate(*DEV)["log_loss"] > scores["log_loss"]
 

@@ -41,6 +41,8 @@ _SAMPLED_CHARACTERS = 4_000_000
 # An encoder is hundreds of times as slow.
 _ENCODED_CHARACTERS = 400_000
 _FASTEST_FALL = 0.9
+# As an exponent. Predicates that must occur twice grow faster than the data at first, but soon settle.
+_FASTEST_GROWTH = 1.5
 # The trial model, which shows how many weights survive pruning.
 _TRIAL_WEIGHTS = 4_000_000
 _TRIAL_SETTINGS = {"calibrate": False, "patience": None, "recall_bias": None, "max_iter": 15, "solver": "iis"}
@@ -133,7 +135,8 @@ def _extrapolated(found: Sequence[Floats], factor: float) -> Any:
     fall = np.clip(exponents / earlier, _FASTEST_FALL, 1)
     predicates, doublings = found[-1], math.log2(factor)
     for done in range(math.ceil(doublings)):
-        exponents = np.minimum(exponents * fall, 1)
+        settling = np.maximum(np.minimum(exponents, _FASTEST_GROWTH) * _FASTEST_FALL, 1)
+        exponents = np.minimum(exponents * fall, settling)
         predicates = predicates * 2 ** (exponents * min(doublings - done, 1))
     return predicates.round().astype(np.int64)
 
