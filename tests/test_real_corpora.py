@@ -87,6 +87,6 @@ def test_crfpps_chunking_template_gives_its_number_of_predicates(corpora, tmp_pa
         "".join(f"U{number:02}:{line}\n" for number, line in enumerate(macros))
     )
     run("templates", "convert", tmp_path / "template", "-o", tmp_path / "t.yaml")
-    options = ["-t", tmp_path / "t.yaml", "-o", tmp_path / "m.tmx", "--max-iter", 1]
+    options = ["-t", tmp_path / "t.yaml", "-o", tmp_path / "m.tmx", "--max-iter", 1, "--keep-rare"]
     summary = run_json("train", corpora / "conll2000/train.txt", *options)
     assert (len(macros), summary["predicates"]) == (19, 338_551 + 1)  # One is the bias.

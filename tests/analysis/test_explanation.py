@@ -143,7 +143,8 @@ def test_json_has_the_documented_shape(classifier_path):
 
 def test_users_text_stays_text(tmp_path):
     nasty = ["<script>alert(1)</script>", "[red]x[/red]", "\x1b[31m", '"><img src=x>']
-    model = TextClassifier({"features": {nasty[0]: "text"}}).fit([nasty[:3], nasty[3:]], [nasty[0], nasty[2]])
+    model = TextClassifier({"features": {nasty[0]: "text"}}, keep_rare=True)
+    model.fit([nasty[:3], nasty[3:]], [nasty[0], nasty[2]])
     found, tags = model.explain(nasty), []
     parser = HTMLParser()
     parser.handle_starttag = lambda tag, _: tags.append(tag)

@@ -3,7 +3,7 @@ import csv
 import pytest
 
 from tests.support import refusal, run, run_json
-from textmaxent import TextClassifier
+from textmaxent import TextClassifier, load
 
 
 def read_rows(path):
@@ -11,11 +11,9 @@ def read_rows(path):
         return list(csv.DictReader(file))
 
 
-def test_the_record_sizes_and_strongest_features_agree_with_the_weights(
-    classifier, classifier_path, tmp_path
-):
+def test_the_record_sizes_and_strongest_features_agree_with_the_weights(classifier_path, tmp_path):
     found = run_json("inspect", classifier_path, "--top", 3, "--weights", tmp_path / "w.csv")
-    assert found == classifier.inspect(top=3)
+    assert found == load(classifier_path).inspect(top=3)
     rows = read_rows(tmp_path / "w.csv")
     assert len(rows) == found["features"]
     assert sum(found["label_counts"].values()) == found["examples"] == 400
@@ -23,7 +21,7 @@ def test_the_record_sizes_and_strongest_features_agree_with_the_weights(
     for size in found["templates"]:
         assert size["features"] == sum(row["template"] == size["template"] for row in rows)
     for label, features in found["strongest"].items():
-        own = [row for row in rows if row["label"] == label and row["template"] != "bias"]
+        own = [row for row in rows if row["label"] == label and row["value"]]
         best = sorted(own, key=lambda row: -float(row["weight"]))[:3]
         assert [feature["value"] for feature in features] == [row["value"] for row in best]
 
@@ -37,7 +35,8 @@ def test_exported_weights_are_those_that_explain_a_decision(tmp_path):
 
 
 def test_no_exported_cell_is_a_formula(tmp_path):
-    model = TextClassifier({"features": {"=t": "text"}}).fit([["=1+1", "@a"], ["+b", 'a,\n"b']], ["=x", "-y"])
+    model = TextClassifier({"features": {"=t": "text"}}, keep_rare=True)
+    model.fit([["=1+1", "@a"], ["+b", 'a,\n"b']], ["=x", "-y"])
     model.export_weights(tmp_path / "w.csv")
     rows = [row for row in read_rows(tmp_path / "w.csv") if row["template"] != "bias"]
     assert {row["value"] for row in rows} == {"'=1+1", "'@a", "'+b", 'a,\n"b'}

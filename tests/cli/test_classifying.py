@@ -78,7 +78,7 @@ def test_features_and_templates():
     ]
     assert "hi | there" in run("features", "words", "--text", "Hi there").stdout
     assert {"text", "words", "topic"} <= {line.split()[0] for line in run("templates").stdout.splitlines()}
-    assert "pair: lower@-1 & lower" in run("templates", "show", "words").stdout
+    assert "pair: {of: lower@-1 & lower," in run("templates", "show", "words").stdout
     assert "legacy-datasets/banking77" in run("corpora").stdout
 
 

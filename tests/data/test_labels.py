@@ -222,7 +222,7 @@ def test_minus_one_on_a_scale_is_a_label(saved, ids):
 
 def test_later_data_follows_the_model_on_minus_one():
     def table(ids):
-        return {"text": [f"text {number}" for number in ids], "label": ids}
+        return {"text": [f"text {'abcd'[number]}" for number in ids], "label": ids}
 
     scale = TextClassifier().fit(table([-1, 0, 1]))
     with pytest.warns(TextmaxentWarning, match="Left out 1 of"):

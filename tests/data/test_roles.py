@@ -167,7 +167,7 @@ def test_a_refusal_shows_cells_as_text(tmp_path):
 
 @pytest.mark.parametrize(("read", "unread"), [("content", "title"), ("question", "passage")])
 def test_a_second_text_is_reported(tmp_path, read, unread):
-    rows = [(n, f"text {n}", f"some other words {n}", "2024-01-02 10:00", n % 2) for n in range(10)]
+    rows = [(n, f"text {n % 2}", f"some other words {n}", "2024-01-02 10:00", n % 2) for n in range(10)]
     frame = pd.DataFrame(rows, columns=["id", read, unread, "date", "label"])
     frame.to_csv(tmp_path / "a.csv", index=False)
     command = ("train", tmp_path / "a.csv", "-o", tmp_path / "m.tmx")

@@ -230,7 +230,8 @@ def titles(tmp_path):
 
 
 def test_many_labels_from_disk_come_near_the_model_in_memory(tight, titles):
-    ours, theirs = (trained(titles, calibrate=False, memory_limit=one) for one in (parse_size(tight), None))
+    settings = {"calibrate": False, "keep_rare": True}
+    ours, theirs = (trained(titles, memory_limit=one, **settings) for one in (parse_size(tight), None))
     n_pairs = sum(ours.record.predicates.values()) * len(ours.labels)
     assert max(ours.record.trained_features, theirs.record.trained_features) < n_pairs / 2
     assert ours.record.objective_history[-1] == pytest.approx(theirs.record.objective_history[-1], rel=0.02)

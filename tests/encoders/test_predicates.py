@@ -58,7 +58,8 @@ def test_a_neighbourhood_is_named_by_its_typical_words(folder):
 @pytest.mark.parametrize(("min_count", "names"), [(1, 3), (3, 1)])
 def test_a_name_has_no_word_that_min_count_drops(min_count, names, folder):
     texts = [f"{word} {word} {word} {word}{at}" for word in ("parcel", "coupon") for at in range(5)]
-    model = TextClassifier("words", encoder=folder, min_count=min_count).fit(texts, ["a"] * 5 + ["b"] * 5)
+    model = TextClassifier("words", encoder=folder, min_count=min_count, keep_rare=True)
+    model.fit(texts, ["a"] * 5 + ["b"] * 5)
     found = model._model.extractor.states["text neighbourhoods"].names
     assert {len(name.split()) - 1 for name in found} == {names}
 

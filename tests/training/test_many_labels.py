@@ -160,10 +160,10 @@ def test_the_threshold_for_a_precision_need_not_rank_hopeless_answers(wanted, mo
     probabilities = expit(3 * random.normal(size=(300, 500)) - 10)
     is_right = random.random(probabilities.shape) < probabilities
     answers = precision.Answers(probabilities, is_right, random.uniform(0.5, 1.5, 300))
-    expected = precision.choose_threshold(answers, wanted)
+    expected = precision.assuring_threshold(answers, wanted)
     monkeypatch.setattr(precision, "_MOST_RANKED", 10)
     assert precision._MOST_RANKED_A_RIGHT_ANSWER * is_right.sum() < is_right.size
-    assert precision.choose_threshold(answers, wanted) == pytest.approx(expected)
+    assert precision.assuring_threshold(answers, wanted) == pytest.approx(expected)
 
 
 def test_guessed_rates_keep_their_sums_in_fewer_labels(monkeypatch):

@@ -97,7 +97,7 @@ def test_dev_data_is_judged_by_and_never_trained_on():
 
 
 def test_early_stopping_keeps_the_best_iteration():
-    settings = {"prior": "flat", "variance": 1e4, "solver": "lbfgs", "prune": 0, "tol": 0}
+    settings = {"prior": "flat", "variance": 1e4, "solver": "lbfgs", "prune": 0, "tol": 0, "keep_rare": True}
     stopped = TextClassifier("words", patience=3, **settings).fit(TEXTS, LABELS, dev=DEV)
     assert (stopped.stop_reason_, stopped.converged_) == ("early", False)
 
@@ -344,7 +344,7 @@ def test_classic_iis_goes_on_from_the_fit_on_a_part():
 
 
 @pytest.mark.parametrize("settings", [{}, {"variance": "auto", "max_features": 3000}])
-def test_each_text_is_extracted_once_and_nothing_of_streaming_runs(settings, monkeypatch):
+def test_only_held_out_texts_are_extracted_twice_and_nothing_of_streaming_runs(settings, monkeypatch):
     extracted, extract = [], FeatureExtractor.extract
 
     def counting(self, table, *arguments, **options):
@@ -355,7 +355,7 @@ def test_each_text_is_extracted_once_and_nothing_of_streaming_runs(settings, mon
     for name in ("budget", "checkpoints", "streaming"):
         monkeypatch.setitem(sys.modules, f"textmaxent.distributed.{name}", None)
     model = TextClassifier("words", **settings).fit(TEXTS, LABELS)._model
-    assert (sum(extracted), model.record.held_out.examples) == (400, 80)
+    assert (sum(extracted), model.record.held_out.examples) == (400 + 80, 80)
 
 
 def test_the_rows_without_the_held_out_ones_are_the_matrix_of_those_examples():

@@ -1,6 +1,7 @@
 """What `predict` returns where a plain array or list would not suit both a program and scikit-learn."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,14 @@ from numpy.typing import NDArray
 class PerExample(list[Any]):
     """A list of answers of different sizes, such as each sentence's tags.
 
-    NumPy sees one item an example, so `cross_val_predict` can join the folds' answers.
+    `cross_val_predict` joins the folds' answers with `np.concatenate`, which refuses ragged lists. Given
+    several of these lists, that function makes an array with one item an example. All else sees a plain list.
     """
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.fromiter(self, object, len(self)) if dtype is None else np.array(list(self), dtype)
+    def __array_function__(self, func: Any, types: Any, args: Sequence[Any], kwargs: Any) -> Any:
+        if func is np.concatenate and all(isinstance(fold, PerExample) for fold in args[0]):
+            return np.fromiter(chain.from_iterable(args[0]), object)
+        return func(*_plain(args), **{name: _plain(value) for name, value in kwargs.items()})
 
 
 class GivenLabels(np.ma.MaskedArray[Any, Any]):
@@ -35,28 +39,30 @@ class GivenLabels(np.ma.MaskedArray[Any, Any]):
         return None if item is np.ma.masked else item.item() if isinstance(item, np.generic) else item
 
     def __eq__(self, other: object) -> Any:
-        return _with_none(self) == _with_none(other)
+        return _plain(self) == _plain(other)
 
     def __ne__(self, other: object) -> Any:
-        return _with_none(self) != _with_none(other)
+        return _plain(self) != _plain(other)
 
     def __repr__(self) -> str:
-        return repr(_with_none(self))
+        return repr(_plain(self))
 
     def __str__(self) -> str:
-        return str(_with_none(self))
+        return str(_plain(self))
 
-    def __array_function__(self, func: Any, types: Any, args: Iterable[Any], kwargs: Any) -> Any:
+    def __array_function__(self, func: Any, types: Any, args: Sequence[Any], kwargs: Any) -> Any:
         """NumPy's functions would drop the mask, so they are given None in its place."""
         if func is np.concatenate:  # It joins the folds in `cross_val_predict`, which are then scored.
             return np.ma.concatenate(*args, **kwargs)
         # The metrics find the classes with `unique`, which cannot sort None.
-        plain = np.asarray if func is np.unique else _with_none
-        return func(*map(plain, args), **{name: _with_none(value) for name, value in kwargs.items()})
+        convert = np.asarray if func is np.unique else _plain
+        return func(*map(convert, args), **{name: _plain(value) for name, value in kwargs.items()})
 
 
-def _with_none(given: Any) -> Any:
-    """The same, with any `GivenLabels` in it as a plain array of objects."""
+def _plain(given: Any) -> Any:
+    """The same, with any `PerExample` in it as a list, and any `GivenLabels` as an array that holds None."""
+    if isinstance(given, PerExample):
+        return list(given)
     if isinstance(given, GivenLabels):
         return np.array(given.tolist(), object)
-    return type(given)(map(_with_none, given)) if type(given) in (list, tuple) else given
+    return type(given)(map(_plain, given)) if type(given) in (list, tuple) else given

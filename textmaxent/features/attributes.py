@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.base.errors import TextmaxentError, suggest
-from textmaxent.base.keys import NO_COUNTS, Counts
+from textmaxent.base.keys import NO_COUNTS, Counts, hash_strings
 from textmaxent.base.typography import fold
 from textmaxent.features import comparing, syntax
 from textmaxent.features.docs import check_extension, extension_values
@@ -305,13 +305,15 @@ def _given(level: Level, cells: Callable[[Tokens, str], Column]) -> Kind:
 
 
 class WordCounts(NamedTuple):
-    """How often training saw each word, as written. Hidden words are left out."""
+    """How often training saw each word, as written. A hidden word counts as a run of NULs of its length."""
 
     seen: Counts = NO_COUNTS
 
     @classmethod
     def of(cls, table: TokenTable, column: int = 0) -> Self:
-        return cls(Counts.of(table.word_hashes[table.word_ids[~np.isin(table.word_ids, table.hidden)]]))
+        hashes, hidden = table.word_hashes.copy(), table.hidden[table.hidden < table.n_words]
+        hashes[hidden] = hash_strings(["\0" * len(word) for word in table.values.pick(hidden)])
+        return cls(Counts.of(hashes[table.word_ids]))
 
     @classmethod
     def total(cls, parts: Iterable[Self]) -> Self:

@@ -78,8 +78,10 @@ class Segmenter:
     def _token_pattern(self, n_longer: int) -> re.Pattern[str]:
         """Single characters, but Latin words and numbers whole if training had them so."""
         n_numbers = self._count([f"{n:0{width}}" for width in (2, 3, 4) for n in range(10**width)])
+        # Numbers that only one text held were counted as runs of NULs.
+        n_numbers += self._count(["\0" * width for width in (2, 3, 4)])
         n_words = n_longer - n_numbers
-        n_digits, n_letters = self._count(string.digits), self._count(string.ascii_letters)
+        n_digits, n_letters = self._count(string.digits + "\0"), self._count(string.ascii_letters)
         # A few longer tokens among many single ones are slips. With none of a kind, the other kind decides.
         words, numbers = 5 * n_words > n_letters, 5 * n_numbers > n_digits
         words, numbers = words if n_words + n_letters else numbers, numbers if n_numbers + n_digits else words

@@ -89,7 +89,8 @@ def train(
     model = without_idle_predicates(model)
     if not len(model.weights.values):
         warn(
-            "The model has no weight left, so it answers every text alike. Check the template, l1 and prune."
+            "The model has no weight left, so it answers every text alike. Check the template, l1 and prune. "
+            "Numbers and word pairs that only one text holds are learnt only with keep_rare."
         )
     has_weight, names = np.diff(model.weights.indptr) > 0, np.full(len(model.variances), "", object)
     keys = model.extractor.vocabulary.keys
