@@ -5,6 +5,7 @@ import sys
 
 for name in (
     "accuracy",
+    "privacy",
     "confidence",
     "spans",
     "solvers",

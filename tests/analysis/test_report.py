@@ -78,7 +78,7 @@ def test_77_labels_some_of_them_markup(browse, tmp_path):
     nasty = ["<script>document.body.remove()</script>", '"><img src=x>', "</select></style><u>", "{{ 1 }}"]
     labels = [*nasty, *(f"a_rather_long_name_for_intent_number_{n}" for n in range(73))]
     texts = [[f"w{n}", labels[n % 4]] for n in range(77)]
-    model = TextClassifier({"features": {nasty[1]: "text"}}).fit(texts, labels)
+    model = TextClassifier({"features": {nasty[1]: "text"}}, keep_rare=True).fit(texts, labels)
     gold = labels + labels[1:11] + ["<i>unseen</i>"]
     scores = model.evaluate(texts + texts[:11], gold, report=tmp_path / "report.html")
     found = browse()

@@ -228,8 +228,11 @@ def test_scorers_judge_the_best_label_under_a_saved_threshold(classes, tmp_path)
 @pytest.mark.parametrize("classes", [("a", "b"), (0, 1)])
 def test_a_label_below_the_saved_threshold_still_reads_as_none(classes):
     texts, y = half_clear(classes)
-    careful = TextClassifier("words", min_precision=0.8).fit(texts, y)
-    given, expected = careful.predict([texts[2], "hello"]), [classes[1], None]
+    own = TextClassifier("words", min_precision=0.8).fit(texts, y)
+    plain, expected = own.predict([texts[2], "hello"]), [classes[1], None]
+    assert (type(plain), plain.tolist()) == (np.ndarray, expected)
+    careful = clone(own).fit(texts, y)
+    given = careful.predict([texts[2], "hello"])
     assert given[1] is None
     assert repr(list(given)) == repr(given.tolist()) == repr(expected)
     assert str(given) == str(np.array(expected))

@@ -115,6 +115,17 @@ def test_a_number_that_both_texts_of_a_pair_hold_still_counts_as_shared(saved):
     assert_same(saved(trained(1000)), saved(trained(3000)))
 
 
+@WAYS
+def test_a_text_that_is_paired_with_several_others_is_one_text(options, saved):
+    def trained(secrets):
+        pairs = [*pairwise(TEXTS[:61]), *((MESSAGE.format(**secrets), other) for other in ("a dog", "a cat"))]
+        return saved(TextClassifier("pair", prune=0, calibrate=False).fit(pairs, LABELS[:62], **options))
+
+    arrays = trained(ONE)
+    assert not any(secret in readable(arrays) for secret in ("zbig", *ONE.values()))
+    np.testing.assert_array_equal(arrays["keys"], trained(OTHER)["keys"])
+
+
 def test_no_pair_of_words_that_one_text_holds_can_be_found_by_trying_them_all(tmp_path):
     def pairs_found(**settings):
         template = {"features": {"word": "lower", "pair": "lower@-1 & lower"}}

@@ -27,7 +27,7 @@ from textmaxent.features.names import name_keys
 from textmaxent.model.labels import Label, sorted_labels
 from textmaxent.training.batches import Batch, count_transitions, make_batches
 from textmaxent.training.preparing import DatasetReference
-from textmaxent.training.privacy import Holders, protected
+from textmaxent.training.privacy import Holders, predicate_holders, protected
 from textmaxent.training.training_set import word_tags
 
 # Token tables are read only a few times, and the model's size is not yet known.
@@ -95,11 +95,7 @@ class TokenPartition:
 
     def holders(self, fitted: FeatureExtractor) -> Holders:
         """Those of the extractor's predicates."""
-        holders = Holders.none(fitted.vocabulary.keys)
-        for batch in self:
-            matrix = fitted.transform(batch.keys(fitted))
-            holders.add(matrix.indices, matrix.indptr[batch.event_bounds()], batch)
-        return holders
+        return predicate_holders(fitted, ((batch, fitted.transform(batch.keys(fitted))) for batch in self))
 
     def names(self, fitted: FeatureExtractor, keys: Keys) -> list[str]:
         """Empty for a predicate that does not fire here. No site was kept, so each is looked for."""

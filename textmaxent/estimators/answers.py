@@ -26,7 +26,8 @@ class GivenLabels(np.ma.MaskedArray[Any, Any]):
 
     A masked label reads as None when it is indexed, listed, compared or printed, and is missing to pandas.
     scikit-learn's metrics accept no None. They call `np.asarray`, which drops the mask, so they judge the
-    best labels, as `score` does.
+    best labels, as `score` does. Other code can lose the mask in the same way, so only the clones that
+    scikit-learn makes return these.
     """
 
     @classmethod
@@ -50,7 +51,7 @@ class GivenLabels(np.ma.MaskedArray[Any, Any]):
     def __str__(self) -> str:
         return str(_plain(self))
 
-    def __array_function__(self, func: Any, types: Any, args: Sequence[Any], kwargs: Any) -> Any:
+    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
         """NumPy's functions would drop the mask, so they are given None in its place."""
         if func is np.concatenate:  # It joins the folds in `cross_val_predict`, which are then scored.
             return np.ma.concatenate(*args, **kwargs)

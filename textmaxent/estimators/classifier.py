@@ -47,6 +47,7 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
     _task = "classify"
     # The mixin's own needs `y`, and cannot read lists of labels.
     score = WorkbenchEstimator.score
+    _is_clone = False
 
     def __init__(
         self,
@@ -99,11 +100,16 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
         self.label_column = label_column
         self.label_separator = label_separator
 
+    def __sklearn_clone__(self) -> "TextClassifier":
+        """scikit-learn scores the clones that it fits, and its metrics refuse None. See `GivenLabels`."""
+        clone = super().__sklearn_clone__()
+        clone._is_clone = True
+        return clone
+
     def predict(self, X: Any, *, min_probability: float | None = None) -> Any:
         """An array of labels, with None wherever the best is less likely than `min_probability`.
 
         By default that is what `min_precision` chose, if it was set; 0 gives every example a label.
-        Under that saved threshold the array is a masked one, of which scikit-learn scores the best labels.
 
         A multi-label model gives a list of labels for each example; `min_probability` then replaces its
         thresholds. A model that was trained on a matrix of 0s and 1s gives one, of examples × `classes_`.
@@ -130,7 +136,7 @@ class TextClassifier(ClassifierMixin, WorkbenchEstimator):
         if model.multi_label:
             return PerExample(chain.from_iterable(by_batch(model, examples, lists)))
         best, is_given = class_scores(model, examples, best_and_whether_given).T
-        if min_probability is None:
+        if min_probability is None and self._is_clone:
             return GivenLabels.of(self.classes_[best], is_given > 0)
         return np.where(is_given, labels[best], np.array(None))
 

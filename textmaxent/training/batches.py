@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from textmaxent.base.copies import copy_keys, first_copies
+from textmaxent.base.copies import copy_key, copy_keys, first_copies
 from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.examples import AT_RANDOM, BY_MODEL, Examples
 from textmaxent.base.keys import Keys, hash_strings, running_total
@@ -50,7 +50,7 @@ class Batch:
     """One an event."""
     is_tagged: bool
     texts: Keys
-    """For each example, a hash of its text that copies of that text share."""
+    """Examples × text columns: a hash of each text, which its copies share."""
     is_cut: bool
     """Whether the examples are sentences cut from longer texts, which `texts` then stands for."""
     continues: NDArray[np.bool_]
@@ -160,7 +160,6 @@ def _batch(extractor: FeatureExtractor, examples: Examples, multi_label: bool) -
         raise TextmaxentError("A label should be text or a number, not a list or a mapping.") from None
     weights = np.ones(len(examples)) if examples.weights is None else np.asarray(examples.weights, np.float64)
     weights = np.repeat(weights, np.diff(table.starts)) if is_tagged else weights
-    text_columns = {name: examples.inputs[name] for name in extractor.layout.texts}
     return Batch(
         table,
         tuple(map(plain_label, numbers)),
@@ -168,11 +167,18 @@ def _batch(extractor: FeatureExtractor, examples: Examples, multi_label: bool) -
         running_total(list(map(len, examples.labels))) if multi_label else None,
         weights if known is None else weights[known],
         is_tagged,
-        hash_strings(examples.texts or copy_keys(Examples(text_columns or examples.inputs, examples.labels))),
+        _text_hashes(examples, extractor.layout.texts),
         examples.texts is not None,
         continues,
         known,
     )
+
+
+def _text_hashes(examples: Examples, columns: Sequence[str]) -> Keys:
+    """An example that has only fields counts as one text."""
+    if examples.texts or not columns:
+        return hash_strings(examples.texts or copy_keys(examples)).reshape(-1, 1)
+    return np.column_stack([hash_strings(list(map(copy_key, examples.inputs[name]))) for name in columns])
 
 
 def continues_a_span(examples: Examples) -> NDArray[np.bool_]:

@@ -12,18 +12,22 @@ A word, a value or a predicate is private if only one training text holds it. Un
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import Index, Keys, hash_strings, ranges, total_by_key
+from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.features.rules import Plan
 from textmaxent.features.table import Level, TokenTable
 from textmaxent.model.model import Model
+from textmaxent.solvers.problem import BinaryMatrix
 from textmaxent.templates.schema import Training
 from textmaxent.training.batches import Batch
+
+_Numbers = NDArray[np.int64]
 
 _IDENTIFYING = re.compile(r"[\d@]")
 # A duplicated row is still one text. One that recurs this often is a stock phrase, such as "error 404".
@@ -39,7 +43,7 @@ class Holders(NamedTuple):
     lowest: Keys
     highest: Keys
     """The least and the greatest hash among those texts."""
-    rows: NDArray[np.int64]
+    rows: _Numbers
     """How many examples hold it, not counting sentences that were cut from longer texts."""
 
     @staticmethod
@@ -53,10 +57,6 @@ class Holders(NamedTuple):
 
     def plus(self, other: "Holders") -> "Holders":
         return Holders.total([self, other])
-
-    def add(self, places: NDArray[np.int32], bounds: NDArray[np.int64], batch: Batch) -> None:
-        """Count a batch. Example i holds the keys at `places[bounds[i] : bounds[i + 1]]`."""
-        _add_holders(places, bounds, batch.texts, not batch.is_cut, self.lowest, self.highest, self.rows)
 
     @property
     def is_private(self) -> NDArray[np.bool_]:
@@ -72,24 +72,38 @@ def min_pair_count(settings: Training, n_examples: int) -> int:
     return 1 if settings.keep_rare or n_examples < _FEWEST_EXAMPLES_TO_DROP_PAIRS else 2
 
 
+def predicate_holders(extractor: FeatureExtractor, parts: Iterable[tuple[Batch, BinaryMatrix]]) -> Holders:
+    """From each batch with its rows of the matrix. A predicate is held by the text that its rule reads."""
+    plan, holders = extractor.plan, Holders.none(extractor.vocabulary.keys)
+    columns = np.array([rule.source for rule in plan.rules])[plan.rule_numbers(holders.keys)]
+    for batch, matrix in parts:
+        bounds = matrix.indptr[batch.event_bounds()]
+        _add_holders(matrix.indices, bounds, batch.texts, columns, not batch.is_cut, *holders[1:])
+    return holders
+
+
 def value_holders(plan: Plan, batch: Batch) -> Holders:
     """The holders of the batch's words, and of the values that its fields and token columns have."""
     table = batch.table
-    # Two spellings of one word, such as "it's" and "it’s", have two numbers but one hash.
-    words, places = np.unique(table.word_hashes, return_inverse=True)
-    parts = [Holders.none(words)]
-    parts[0].add(places.astype(np.int32)[table.word_ids], _token_bounds(plan, table), batch)
-    for numbers, bounds in _given_values(plan, table):
-        values, places = np.unique(table.values.hashes[numbers], return_inverse=True)
-        parts.append(Holders.none(values))
-        parts[-1].add(places.astype(np.int32), bounds, batch)
+    texts, parts = batch.texts.reshape(-1, 1), []
+
+    def add(hashes: Keys, numbers: Any, bounds: _Numbers, holding: Keys) -> None:
+        keys, places = np.unique(hashes, return_inverse=True)
+        found, columns = Holders.none(keys), np.zeros(len(keys), np.int64)
+        _add_holders(places.astype(np.int32)[numbers], bounds, holding, columns, not batch.is_cut, *found[1:])
+        parts.append(found)
+
+    add(table.word_hashes, table.word_ids, table.starts, texts)
+    for level, slots in _given_slots(plan, table):
+        bounds, holding = (slots, batch.texts) if level == Level.ROW else (slots[table.starts], texts)
+        add(table.values.hashes[slots[0] : slots[-1]], slice(None), bounds - slots[0], holding)
     return Holders.total(parts)
 
 
 def protected(plan: Plan, batch: Batch, public: Index) -> Batch:
     """The batch with its private and hidden values marked. `public` has the hashes of all other values."""
     table = batch.table
-    given = (numbers for numbers, _ in _given_values(plan, table))
+    given = (np.arange(slots[0], slots[-1]) for _, slots in _given_slots(plan, table))
     numbers = np.concatenate([np.arange(table.n_words), *given])
     private = numbers[public.find(table.values.hashes[numbers]) < 0]
     spellings = table.values.pick(private)
@@ -123,37 +137,31 @@ def public_values(model: Model) -> list[str]:
     return np.array(model.names(), object)[chosen & ~model.is_private].tolist()
 
 
-def _given_values(plan: Plan, table: TokenTable) -> Iterable[tuple[NDArray[np.int64], NDArray[np.int64]]]:
-    """For each column that spells something other than the words: its values, and each example's bounds."""
+def _given_slots(plan: Plan, table: TokenTable) -> Iterable[tuple[Level, _Numbers]]:
+    """For each column that spells something other than the words: its level, and the bounds of its slots."""
     for column, attribute in enumerate(plan.attributes):
         kind = attribute.kind
         if kind.quotes and kind.values and kind.level != Level.WORD:
-            is_field = kind.level == Level.ROW
-            n_slots = table.n_examples if is_field else len(table.word_ids)
-            slots = table.slots[table.base[column] : table.base[column] + n_slots + 1]
-            bounds = slots if is_field else slots[_token_bounds(plan, table)]
-            yield np.arange(slots[0], slots[-1]), bounds - slots[0]
-
-
-def _token_bounds(plan: Plan, table: TokenTable) -> NDArray[np.int64]:
-    """Each example's first token, then the number of tokens."""
-    return np.ascontiguousarray(table.starts[:: max(len(plan.sources), 1)])
+            n_slots = table.n_examples if kind.level == Level.ROW else len(table.word_ids)
+            yield kind.level, table.slots[table.base[column] : table.base[column] + n_slots + 1]
 
 
 @kernel()
 def _add_holders(
     places: NDArray[np.int32],
-    bounds: NDArray[np.int64],
+    bounds: _Numbers,
     texts: Keys,
+    columns: _Numbers,
     counts_rows: bool,
     lowest: Keys,
     highest: Keys,
-    rows: NDArray[np.int64],
+    rows: _Numbers,
 ) -> None:
-    last_example = np.full(len(rows), -1, np.int32)
-    for example, text in enumerate(texts):
-        for place in places[bounds[example] : bounds[example + 1]]:
-            if last_example[place] != example:
-                last_example[place] = example
+    """Row i has the keys at `places[bounds[i] : bounds[i + 1]]`. Key k is held by `texts[i, columns[k]]`."""
+    last_row = np.full(len(rows), -1, np.int32)
+    for row in range(len(texts)):
+        for place in places[bounds[row] : bounds[row + 1]]:
+            if last_row[place] != row:
+                last_row[place], text = row, texts[row, columns[place]]
                 lowest[place], highest[place] = min(lowest[place], text), max(highest[place], text)
                 rows[place] += counts_rows

@@ -31,7 +31,7 @@ from textmaxent.training.batches import (
     set_aside,
     training_labels,
 )
-from textmaxent.training.privacy import Holders, all_protected, min_pair_count
+from textmaxent.training.privacy import all_protected, min_pair_count, predicate_holders
 from textmaxent.training.settings import is_sparse
 
 if TYPE_CHECKING:
@@ -161,11 +161,10 @@ class TrainingSet:
 
     @property
     def is_private(self) -> NDArray[np.bool_]:
-        holders, first_event = Holders.none(self.extractor.vocabulary.keys), 0
-        for batch in self.batches if self.sites is not None else ():
-            holders.add(self.matrix.indices, self.matrix.indptr[first_event + batch.event_bounds()], batch)
-            first_event += len(batch.weights)
-        return holders.is_private
+        batches = () if self.sites is None else self.batches
+        firsts = running_total([len(batch.weights) for batch in batches])
+        rows = (replace(self.matrix, indptr=self.matrix.indptr[first:]) for first in firsts)
+        return predicate_holders(self.extractor, zip(batches, rows, strict=False)).is_private
 
     def totals(self) -> tuple[Floats, float]:
         if self.multi_label:
