@@ -109,9 +109,17 @@ def test_the_threshold_for_min_precision_follows_harder_data():
     assert precision() > 0.85
 
 
-def test_a_new_label_needs_a_probability_of_min_precision():
+def test_a_partial_update_lowers_the_thresholds_that_its_examples_assure():
+    model = TextClassifier(WORDS, min_precision=0.7).fit(*topics(600, 0, 2))
+    model = deciding(model, thresholds=(0.99, 0.99), min_probability=0.99).update(*topics(600, 1, 2))
+    assert max(model.inspect()["label_thresholds"].values()) < 0.8
+
+
+@pytest.mark.parametrize("changes", [{}, {"thresholds": (), "min_probability": 0.6}], ids=["new", "format 2"])
+def test_a_new_label_needs_a_probability_of_min_precision(changes):
     texts = [["good", word] for word in VOCABULARY[:100]] + [["bad", word] for word in VOCABULARY[:100]]
     model = TextClassifier(WORDS, min_precision=0.8).fit(texts, [text[0] for text in texts])
+    model = deciding(model, **changes)
     thresholds = model.update([["fair"]] * 3, ["fair"] * 3).inspect()["label_thresholds"]
     assert thresholds["fair"] == 0.8
 

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from textmaxent import SequenceTagger, TextClassifier, TextmaxentWarning, load
+from textmaxent import SequenceTagger, TextClassifier, TextmaxentError, TextmaxentWarning, load
 
 pytestmark = pytest.mark.filterwarnings("ignore::textmaxent.TextmaxentWarning")
 PEOPLE, PLACES = ["Amara", "Bruno", "Chiara", "Dmitri"], ["Ghent", "Hanoi", "Izmir", "Jaipur"]
@@ -69,3 +69,19 @@ def test_a_new_label_marked_alone_leaves_the_old_labels():
         model.update(*reviews(150, ["rude"]))
     texts, labels = reviews(100, cues)
     assert np.mean([set(a) == set(b) for a, b in zip(model.predict(texts), labels, strict=True)]) > 0.95
+
+
+def test_dev_data_has_to_mark_the_old_types_and_the_new(tagger):
+    for dev, unmarked in [((SALES, ONLY_TOOLS), "LOC, PER"), ((TRIPS, TRIP_TAGS), "TOOL")]:
+        with pytest.raises(TextmaxentError, match=f"dev data never marks {unmarked},"):
+            copy.copy(tagger).update(SALES, ONLY_TOOLS, dev=dev)
+    assert copy.copy(tagger).update(SALES, ONLY_TOOLS, dev=(SALES, ALL_SPANS)).predict(SALES) == ALL_SPANS
+
+
+def test_dev_data_with_only_a_new_label_is_refused_but_may_lack_an_old_one():
+    model = TextClassifier("words").fit(["late", "broken", "late, broken"], [["a"], ["b"], ["a", "b"]])
+    new = (["rude", "late"], [["c"], []])
+    with pytest.raises(TextmaxentError, match="dev data never marks a, b,"):
+        model.update(*new, dev=new)
+    model.update(*new, dev=(["rude", "late"], [["c"], ["a"]]))
+    assert model.inspect()["held_out"]["source"] == "dev"

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 from sklearn.preprocessing import MultiLabelBinarizer
@@ -229,3 +230,32 @@ def test_more_multi_label_data_is_nearly_as_good_as_training_again(corpora):
     before = model.fit(first).evaluate(dev)["log_loss"]
     updated, again = model.update(second).evaluate(dev)["log_loss"], model.fit(both).evaluate(dev)["log_loss"]
     assert before - updated > (before - again) / 2 > 0
+
+
+def test_an_updated_tag_dictionary_without_its_rare_words_can_be_loaded(tmp_path):
+    template = {"task": "tag", "features": {"word": {"of": "lower", "min_count": 2}, "shape": "short_shape"}}
+    model = SequenceTagger(template, tag_dictionary=2).fit(SENTENCES, TAGS)
+    model.update([["Ask", "kowalczyk"]], [TAGS[0][:2]])
+    assert reloaded(model, tmp_path).predict(SENTENCES) == model.predict(SENTENCES)
+
+
+def test_an_updated_tag_dictionary_of_format_1_can_be_loaded(tmp_path):
+    model, sentence = load(FIXTURES / "format-1" / "tagger.tmx"), ["Ask", "kowalczyk"]
+    model.update([sentence] * 3, [["VERB", "NAME"]] * 3)
+    again = reloaded(model, tmp_path)
+    assert again.predict([sentence, *SENTENCES]) == [["VERB", "NAME"], *model.predict(SENTENCES)]
+
+
+def test_an_update_leaves_no_hash_of_a_word_below_min_count(tmp_path):
+    def saved(word):
+        template = {"task": "tag", "features": {"word": "lower", "odd": "rare(3)"}}
+        model = SequenceTagger(template, min_count=5).fit(SENTENCES, TAGS)
+        model.update([["Ask", word]], [TAGS[0][:2]]).save(tmp_path / "m.tmx")
+        return load_file(tmp_path / "m.tmx")["words/keys"].tolist()
+
+    assert saved("kowalczyk") == saved("zbigniew")
+
+
+def test_an_update_with_keep_rare_saves_the_names_of_rare_words(tmp_path):
+    model = TextClassifier("words", keep_rare=True).fit(TEXTS, LABELS).update(["kowalczyk"], LABELS[:1])
+    assert "kowalczyk" in reloaded(model, tmp_path)._model.names()

@@ -118,11 +118,20 @@ class _Claims(NamedTuple):
         return inverse_temperature * self.scores - np.log(total), slopes
 
 
-def calibrate(model: Model, held_out: HeldOut, variance_path: tuple[tuple[float, float], ...] = ()) -> Model:
-    """The model with the decision that the held-out data favours, and with its score there recorded."""
+def calibrate(
+    model: Model,
+    held_out: HeldOut,
+    variance_path: tuple[tuple[float, float], ...] = (),
+    *,
+    keeps_probabilities: bool = False,
+) -> Model:
+    """The model with the decision that the held-out data favours, and with its score there recorded.
+
+    With `keeps_probabilities`, only the thresholds and the recall bias are chosen.
+    """
     settings, (evidence, held) = model.record.settings, scored(model, held_out)
     n_examples = sum(batch.table.n_examples for batch in held_out.batches)
-    if settings.calibrate:
+    if settings.calibrate and not keeps_probabilities:
         flattens = model.layout.task == "classify" and not held.multi_label
         decision = calibrated(
             model.decision, evidence, held, flattens=flattens, has_seen_pairs=model.measures_familiarity

@@ -78,7 +78,9 @@ def merged_model(model: Model, result: Model, data: TrainingSet, keys: Keys, cou
     variances = np.empty(len(keys), np.float32)
     variances[new_rows], variances[old_rows] = result.variances, model.variances
     extractor = result.extractor.having(vocabulary=Index.of(keys))
-    merged = Model(extractor, labels, model.multi_label, result.scheme, weights, variances, model.decision)
+    merged = Model(
+        extractor, labels, model.multi_label, result.scheme, weights, variances, model.decision, model.record
+    )
     merged = without_idle_predicates(replace(merged, pair_counts=counts))
     merged = merged.recording(predicates=model.plan.entry_sizes(keys))
     if model.record.settings.tag_dictionary:
@@ -120,8 +122,12 @@ def merged_decision(model: Model, result: Model, data: TrainingSet, learnt: tupl
 
     # As in training, a label whose precision nothing assures needs a probability of that precision.
     least = model.record.settings.min_precision or 0.0
+    thresholds = old.thresholds
+    if old.min_probability is not None and len(labels) > len(model.labels):
+        # Models of format 1 and 2 have one threshold for all their labels.
+        thresholds = tuple(old.label_thresholds(len(model.labels)).tolist())
     changes: dict[str, Any] = {
-        "thresholds": extended(old.thresholds, lambda known: max(np.median(known), least)),
+        "thresholds": extended(thresholds, lambda known: max(np.median(known), least)),
         "usual_familiarity": extended(old.usual_familiarity, min),
     }
     if old.base_scores:

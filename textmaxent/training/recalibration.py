@@ -71,8 +71,7 @@ def recalibrated(model: Model, batches: Sequence[Batch], step: float) -> Model:
             temperature=round(float(np.clip(old.temperature / factor, 0.05, 20)), 4),
             offset=round(old.offset * factor + step * offset, 4),
         )
-    fixed_temperature = settings.model_copy(update={"calibrate": False})
-    favoured = calibrate(model.recording(settings=fixed_temperature), held_out)
+    favoured = calibrate(model, held_out, keeps_probabilities=True)
     target = favoured.decision
     if settings.min_precision is not None:
         target = _lowered_only_where_assured(model, favoured)

@@ -18,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.examples import Examples
 from textmaxent.base.keys import Floats
 from textmaxent.model.labels import Label, is_label_list, label_numbers
@@ -36,17 +37,22 @@ class Marking(NamedTuple):
     """Whether the examples mark only such types."""
 
 
-def marking_of(model: Model, examples: Examples) -> Marking:
-    """Which of the model's types these examples speak of."""
+def _known_and_marked(model: Model, examples: Examples) -> tuple[set[str], set[str]]:
+    """The model's types, and those that the examples mark. Both are empty for a model with no types."""
     rows = examples.without_weightless().labels or ()
     given = list({label for row in rows for label in (row if is_label_list(row) else [row])} - {None})
     if model.multi_label:
         known, numbers = set(map(str, model.labels)), label_numbers(model.labels, given)
         marked = {str(model.labels[at] if at >= 0 else one) for one, at in zip(given, numbers, strict=True)}
-    elif model.layout.task == "tag" and scheme_of(model.labels) and OUTSIDE in model.labels:
-        known, marked = _kinds(model.labels), _kinds(given)
-    else:
-        return Marking()
+        return known, marked
+    if model.layout.task == "tag" and scheme_of(model.labels) and OUTSIDE in model.labels:
+        return _kinds(model.labels), _kinds(given)
+    return set(), set()
+
+
+def marking_of(model: Model, examples: Examples) -> Marking:
+    """Which of the model's types these examples speak of."""
+    known, marked = _known_and_marked(model, examples)
     new, separate = marked - known, frozenset(model.record.separate_types)
     if not marked:
         return Marking(separate=separate)
@@ -54,6 +60,18 @@ def marking_of(model: Model, examples: Examples) -> Marking:
         return Marking(frozenset(known - marked), separate | new, is_separate=True)
     unspoken = known if new and not model.multi_label else separate
     return Marking(frozenset(unspoken - marked), separate - marked)
+
+
+def check_dev_marks(model: Model, update: Marking, dev: Examples) -> None:
+    """Refuse dev data that leaves a type unmarked, since every answer of that type would count as wrong."""
+    own = marking_of(model, dev)
+    # Dev data that marks old types may lack a rare one by chance, unless the update leaves it out too.
+    unmarked = own.kept if own.is_separate else own.kept & update.kept
+    if unmarked := unmarked | (update.separate - _known_and_marked(model, dev)[1]):
+        raise TextmaxentError(
+            f"The dev data never marks {listing(sorted(unmarked), 5)}, so calibrating on it would count "
+            "every such answer as wrong. Give dev data that marks the old and the new types, or give none."
+        )
 
 
 def _kinds(tags: Iterable[Label]) -> set[str]:

@@ -55,7 +55,14 @@ from textmaxent.training.rehearsal import rehearsed
 from textmaxent.training.settings import complete
 from textmaxent.training.train import train
 from textmaxent.training.training_set import HeldOut, TrainingSet, extracted
-from textmaxent.training.unmarked import Marking, marking_of, of_types, with_kept_spans, with_unmarked_counts
+from textmaxent.training.unmarked import (
+    Marking,
+    check_dev_marks,
+    marking_of,
+    of_types,
+    with_kept_spans,
+    with_unmarked_counts,
+)
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -103,7 +110,11 @@ def update(
     replayed = []
     if revision.replay is not None:
         replayed = _batches(model, _completed(model, revision.replay)[0], "replayed")
-    dev = [] if revision.dev is None else _batches(model, _with_label_lists(model, revision.dev), "dev")
+    dev = []
+    if revision.dev is not None:
+        dev_examples = _with_label_lists(model, revision.dev)
+        dev = _batches(model, dev_examples, "dev")
+        check_dev_marks(model, marking, dev_examples)
     _warn_of_absent_labels(model, fresh + replayed, marking.kept)
     learn = partial(_learn, model, replayed, marking, stiffness, settings, observe)
 
