@@ -36,6 +36,9 @@ def randomly_labelled(n=150):
         ("Don’t go, Straße!", ["do", "n't", "go", "STRASSE"]),
         ("cafe\u0301 \u200bnoir", "Café noir…"),
         ("很好吃。", "很 好吃！"),
+        ("Wait... 5 min", "wait 5 min"),
+        ("Wait...5 min", ["wait", "...", "5", "min"]),
+        ("covid-19 (-3)", ["covid", "-", "19", "(", "-3", ")"]),
         ("pages 10 - 20", "Pages 10-20."),
     ],
 )

@@ -2,8 +2,9 @@
 
 Two texts are copies if they differ only in case, spaces, typography or sentence punctuation, so
 "Where's my card?" is a copy of "wheres my  card" and of the tokens ["Where", "'s", "my", "card"]. Brackets,
-symbols and emoji count, since they tell ":)" from ":(" and "C++" from "C#". So does punctuation directly
-before a digit, as in "1.5" and "-3".
+symbols and emoji count, since they tell ":)" from ":(" and "C++" from "C#". So does a mark between two
+digits, as in "1.5", and a sign or point that opens a number, as in "-3". Spaces around a mark between digits
+make no difference, since a tokeniser may add them.
 """
 
 import hashlib
@@ -14,7 +15,13 @@ from typing import Any
 from textmaxent.base.examples import Examples, is_doc
 from textmaxent.base.typography import fold
 
-_SENTENCE_PUNCTUATION = re.compile(r"""[-.,:;!?'"`…–—¡¿。、「」『』،؛؟۔।॥](?!\d)""")
+_SENTENCE_PUNCTUATION = re.compile(
+    r"""[-.,:;!?'"`…–—¡¿。、「」『』،؛؟۔।॥]
+    (?! (?: (?<=\d.) | (?<=\d[ ].) ) [ ]? \d )  # It is not between two digits,
+    (?! (?<=[-.]) (?<![-.\w].) \d )             # and does not open a number.
+    """,
+    re.VERBOSE,
+)
 # Python counts this control character as a space, so no cell's key holds it.
 _BETWEEN_COLUMNS = "\x1f"
 
@@ -43,8 +50,8 @@ def text_digests(sentences: Sequence[Any], origins: Sequence[Hashable]) -> list[
 
 def copy_key(cell: Any) -> str:
     """What a text, a token or a field has in common with its copies. Mere punctuation stays as it is."""
-    unspaced = "".join(fold(as_text(cell)).casefold().split())
-    return _SENTENCE_PUNCTUATION.sub("", unspaced) or unspaced
+    spaced = " ".join(fold(as_text(cell)).casefold().split())
+    return _SENTENCE_PUNCTUATION.sub("", spaced).replace(" ", "") or spaced.replace(" ", "")
 
 
 def as_text(cell: Any) -> str:
