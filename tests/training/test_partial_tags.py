@@ -8,7 +8,7 @@ import pytest
 
 from tests.data.helpers import save
 from tests.support import demo_pos, run, run_json
-from textmaxent import SequenceTagger
+from textmaxent import SequenceTagger, TextmaxentError
 
 pytestmark = pytest.mark.filterwarnings("ignore::textmaxent.base.errors.TextmaxentWarning")
 
@@ -81,7 +81,36 @@ def test_empty_cells_leave_a_column_file_what_it_is(tmp_path, share):
 
 
 def test_a_dash_is_unknown_among_span_tags_with_no_o():
-    tagger = SequenceTagger().fit([["a", "b", "c"]] * 9, [["B-NP", "I-NP", "-"]] * 9)
+    tags = [["B-NP", "I-NP", "-"], ["-", "I-NP", "I-NP"], ["B-NP", "-", "B-NP"]]
+    tagger = SequenceTagger().fit([["a", "b", "c"]] * 9, tags * 3)
     assert tagger.classes_.tolist() == ["B-NP", "I-NP"]
     with pytest.raises(ValueError, match="No span can be scored"):
         tagger.evaluate([["a", "b", "c"]], [["B-NP", "I-NP", "-"]])
+
+
+def _meetings(outside):
+    sentences = [["we", "met", "Ada", f"King{n}", "at", "noon"] for n in range(30)]
+    return sentences, [[outside, outside, "B-PER", "I-PER", outside, outside]] * 30
+
+
+@pytest.mark.parametrize("options", [{}, {"memory_limit": "16GB"}])
+def test_data_in_which_only_the_spans_are_tagged_is_refused(options):
+    with pytest.raises(TextmaxentError, match="Only the spans are tagged"):
+        SequenceTagger().fit(*_meetings(None), **options)
+    with pytest.raises(TextmaxentError, match="Only the spans are tagged"):
+        SequenceTagger().fit(*_meetings("O"), dev=_meetings(None), **options)
+
+
+def test_such_data_is_not_scored_but_can_update_a_model():
+    tagger = SequenceTagger().fit(*_meetings("O"))
+    with pytest.raises(TextmaxentError, match="Only the spans are tagged"):
+        tagger.evaluate(*_meetings(None))
+    tagger.update([["we", "ate", "soup", "at", "noon"]] * 5, [[None, None, "B-FOOD", None, None]] * 5)
+    assert "B-FOOD" in tagger.classes_
+
+
+def test_partly_tagged_chunks_need_no_o():
+    sentences = [["the", "cat", "has", "slept"]] * 4
+    whole = ["B-NP", "I-NP", "B-VP", "I-VP"]
+    tags = [[None if at == hidden else tag for at, tag in enumerate(whole)] for hidden in range(4)]
+    assert SequenceTagger().fit(sentences, tags).evaluate(sentences, tags)["accuracy"] == 1

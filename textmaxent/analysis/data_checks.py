@@ -11,6 +11,7 @@ from textmaxent.base.examples import Examples
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.model.labels import Label, is_label_list, label_numbers
 from textmaxent.training.batches import check_examples
+from textmaxent.training.partial_tags import check_outside_is_tagged, tag_pairs
 
 # A label is rare if it has fewer events than this, and the commonest has this many times as many.
 _RARE = 5
@@ -43,7 +44,8 @@ def check_scorable(learnt: Sequence[Label], examples: Examples) -> None:
     """A score on labels that the model lacks says nothing of the model."""
     labels = examples.without_weightless().labels or ()
     counts = Counter(chain.from_iterable(labels) if any(map(is_label_list, labels[:1])) else labels)
-    del counts[None]
+    if counts.pop(None, 0) and all(map(is_label_list, labels)):
+        check_outside_is_tagged(tag_pairs(labels), learnt)
     unknown = [label for label, at in zip(counts, label_numbers(learnt, counts), strict=True) if at < 0]
     if not unknown:
         return

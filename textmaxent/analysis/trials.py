@@ -20,6 +20,7 @@ from textmaxent.model.model import Model
 from textmaxent.templates.schema import Training
 from textmaxent.training.batches import held_out_part
 from textmaxent.training.fit import Observer
+from textmaxent.training.partial_tags import check_training_tags, tag_pairs
 from textmaxent.training.settings import check_against_labels
 from textmaxent.training.train import train
 from textmaxent.training.training_set import extract_features
@@ -94,6 +95,8 @@ class Split:
         self._held = self.data.held_out.batches
         # A rare label may fall wholly in this fold.
         labels = sorted_labels(chain(self.data.labels, *(batch.labels for batch in self._held)))
+        if extractor.layout.task == "tag":
+            check_training_tags(labels, lambda: tag_pairs(kept.labels or ()), aside)
         check_against_labels(settings, extractor.plan, labels, self.data.multi_label)
 
     def run(

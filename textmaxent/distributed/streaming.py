@@ -41,10 +41,12 @@ from textmaxent.training.batches import (
     FEWEST_TO_SPLIT,
     Batch,
     choose_scheme,
+    gold_sentences,
     make_batches,
     needs_held_out,
     training_labels,
 )
+from textmaxent.training.partial_tags import TagPairs, check_training_tags, tag_pairs
 from textmaxent.training.preparing import DatasetReference
 from textmaxent.training.privacy import Holders, min_pair_count, protected
 from textmaxent.training.settings import check_against_labels
@@ -91,6 +93,8 @@ class Stream:
             )
         multi_label = True in contents.kinds
         labels = training_labels(contents.labels, multi_label)
+        if extractor.layout.task == "tag":
+            check_training_tags(labels, lambda: reduce(add, tokens.ask(_tag_pairs)), dev_examples)
         check_against_labels(settings, extractor.plan, labels, multi_label)
 
         without_held = extractor.fit_states(
@@ -186,6 +190,10 @@ class Stream:
         kept = aside.sift(everything) if holds_out else everything
         tokens = engine.dealt(shared_out(kept, engine.n_partitions)).map(tokenise, extractor, limit)
         return tokens, [aside] if holds_out else []
+
+
+def _tag_pairs(partition: TokenPartition) -> TagPairs:
+    return tag_pairs(tags for batch in partition for tags in gold_sentences([batch])[0])
 
 
 def _dev_sample(batches: Iterable[Examples]) -> Examples:

@@ -26,6 +26,7 @@ from textmaxent.text.tokeniser import describe_spacy
 from textmaxent.training.calibration import calibrate, fit_temperature, scored
 from textmaxent.training.fit import Checkpoints, Observer
 from textmaxent.training.fit import fit as fit_once
+from textmaxent.training.partial_tags import check_training_tags, tag_pairs
 from textmaxent.training.prior import prior_of, untrained_model
 from textmaxent.training.privacy import min_pair_count
 from textmaxent.training.pruning import strongest, without_idle_predicates
@@ -61,6 +62,8 @@ def train(
         settings = complete(settings, extractor.plan, has_dev=dev is not None)
         observe("extracting features", None)
         data: TrainingData = extract_features(extractor, examples, settings, dev)
+        if extractor.layout.task == "tag":
+            check_training_tags(data.labels, lambda: tag_pairs(examples.labels or ()), dev)
         check_against_labels(settings, extractor.plan, data.labels, data.multi_label)
     else:
         data = examples
