@@ -144,3 +144,11 @@ def test_an_update_on_real_texts_does_not_raise_every_probability(corpora):
     before = model.predict_proba(texts).mean()
     model.update(data["train"].select(range(3000, 3400)))
     assert model.predict_proba(texts).mean() == pytest.approx(before, rel=0.04)
+
+
+def test_small_updates_do_not_lower_every_probability():
+    test, model = topic_lists(500, 99), TextClassifier(WORDS).fit(*topic_lists(600, 0))
+    before = model.predict_proba(test[0]).mean()
+    for seed in range(1, 16):
+        model.update(*topic_lists(10, seed))
+    assert model.predict_proba(test[0]).mean() == pytest.approx(before, rel=0.05)

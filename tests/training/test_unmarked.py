@@ -85,3 +85,14 @@ def test_dev_data_with_only_a_new_label_is_refused_but_may_lack_an_old_one():
         model.update(*new, dev=new)
     model.update(*new, dev=(["rude", "late"], [["c"], ["a"]]))
     assert model.inspect()["held_out"]["source"] == "dev"
+
+
+def test_spans_that_only_the_recall_bias_finds_are_not_learnt():
+    sentences = [["we", "saw", word] for word in ["rose", "rain", "Amara"] for _ in range(10)]
+    is_name = [True] * 3 + [False] * 17 + [True] * 10
+    tags = [["O", "O", "B-PER" if one else "O"] for one in is_name]
+    model = SequenceTagger({"features": {"word": "lower"}}, recall_bias=2).fit(sentences, tags)
+    assert model.predict([["rose"]]) == [["B-PER"]]
+    before = model.predict_proba([["rose"]])[0].max()
+    model.update([["rose", tool] for tool in TOOLS] * 5, [["O", "B-TOOL"]] * 15)
+    assert model.predict_proba([["rose"]])[0][0, list(model.classes_).index("B-PER")] < before

@@ -83,7 +83,8 @@ def with_kept_spans(model: Model, examples: Examples, kept: frozenset[str]) -> E
     if model.layout.task != "tag" or not kept:
         return examples
     completed = [list(tags) for tags in examples.labels or ()]
-    for tags, found in zip(completed, best_tags(model, examples), strict=True):
+    # Spans that only the recall bias finds would be learnt as true, and the bias would then count twice.
+    for tags, found in zip(completed, best_tags(model.deciding(recall_bias=0.0), examples), strict=True):
         for kind, start, end in find_spans(found):
             if kind in kept and all(tag == OUTSIDE for tag in tags[start:end]):
                 tags[start:end] = found[start:end]

@@ -69,7 +69,6 @@ if TYPE_CHECKING:
 
 # ε, by which a handful of examples is taken at face value.
 _SMOOTHING = 3.0
-# A handful of examples could not move stiff weights, so the default rises from 1 with their number.
 _EXAMPLES_A_UNIT_OF_STIFFNESS = 10
 _STIFFEST_BY_DEFAULT = 3.0
 _STIFFEST_WITH_COUNTS = 2.0
@@ -96,10 +95,8 @@ def update(
     settings: Training | None = None,
     observe: Observer | None = None,
 ) -> Model:
-    if stiffness is None:
-        stiffest = _STIFFEST_WITH_COUNTS if model.has_counts else _STIFFEST_BY_DEFAULT
-        stiffness = min(max(len(revision.examples) / _EXAMPLES_A_UNIT_OF_STIFFNESS, 1), stiffest)
-    if isinstance(stiffness, bool) or not isinstance(stiffness, Real) or not 1e-3 <= stiffness <= 1e6:
+    is_number = isinstance(stiffness, Real) and not isinstance(stiffness, bool)
+    if stiffness is not None and not (is_number and 1e-3 <= stiffness <= 1e6):
         raise TextmaxentError(f"The stiffness should be a number from 0.001 to 1,000,000, not {stiffness!r}.")
     observe = observe or (lambda stage, progress: None)
     settings = _update_settings(model, settings or model.record.settings)
@@ -116,10 +113,12 @@ def update(
         dev = _batches(model, dev_examples, "dev")
         check_dev_marks(model, marking, dev_examples)
     _warn_of_absent_labels(model, fresh + replayed, marking.kept)
+    step = 0.0 if marking.is_separate else step_size(model, fresh)
+    stiffness = stiffness or _default_stiffness(model, fresh, is_sample=step > 0)
     learn = partial(_learn, model, replayed, marking, stiffness, settings, observe)
 
     decided = model.recording(held_out=None)
-    if not (dev or marking.is_separate) and (step := step_size(model, fresh)):
+    if step and not dev:
         # These settings always ask for a held-out part, and never refuse the examples as too few.
         part, aside = set_aside(model.extractor, Training(calibrate=True), examples)
         if aside is None:  # They are too few to split, but the model as it stands has seen none of them.
@@ -138,6 +137,19 @@ def update(
             f"{most:,}. To keep within that, train again on all the data."
         )
     return updated
+
+
+def _default_stiffness(model: Model, fresh: list[Batch], *, is_sample: bool) -> float:
+    """A handful of examples could not move stiff weights, so the default rises from 1 with their number.
+
+    The exception is a sample of a multi-label model's own labels: loose weights would lower its recall.
+    """
+    stiffest = _STIFFEST_WITH_COUNTS if model.has_counts else _STIFFEST_BY_DEFAULT
+    shown = label_numbers(model.labels, {label for batch in fresh for label in batch.labels})
+    if model.multi_label and is_sample and (shown >= 0).all():
+        return stiffest
+    n_examples = sum(batch.table.n_examples for batch in fresh)
+    return min(max(n_examples / _EXAMPLES_A_UNIT_OF_STIFFNESS, 1), stiffest)
 
 
 def _learn(
@@ -187,6 +199,11 @@ def _learn(
         shortfall = _shortfall(model, untrained, fresh) * n_fresh / data.n_events
         allowance, mean = allowance + shortfall, _raised(mean, bias, np.full(len(allowance), shortfall))
     variances /= np.where(old >= 0, stiffness, 1)
+    if model.multi_label and not marking.is_separate and data.labels == model.labels:
+        # A text's rare words explain its own labels, so its absent ones would drag every bias down. But the
+        # old events have fixed the biases: each adds r (1 − r) to the precision, for a label of rate r.
+        rate = np.mean(learnt[0]) / learnt[1]
+        variances[bias] = 1 / (1 / variances[bias] + model.record.events * rate * (1 - rate))
     if not model.has_counts:
         variances[model.plan.is_encoded(vocabulary.keys) & (old >= 0)] /= _ENCODER_STIFFNESS
     prior = replace(prior_of(untrained), variances=variances, mean=mean)
