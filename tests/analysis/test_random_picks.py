@@ -153,3 +153,15 @@ def test_a_sentence_has_the_mark_in_a_comment(tagger_path, tmp_path, form, is_ra
     assert path.read_text().count("# picked_by = ") == 20
     scores = cross_validate(SequenceTagger({"features": {"word": "lower"}}), path, folds=2)
     assert (scores["judged_on"], scores["examples"]) == ("random", 10)
+
+
+@pytest.mark.parametrize("options", [{}, {"memory_limit": "16GB"}])
+def test_the_warning_says_why_few_rows_are_held_out(options):
+    with pytest.warns(UserWarning, match="picked_by marks, so the held-out examples are 40 random picks"):
+        model = TextClassifier("words", min_precision=0.99).fit(picks(n_unmarked=30), **options)
+    assert model.inspect(top=0)["held_out"]["random_picks"] == 40
+
+
+def test_so_does_the_summary(tmp_path):
+    pd.DataFrame(picks(n_unmarked=30)).to_csv(tmp_path / "picks.csv", index=False)
+    assert "40 random picks" in run("train", tmp_path / "picks.csv", "-o", tmp_path / "m.tmx").stdout

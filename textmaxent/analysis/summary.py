@@ -289,6 +289,9 @@ def summary_rows(summary: Mapping[str, Any]) -> list[tuple[str, Any]]:
                 f"{held['score']:.4f} on {held['examples']:,} examples",
             )
         )
+        if picks := held.get("random_picks"):
+            why = f"{picks:,} random picks of suggest, which are preferred to the other rows"
+            rows.append(("held out", why))
     return rows + _threshold_rows(summary)
 
 

@@ -46,6 +46,8 @@ class HeldOutScore(_Strict):
     variance_path: tuple[tuple[float, float], ...] = ()
     """Each variance tried, with its log loss."""
     at_threshold: PrecisionReached | None = None
+    random_picks: int = 0
+    """How many of the examples that were set aside are random picks of `suggest`."""
 
 
 class TrainingRecord(_Strict):

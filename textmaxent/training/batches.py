@@ -57,6 +57,8 @@ class Batch:
     """For each example, whether its first span began in the sentence before. Here it opens with B-."""
     known: NDArray[np.bool_] | None = None
     """If some tags are unknown, which tokens have one. Only those are events."""
+    n_random_picks: int = 0
+    """How many of the examples `suggest` picked at random."""
 
     def keys(self, extractor: FeatureExtractor, **options: bool) -> FeatureKeys:
         """Those of each event. Options are `extract_keys`'s."""
@@ -171,6 +173,7 @@ def _batch(extractor: FeatureExtractor, examples: Examples, multi_label: bool) -
         examples.texts is not None,
         continues,
         known,
+        sum(mark == AT_RANDOM for mark in examples.picked_by or ()),
     )
 
 

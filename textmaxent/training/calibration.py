@@ -167,6 +167,7 @@ def calibrate(
         log_loss=held.log_loss(),
         variance_path=variance_path,
         at_threshold=at_threshold,
+        random_picks=0 if held_out.is_dev else sum(batch.n_random_picks for batch in held_out.batches),
     )
     return model.recording(held_out=found)
 

@@ -134,12 +134,19 @@ def warn_of_precision(model: Model) -> None:
             f"{wanted:g}. To choose them again, give dev data with old and new labels (--dev)."
         )
         return
+    why_few = ""
+    if held_out.random_picks:
+        why_few = (
+            f" The data has picked_by marks, so the held-out examples are {held_out.random_picks:,} random "
+            "picks of suggest, and unmarked rows only while those are few. Label more random picks, or give "
+            "dev data."
+        )
     if not found.reached:
         assured = math.floor(found.assured_precision * 1000) / 1000
         warn(
             f"On {held_out.examples:,} held-out examples, no threshold assures a precision of {wanted:g} "
             f"over all answers. The model's thresholds assure {assured:g}, at a coverage of "
-            f"{found.coverage:.4f}. Ask for less, or give more examples or more dev data."
+            f"{found.coverage:.4f}. Ask for less, or give more examples or more dev data.{why_few}"
         )
     if unassured := [name for name, own in found.per_label.items() if not own.reached]:
         kind = "span type" if model.layout.task == "tag" else "label"
@@ -148,6 +155,7 @@ def warn_of_precision(model: Model) -> None:
             f"A precision of {wanted:g} is not assured for {len(unassured):,} of the "
             f"{len(found.per_label):,} {kind}s: {listing(map(repr, unassured), 10)}. A {kind} needs at least "
             f"{fewest:,} right answers on held-out data, and more if any are wrong."
+            + (why_few if found.reached else "")
         )
 
 
