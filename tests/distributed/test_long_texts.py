@@ -1,5 +1,6 @@
 """One very long example fits within the memory limit, or is refused before it is extracted."""
 
+import json
 import random
 import string
 import tracemalloc
@@ -7,6 +8,7 @@ import tracemalloc
 import psutil
 import pytest
 
+from tests.support import refusal
 from textmaxent import SequenceTagger, TextClassifier
 from textmaxent.base.errors import TextmaxentError
 
@@ -54,3 +56,19 @@ def test_so_is_a_dev_text():
     dev = [*TEXTS, letters(2_000_000)], [*LABELS, "billing"]
     with pytest.raises(TextmaxentError, match="is so long"):
         TextClassifier().fit(TEXTS, LABELS, dev=dev, memory_limit=limit_leaving(250))
+
+
+def test_so_is_a_test_text_before_training(tmp_path):
+    for name, texts in (("train", TEXTS), ("test", [letters(2_000_000), *TEXTS[1:]])):
+        rows = (json.dumps({"text": text, "label": label}) for text, label in zip(texts, LABELS, strict=True))
+        (tmp_path / f"{name}.jsonl").write_text("\n".join(rows))
+    options = "--test", tmp_path / "test.jsonl", "--memory-limit", f"{limit_leaving(250) // 10**6}MB"
+    assert "is so long" in refusal("train", tmp_path / "train.jsonl", "-o", tmp_path / "m.tmx", *options)
+    assert not (tmp_path / "m.tmx").exists()
+
+
+def test_so_is_a_text_with_spans_before_it_is_split():
+    texts = ["We met Ada today."] * 9 + ["We met Ada today. " * 150_000]
+    spans = [[{"start": 7, "end": 10, "label": "PER"}]] * 10
+    with pytest.raises(TextmaxentError, match="splitting it into sentences needs"):
+        SequenceTagger().fit(texts, spans, memory_limit=limit_leaving(250))

@@ -94,7 +94,9 @@ def train(
 
         stream = Stream(extractor, settings, limit)
     checkpoints = scale.checkpoints(extractor, settings)
-    test_examples, dev_examples = None if test_reader is None else test_reader.read_all(), None
+    test_examples, dev_examples = None, None
+    if test_reader is not None:
+        test_examples = stream.read(test_reader.read_all) if streams else test_reader.read_all()
     if not streams:
         examples = prepared.reader.read_all()
         dev_examples = None if dev_reader is None else dev_reader.read_all()

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from threading import Lock
 from typing import TypeVar
@@ -18,6 +18,7 @@ from textmaxent.distributed.long_texts import is_oversized, long_rows, working_b
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.solvers.solve import PAIRS_A_FIRING, SPARSE_IIS
 from textmaxent.templates.schema import Training
+from textmaxent.text.sentences import spare_memory
 from textmaxent.training.batches import Batch
 from textmaxent.training.settings import is_sparse
 from textmaxent.training.training_set import training_bytes
@@ -203,6 +204,16 @@ def check_sequences(extractor: FeatureExtractor, examples: Examples, limit: int 
                 f"limit leaves {readable_size(max(spare, 0))} for one text. Split it up, or raise the "
                 f"limit by {readable_size(2 * (needed - spare))}."
             )
+
+
+@contextmanager
+def splitting_within(limit: int | None) -> Iterator[None]:
+    """Meanwhile, a raw text with spans is refused if splitting it into sentences would pass the limit."""
+    token = spare_memory.set(None if limit is None else lambda: spare_bytes(limit) - LIBRARY_BYTES)
+    try:
+        yield
+    finally:
+        spare_memory.reset(token)
 
 
 def check_limit(limit: int, for_vectors: int) -> None:

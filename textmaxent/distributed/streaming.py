@@ -3,7 +3,7 @@
 Memory is bounded by counting the predicates in one pass and making the matrix in another.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import reduce
 from itertools import chain
@@ -18,6 +18,7 @@ from textmaxent.distributed.budget import (
     check_sequences,
     check_solver,
     solver_room,
+    splitting_within,
     vector_bytes,
 )
 from textmaxent.distributed.counting import frequent_predicates, shared_values
@@ -68,6 +69,14 @@ class Stream:
         if self.memory_limit is not None:
             check_limit(self.memory_limit, vector_bytes(self.extractor))
 
+    def read(self, read: Callable[[], Examples]) -> Examples:
+        """Examples that are read apart from the stream, such as test data, under the same checks."""
+        with splitting_within(self._limit):
+            examples = read()
+        if len(examples):
+            check_sequences(self.extractor, examples, self._limit)
+        return examples
+
     def extract_features(
         self,
         batches: Iterable[Examples],
@@ -78,8 +87,9 @@ class Stream:
         """Workers open the `reference` themselves. Without either, `batches` is read here, once."""
         extractor, settings, limit = self.extractor, self.settings, self._limit
         engine: Engine = LocalEngine(limit) if client is None else DaskEngine(client, limit)
-        dev_examples = None if dev is None else _dev_sample(dev)
-        kept, contents, aside = self._tokenised(engine, batches, reference, has_dev=dev is not None)
+        with splitting_within(limit):
+            dev_examples = None if dev is None else _dev_sample(dev)
+            kept, contents, aside = self._tokenised(engine, batches, reference, has_dev=dev is not None)
         tokens = kept.map(TokenPartition.plus, aside)
         held = aside if dev_examples is None else self._batches(dev_examples)
         if not settings.keep_rare:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from textmaxent.base.errors import TextmaxentWarning
 from textmaxent.base.examples import Examples
 from textmaxent.base.keys import Index, Keys
-from textmaxent.distributed.budget import check_sequences, room
+from textmaxent.distributed.budget import check_sequences, room, splitting_within
 from textmaxent.distributed.intake import (
     MOST_HELD_OUT,
     MOST_HELD_OUT_CHARACTERS,
@@ -139,7 +139,7 @@ def read_share(
     memory_limit: int | None,
 ) -> TokenPartition:
     """Its own files if there are enough to go round, and else its share of the examples of all."""
-    with warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(record=True) as caught, splitting_within(memory_limit):
         warnings.simplefilter("always", TextmaxentWarning)
         reader = reference.open(extractor)
         has_own = 1 < n_partitions <= len(reader.source.parts)

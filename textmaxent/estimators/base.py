@@ -81,7 +81,7 @@ class TemplateEstimator(BaseEstimator):
                 checkpoints = CheckpointFolder(checkpoint, extractor, settings, resume=resume)
 
         batches = iter(data.batches)
-        examples: Any = next(batches, Examples({})) if streaming else data.read_all()
+        examples: Any = stream.read(lambda: next(batches, Examples({}))) if stream else data.read_all()
         habits, held = data.habits(examples), None
         if dev is not None:
             dev = later_input(habits, columns, *table_or_pair(dev), split="dev", streaming=streaming)

@@ -2,14 +2,23 @@
 
 import re
 from collections.abc import Callable
+from contextvars import ContextVar
 from itertools import pairwise
 from typing import NamedTuple
 
+from textmaxent.base.errors import TextmaxentError
+from textmaxent.base.machine import readable_size
 from textmaxent.base.typography import spans_as_given
 from textmaxent.text.tokeniser import Tokeniser, find_tokens
 
 # Where each character is a token, the point of 3.5 or of a.com is one too.
 _INNER_POINT = re.compile(r"(?<=[A-Za-z0-9]\.)[a-z0-9]")
+_CHARACTERS_A_PART = 100_000
+# The peak, as measured, while a text is split and its spans are aligned with its tokens.
+_BYTES_A_TOKEN = 500
+
+spare_memory: ContextVar[Callable[[], int] | None] = ContextVar("spare_memory", default=None)
+"""Under a memory limit, it gives the bytes that splitting one text may take."""
 
 
 class Sentence(NamedTuple):
@@ -28,6 +37,7 @@ def split_sentences(
     from spacy.pipeline import Sentencizer
     from spacy.tokens import Doc
 
+    _check_memory(text, split or tokeniser.split)
     words = (split or tokeniser.split)(text)
     if not words:
         return []
@@ -54,3 +64,15 @@ def split_sentences(
     tokens = [text[start:end] or word for word, (start, end) in zip(words, offsets, strict=True)]
     bounds = sorted({0, *starts, len(words)})
     return [Sentence(tokens[start:end], offsets[start:end]) for start, end in pairwise(bounds)]
+
+
+def _check_memory(text: str, split: Callable[[str], list[str]]) -> None:
+    """A long text's tokens are counted in parts, which take little memory."""
+    if (spare := spare_memory.get()) is None or len(text) <= _CHARACTERS_A_PART:
+        return
+    parts = (text[at : at + _CHARACTERS_A_PART] for at in range(0, len(text), _CHARACTERS_A_PART))
+    if (needed := _BYTES_A_TOKEN * sum(len(split(part)) for part in parts)) > (left := spare()):
+        raise TextmaxentError(
+            f"The text is so long that splitting it into sentences needs about {readable_size(needed)}, and "
+            f"the memory limit leaves {readable_size(max(left, 0))}. Split it up, or raise the limit."
+        )
