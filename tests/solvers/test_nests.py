@@ -30,10 +30,20 @@ def tagging(n_labels=4, n_events=1500):
     return Problem(matrix_of(dense), scores.argmax(axis=1).astype(np.int32), n_labels, Prior(variance))
 
 
+def with_gaps():
+    """Templates for a word, its suffix and a shape. Some words, and one suffix, have no predicate."""
+    word = np.minimum(np.random.default_rng(0).zipf(1.3, 1500), 200)
+    fields = [np.where(word % 17 == 16, -1, word), np.where(word % 40 == 3, -1, word % 40), word % 4]
+    parts = [values[:, None] == np.unique(values[values >= 0]) for values in fields]
+    templates = np.repeat(np.arange(3), [part.shape[1] for part in parts])
+    return replace(matrix_of(np.hstack(parts)), templates=templates)
+
+
+@pytest.mark.parametrize("make", [lambda: tagging().matrix, with_gaps], ids=["by place", "by template"])
 @pytest.mark.parametrize("sampled", [1000, 2])
-def test_children_partition_their_parent_whatever_the_sample_missed(monkeypatch, sampled):
+def test_children_partition_their_parent_whatever_the_sample_missed(monkeypatch, sampled, make):
     monkeypatch.setattr("textmaxent.solvers.columns._SAMPLED_EVENTS", sampled)
-    columns = columns_of(tagging().matrix)
+    columns = columns_of(make())
     holders = np.split(columns.by_column.indices, columns.by_column.indptr[1:-1])
     parents, children = columns.nest_parents, columns.nest_children
     assert len(parents) > 20

@@ -4,7 +4,7 @@ Merging. Predicates that hold in exactly the same events matter only through the
 text, that is a third to two thirds of them. The C merged columns are numbered from the most frequent down,
 which keeps the weights that are read most often together in the cache.
 
-One-hot groups. Each template of a tagger gives a group of predicates of which every event has exactly one,
+One-hot groups. Each template of a tagger gives a group of predicates of which an event has at most one,
 as does each categorical column of a table. One group *determines* another if events that agree on the first
 agree on the second, as a word determines its suffix. This gives an order of events that suits the cache,
 and the *nests*: a parent column, such as the suffix "ing", with the child columns that partition its events,
@@ -114,26 +114,55 @@ def _merge_equal(
 
 class _OneHotGroup(NamedTuple):
     predicates: Integers
+    """If some events have none, the first is −1 and stands for that."""
     codes: NDArray[np.int32]
     """For each event, the place in `predicates` of the one that it has."""
     sample_events: Integers
     """For each of `predicates`, one event that has it."""
 
+    @staticmethod
+    def of(held: NDArray[np.int32], n_predicates: int) -> "_OneHotGroup":
+        """From each event's predicate, or −1."""
+        sample_events = np.full(n_predicates + 1, -1)
+        sample_events[held + 1] = np.arange(len(held))
+        present = sample_events >= 0
+        codes = np.cumsum(present, dtype=np.int32)[held + 1] - 1
+        return _OneHotGroup(np.flatnonzero(present) - 1, codes, sample_events[present])
+
+    def lacks(self, events: Integers | slice = slice(None)) -> NDArray[np.bool_]:
+        """Whether each of these events has none of its predicates."""
+        return (self.codes[events] == 0) & (self.predicates[0] < 0)
+
 
 def _one_hot_groups(matrix: BinaryMatrix, counts: Integers) -> Iterator[_OneHotGroup]:
+    if matrix.templates is None:
+        return _groups_by_place(matrix, counts)
+    return _groups_by_template(matrix, matrix.templates, counts)
+
+
+def _groups_by_template(
+    matrix: BinaryMatrix, templates: Integers, counts: Integers
+) -> Iterator[_OneHotGroup]:
+    """The templates that fire in most events, and never twice in one."""
+    firings = np.bincount(templates, counts)
+    chosen = np.flatnonzero((firings > len(matrix) / 2) & (firings <= len(matrix)))[:_MOST_GROUPS]
+    numbers, held = np.full(len(firings), -1), np.full((len(chosen), len(matrix)), -1, np.int32)
+    numbers[chosen] = np.arange(len(chosen))
+    _find_held(matrix.arrays(), numbers[templates], held)
+    for template, own in zip(chosen, held, strict=True):
+        if np.count_nonzero(own >= 0) == firings[template]:
+            yield _OneHotGroup.of(own, len(counts))
+
+
+def _groups_by_place(matrix: BinaryMatrix, counts: Integers) -> Iterator[_OneHotGroup]:
     """Those that have a fixed place in every row, counted from its start or from its end."""
-    n_events, left = len(matrix), min(np.diff(matrix.indptr).min(), _MOST_GROUPS)
+    left = min(np.diff(matrix.indptr).min(), _MOST_GROUPS)
     for places, direction in [(matrix.indptr[:-1], 1), (matrix.indptr[1:] - 1, -1)]:
         while left:
-            held = matrix.indices[places]
-            sample_events = np.full(len(counts), -1)
-            sample_events[held] = np.arange(n_events)
-            predicates = np.flatnonzero(sample_events >= 0)
-            if counts[predicates].sum() != n_events:
+            group = _OneHotGroup.of(matrix.indices[places], len(counts))
+            if counts[group.predicates].sum() != len(matrix):
                 break
-            codes = np.zeros(len(counts), np.int32)
-            codes[predicates] = np.arange(len(predicates))
-            yield _OneHotGroup(predicates, codes[held], sample_events[predicates])
+            yield group
             places, left = places + direction, left - 1
 
 
@@ -145,9 +174,10 @@ def _determined(groups: list[_OneHotGroup], n_events: int) -> NDArray[np.bool_]:
     determined = np.zeros((len(groups), len(groups)), np.bool_)
     sample = np.arange(0, n_events, n_events // _SAMPLED_EVENTS + 1)
     for number, fine in enumerate(groups):
-        alike = fine.sample_events[fine.codes[sample]]
+        own = sample[~fine.lacks(sample)]
+        alike = fine.sample_events[fine.codes[own]]
         determined[number + 1 :, number] = [
-            (coarse.codes[sample] == coarse.codes[alike]).all() for coarse in groups[number + 1 :]
+            (coarse.codes[own] == coarse.codes[alike]).all() for coarse in groups[number + 1 :]
         ]
     return determined
 
@@ -176,9 +206,10 @@ def _nests(
     for coarse, fine in ((groups[row], groups[column]) for row, column in np.argwhere(directly)):
         coarse_columns, fine_columns = column_of[coarse.predicates], column_of[fine.predicates]
         parent_of = coarse.codes[fine.sample_events]
-        # The sample can miss a child that straddles two parents. Then neither is partitioned.
-        straddling = np.flatnonzero(parent_of[fine.codes] != coarse.codes)
-        invalid = np.zeros(len(coarse_columns), np.bool_)
+        # The sample can miss a child that straddles two parents. Then neither is partitioned,
+        # and nor is a parent with an event that has no child.
+        straddling = np.flatnonzero((parent_of[fine.codes] != coarse.codes) | fine.lacks())
+        invalid = coarse.predicates < 0
         invalid[coarse.codes[straddling]] = invalid[parent_of[fine.codes[straddling]]] = True
         kept = np.flatnonzero(~invalid[parent_of] & (coarse_columns[parent_of] != fine_columns))
         counts = np.bincount(parent_of[kept], minlength=len(coarse_columns))
@@ -211,6 +242,16 @@ def _column_counts(rows: CsrArrays, n_columns: int) -> Integers:
 def _tally(indices: NDArray[np.uint32], counts: Integers) -> None:
     for index in indices:
         counts[index] += 1
+
+
+@kernel()
+def _find_held(rows: CsrArrays, groups: Integers, held: NDArray[np.int32]) -> None:
+    """`groups` has each predicate's row of `held`, or −1."""
+    indptr, indices = rows
+    for event in range(len(indptr) - 1):
+        for predicate in indices[indptr[event] : indptr[event + 1]]:
+            if groups[predicate] >= 0:
+                held[groups[predicate], event] = predicate
 
 
 @kernel()

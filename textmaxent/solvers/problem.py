@@ -30,6 +30,8 @@ class BinaryMatrix:
     indptr: NDArray[np.int64]
     indices: NDArray[np.int32]
     n_predicates: int
+    templates: NDArray[np.int64] | None = None
+    """If it is known, the number of the template that yields each predicate. It only adds speed."""
 
     def __len__(self) -> int:
         return len(self.indptr) - 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -231,9 +232,14 @@ class TrainingSet:
             scales = length_scales(
                 event_masses(self.matrix.indptr, self.matrix.indices, scaling[0]), scaling[1]
             )
-        return Problem(
-            self.matrix, answers, len(class_weights), prior, None if (weights == 1).all() else weights, scales
-        )
+        event_weights = None if (weights == 1).all() else weights
+        return Problem(self._solver_matrix, answers, len(class_weights), prior, event_weights, scales)
+
+    @cached_property
+    def _solver_matrix(self) -> BinaryMatrix:
+        """Most of a tagger's templates fire at most once an event, which the solver can use."""
+        plan, keys = self.extractor.plan, self.extractor.vocabulary.keys
+        return replace(self.matrix, templates=plan.rule_numbers(keys)) if plan.task == "tag" else self.matrix
 
     def solve(self, problem: Problem, settings: Training, start: ByPair | None, watch: Watcher) -> Solution:
         problem = replace(problem, sparse=is_sparse(settings, *problem.weights_shape))
