@@ -11,7 +11,7 @@ demo: $(VENV)/.has-run
 	$(BIN)/textmaxent predict build/demo.tmx --text "I was charged twice for my last order"
 
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
@@ -24,7 +24,7 @@ OLDEST_EXTRAS ?= test
 test-oldest:
 	uv venv --quiet --clear --python $(PYTHON) build/oldest
 	uv pip install --quiet --python build/oldest --resolution lowest-direct --editable ".[$(OLDEST_EXTRAS)]"
-	build/oldest/bin/python -m pytest --numprocesses 2 --dist loadfile $(TESTS)
+	build/oldest/bin/python -m pytest --numprocesses 2 --dist worksteal $(TESTS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,3 +1,4 @@
+import gc
 import os
 import tracemalloc
 from pathlib import Path
@@ -10,6 +11,10 @@ os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_ENDPOINT"] = "http://127.0.0.1:9"
 
+# A full collection walks all that spaCy, Numba and scikit-learn have loaded, and would take a tenth of the
+# suite's time. Young objects are collected as often as usual, so tests of peak memory are not affected.
+gc.set_threshold(*gc.get_threshold()[:2], 500)
+
 # A first call compiles kernels, so no example has a deadline.
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -18,8 +23,8 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def untraced():
-    """A test that fails while it traces memory would slow and mislead all that follow."""
+def stop_tracing_memory():
+    """A test that fails while tracing would otherwise slow the later tests, and distort their peaks."""
     yield
     tracemalloc.stop()
 
@@ -35,7 +40,7 @@ def corpora():
 
 @pytest.fixture(scope="session")
 def classifier():
-    """Trained on the demo corpus. Do not change it."""
+    """A classifier trained on the demo corpus. Tests share it, so do not change it."""
     from tests.support import demo
     from textmaxent import TextClassifier
 
@@ -51,7 +56,7 @@ def classifier_path(classifier, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tagger():
-    """Trained on the tagged demo corpus. Do not change it."""
+    """A tagger trained on the tagged demo corpus. Tests share it, so do not change it."""
     from tests.support import demo_pos
     from textmaxent import SequenceTagger
 

@@ -4,11 +4,12 @@ import csv
 import json
 import subprocess
 import sys
+from copy import copy
 from pathlib import Path
 
 from typer.testing import CliRunner
 
-from textmaxent.base.examples import Examples, Layout
+from textmaxent.base.examples import Examples, Schema
 from textmaxent.cli import app
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.features.names import list_predicates
@@ -22,14 +23,14 @@ COMMAND = [sys.executable, "-m", "textmaxent"]
 
 
 def demo(split):
-    """Texts and labels."""
+    """Return the texts and labels of a split of the demo corpus."""
     with open(ROOT / "corpora" / "demo" / f"{split}.csv", encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
     return [row["text"] for row in rows], [row["label"] for row in rows]
 
 
 def demo_pos(split):
-    """Token lists and tag lists."""
+    """Return the token lists and tag lists of a split of the tagged demo corpus."""
     blocks = (
         (ROOT / "corpora" / "demo-pos" / f"{split}.conllu").read_text(encoding="utf-8").strip().split("\n\n")
     )
@@ -40,15 +41,20 @@ def demo_pos(split):
 
 
 def sms(corpora):
-    """The ham and the spam."""
+    """Return the ham messages and the spam messages."""
     lines = (corpora / "sms_spam/SMSSpamCollection").read_text(encoding="utf-8").rstrip("\n").split("\n")
     rows = [line.split("\t", 1) for line in lines]
     return [[text for label, text in rows if label == wanted] for wanted in ("ham", "spam")]
 
 
 def run(*arguments, stdin=None, code=0):
-    """The command line, in this process."""
-    result = CliRunner().invoke(app, list(map(str, arguments)), input=stdin, catch_exceptions=False)
+    """Run a command in this process, check its exit code, and return the result."""
+    words = list(map(str, arguments))
+    # Typer builds every command at each call, so it is given only the one that is named.
+    pruned = copy(app)
+    if named := [info for info in app.registered_commands if [info.callback.__name__] == words[:1]]:
+        pruned.registered_commands, pruned.registered_groups = named, []
+    result = CliRunner().invoke(pruned, words, input=stdin, catch_exceptions=False)
     assert result.exit_code == code, result.output
     return result
 
@@ -64,7 +70,7 @@ def run_jsonl(*arguments, stdin=None):
 
 
 def refusal(*arguments):
-    """The one message of a command that must fail as a user's mistake."""
+    """Run a command that must fail as a user's mistake, and return its one error message."""
     result = run(*arguments, code=2)
     assert result.stdout == ""
     (message,) = [line for line in result.stderr.splitlines() if line.startswith("Error: ")]
@@ -79,14 +85,14 @@ def extractor_for(features, task="classify", texts=("text",), **template):
     loaded = with_taggers(load_template({"features": features, **template}))
     needs = compile_plan(loaded, task, texts)
     return FeatureExtractor(
-        loaded, Layout(task, texts, "label", needs.subjects("field"), needs.subjects("column"))
+        loaded, Schema(task, texts, "label", needs.subjects("field"), needs.subjects("column"))
     )
 
 
 def yielded(feature, text, *, tags=None, columns=None, **template):
-    """The values of one feature: a list for a text or, given tags, a list for each token."""
+    """Return the values of one feature: a list for the text or, given tags, a list for each token."""
     extractor = extractor_for({"it": feature}, "classify" if tags is None else "tag", **template)
     inputs = {"text": [text], **{name: [cell] for name, cell in (columns or {}).items()}}
-    events = list_predicates(extractor, extractor.tables.table(Examples(inputs)), tags or ())
+    events = list_predicates(extractor, extractor.table_maker.table(Examples(inputs)), tags or ())
     values = [[fired.value for fired in event if fired.rule] for event in events]
     return values[0] if tags is None else values

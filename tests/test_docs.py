@@ -1,13 +1,15 @@
 """The examples in the docs run, each page in an empty folder.
 
-Run are the `textmaxent` commands of `sh` blocks and all `python` blocks. A block that opens with the comment
-`# NAME.yaml` is saved under that name. In the tutorial, a `text` block right after an `sh` block is its
-output; `python -m tests.test_docs` writes those afresh. A `console` block needs a cluster, and is not run.
+Run are the `textmaxent` and `python` commands of `sh` blocks, and all `python` blocks. A block that opens
+with the comment `# NAME.yaml` is saved under that name. A `text` block right after an `sh` block is its
+output, and `python -m tests.test_docs` writes those afresh. A `console` block needs a cluster or a download,
+and is not run.
 """
 
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from contextlib import chdir
@@ -18,24 +20,12 @@ import pytest
 
 from tests.support import ROOT, run, run_json
 
-TUTORIAL = ROOT / "docs" / "tutorial.md"
-RUNNABLE = [
-    "data",
-    "entities",
-    "evaluation",
-    "induce",
-    "integrations",
-    "labelling",
-    "reference",
-    "scale",
-    "tagging",
-    "templates",
-    "training",
-    "update",
-    "workbench",
-]
+GUIDES = ["classify", "entities", "few-labels", "labelling", "scale", "ship"]
+RUNNABLE = [*GUIDES, "data", "integrations", "solvers", "templates", "training"]
+# These guides start from public data, which their readers download.
+NEEDS = {"features": "sms_spam/SMSSpamCollection", "treebanks": "ud_french_sequoia/*.conllu"}
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$(\n\n```text\n.*?^```$)?", re.DOTALL | re.MULTILINE)
-COMMAND = re.compile(r"(^|[|&;]\s*)(\S*/)?textmaxent\s")
+COMMAND = re.compile(r"(^|[|&;]\s*)(textmaxent|python)\s")
 FILE_NAME = re.compile(r"# ([\w-]+\.yaml)\n")
 
 
@@ -64,11 +54,12 @@ def run_page(page):
 
 def run_command(line):
     """In this process, which is far quicker, unless it needs a shell."""
-    line = COMMAND.sub(r"\1textmaxent ", line)
     words = shlex.split(line, comments=True)
-    if not {"|", ">", "<", "&&", ";"} & set(words):
-        return run(*words[1:]).stdout
-    script = f'textmaxent() {{ {shlex.quote(sys.executable)} -m textmaxent "$@"; }}; {line}'
+    words, is_silent = (words[:-2], True) if words[-2:] == [">", "/dev/null"] else (words, False)
+    if words[0] == "textmaxent" and not {"|", ">", "<", "&&", ";"} & set(words):
+        return run(*words[1:]).stdout * (not is_silent)
+    python = shlex.quote(sys.executable)
+    script = f'python() {{ command {python} "$@"; }}; textmaxent() {{ python -m textmaxent "$@"; }}; {line}'
     done = subprocess.run(
         ["bash", "-eo", "pipefail", "-c", script], capture_output=True, text=True, timeout=300
     )
@@ -92,22 +83,36 @@ def anchors(page):
     "page", [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
 )
 def test_the_links_lead_somewhere(page):
-    for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text(encoding="utf-8")):
+    for name, anchor in re.findall(
+        r'(?:\]\(|src=")([\w./-]*)(?:#([\w-]+))?[)"]', page.read_text(encoding="utf-8")
+    ):
         target = page.parent / name if name else page
         assert target.exists(), name
         assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
 
 
-def test_the_tutorial_improves_its_tagger(tmp_path, monkeypatch):
+def run_guide(name, corpora):
+    for path in Path(corpora).glob(NEEDS[name]) if name in NEEDS else ():
+        shutil.copy(path, ".")
+    return run_page((ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8"))[0]
+
+
+def test_the_guide_to_features_improves_its_filter(corpora, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    page, _ = run_page(TUTORIAL.read_text(encoding="utf-8"))
-    assert "this model is better" in page
-    assert "More labels should help" in page and "[proudly/ADV]" in page
-    (compared,) = run_json("evaluate", "second.tmx", "demo-pos", "--compare", "first.tmx")["comparisons"]
-    assert compared["low"] > 0.05
+    page = run_guide("features", corpora)
+    assert "Write text_matches(code)" in page and "this model is better" in page
+    compared = run_json("evaluate", "filter.tmx", "test.tsv", "--metric", "f1:spam", "--compare", "words.tmx")
+    assert compared["comparison"]["low"] > 0
     assert os.path.getsize("report.html")
 
 
+def test_the_guide_to_treebanks_expands_a_token(corpora, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "4-5\tau" in run_guide("treebanks", corpora)
+
+
 if __name__ == "__main__":
-    with TemporaryDirectory() as folder, chdir(folder):
-        TUTORIAL.write_text(run_page(TUTORIAL.read_text(encoding="utf-8"))[0], encoding="utf-8")
+    corpora = Path(os.environ["TEXTMAXENT_CORPORA"]).resolve()
+    for name in sys.argv[1:] or (*GUIDES, *NEEDS):
+        with TemporaryDirectory() as folder, chdir(folder):
+            (ROOT / "docs" / f"{name}.md").write_text(run_guide(name, corpora), encoding="utf-8")

@@ -18,12 +18,13 @@ from tests.support import ROOT, refusal
 from textmaxent import SequenceTagger, TextClassifier
 from textmaxent.cli import app
 from textmaxent.cli.options import TrainingOptions
-from textmaxent.templates.schema import Training
+from textmaxent.templates.template import Training
 
 SETTINGS = Training.model_fields
 COMMANDS = get_command(app).commands
 CLASSIFIER_ONLY = {"length_scaling"}
 OTHER_KEYWORDS = {"encoder", "template", "language", "text_column", "label_column", "label_separator"}
+OTHER_KEYWORDS |= {"multi_label", "no_label", "segmentation"}
 TYPE_WORDS = {int: "integer", float: "number", bool: "boolean", Mapping: "mapping"}
 
 

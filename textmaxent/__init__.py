@@ -10,16 +10,25 @@ from textmaxent._version import __version__
 from textmaxent.base.errors import TextmaxentError, TextmaxentWarning
 
 if TYPE_CHECKING:
+    from textmaxent.data.inputs import Data
     from textmaxent.estimators.classifier import TextClassifier
-    from textmaxent.estimators.experiments import ablate, induce, tune
+    from textmaxent.estimators.distilling import distil
+    from textmaxent.estimators.experiments import (
+        ablate,
+        cross_validate,
+        describe_features,
+        induce,
+        learning_curve,
+        tune,
+    )
     from textmaxent.estimators.labelling import audit, suggest
     from textmaxent.estimators.loading import load
     from textmaxent.estimators.maxent import MaxEnt
     from textmaxent.estimators.tagger import SequenceTagger
-    from textmaxent.estimators.validation import cross_validate, learning_curve
     from textmaxent.estimators.vectorizer import TemplateVectorizer
 
 __all__ = [
+    "Data",
     "MaxEnt",
     "SequenceTagger",
     "TemplateVectorizer",
@@ -30,6 +39,8 @@ __all__ = [
     "ablate",
     "audit",
     "cross_validate",
+    "describe_features",
+    "distil",
     "induce",
     "learning_curve",
     "load",
@@ -39,15 +50,18 @@ __all__ = [
 
 # Imported on first use: scikit-learn alone takes longer to import than most commands take to run.
 _MODULES = {
+    "Data": "data.inputs",
     "MaxEnt": "estimators.maxent",
     "SequenceTagger": "estimators.tagger",
     "TemplateVectorizer": "estimators.vectorizer",
     "TextClassifier": "estimators.classifier",
     "ablate": "estimators.experiments",
     "audit": "estimators.labelling",
-    "cross_validate": "estimators.validation",
+    "cross_validate": "estimators.experiments",
+    "describe_features": "estimators.experiments",
+    "distil": "estimators.distilling",
     "induce": "estimators.experiments",
-    "learning_curve": "estimators.validation",
+    "learning_curve": "estimators.experiments",
     "load": "estimators.loading",
     "suggest": "estimators.labelling",
     "tune": "estimators.experiments",

@@ -9,7 +9,7 @@ import pytest
 from tests.support import ROOT, demo, demo_pos, refusal, run, run_json, run_jsonl
 from textmaxent import SequenceTagger, TextClassifier, TextmaxentError, audit
 from textmaxent.base.examples import Examples
-from textmaxent.training.batches import assign_folds
+from textmaxent.training.held_out import assign_folds
 
 pytestmark = pytest.mark.filterwarnings("ignore::textmaxent.TextmaxentWarning")
 
@@ -145,7 +145,8 @@ def test_a_text_with_spans_keeps_its_text_and_offsets():
     records = [{"text": f"Hello there. Anna saw {n} cats.", "spans": [[13, 17, "PER"]]} for n in range(30)]
     records[4]["spans"] = []
     (row,) = run_jsonl("audit", "-", "-n", 1, stdin="\n".join(map(json.dumps, records)))
-    assert (row["found_at"], row["token"], row["suggested_label"]) == (5, "Anna", "B-PER")
+    assert (row["found_at"], row["span"], row["suggested_label"]) == (5, "Anna", "PER")
+    assert row["suggested_spans"] == [{"text": "Anna", "label": "PER", "start": 13, "end": 17}]
     assert (row["text"], row["spans"]) == (records[4]["text"], [])
 
 

@@ -16,7 +16,7 @@ from textmaxent import (
 )
 from textmaxent.base.copies import copy_key, copy_keys
 from textmaxent.base.examples import Examples
-from textmaxent.distributed.intake import HeldOutSample
+from textmaxent.training.streaming.sampling import HeldOutSample
 
 pytestmark = pytest.mark.filterwarnings("ignore::textmaxent.TextmaxentWarning")
 
@@ -75,7 +75,7 @@ def test_random_tags_score_by_chance():
 def test_a_stream_holds_out_all_copies_or_none():
     texts, labels = randomly_labelled()
     sample = HeldOutSample()
-    list(sample.sift_part(Examples({"text": texts[at::3]}, labels[at::3]) for at in range(3)))
+    list(sample.hold_out_by_hash(Examples({"text": texts[at::3]}, labels[at::3]) for at in range(3)))
     rows = sorted(map(texts.index, sample.examples.inputs["text"]))
     assert rows and rows == [row + at for row in rows[::3] for at in range(3)]
 

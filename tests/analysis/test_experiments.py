@@ -17,21 +17,33 @@ from tests.analysis.small_models import (
     noun_chunks,
 )
 from tests.support import demo, extractor_for, refusal, run, run_json
-from textmaxent import SequenceTagger, TextClassifier, TextmaxentError, ablate, load, tune
-from textmaxent.analysis.folds import cross_validate, split_folds
+from textmaxent import (
+    SequenceTagger,
+    TextClassifier,
+    TextmaxentError,
+    TextmaxentWarning,
+    ablate,
+    cross_validate,
+    load,
+    tune,
+)
+from textmaxent.analysis.folds import map_splits
 from textmaxent.base.examples import Examples
-from textmaxent.features.table import TableMaker
+from textmaxent.features.extractor import TableMaker
 from textmaxent.templates.loading import load_template
-from textmaxent.templates.schema import Training
 
 WORDS = extractor_for({"word": "lower"})
 DEV = (TEST_TEXTS, TEST_LABELS)
 EXACT = {"prior": "flat", "variance": 2, "tol": 1e-6, "prune": 0}
 
 
+def splits(examples, n_folds):
+    return list(map_splits(lambda split: (split.training, split.held_out), WORDS, examples, n_folds))
+
+
 def test_folds_part_the_data_evenly_and_keep_copies_together():
     examples = Examples({"text": TEXTS + TEXTS[:50]}, LABELS + LABELS[:50])
-    folds = list(split_folds(WORDS, examples, 4))
+    folds = splits(examples, 4)
     assert sorted(text for _, aside in folds for text in aside.inputs["text"]) == sorted(
         examples.inputs["text"]
     )
@@ -44,12 +56,12 @@ def test_folds_part_the_data_evenly_and_keep_copies_together():
 def test_cross_validation_pools_the_answers_of_its_folds():
     # The last label is in one fold only, whose model lacks it.
     examples = Examples({"text": [*TEXTS, "lonely"]}, [*LABELS, "aardvark"])
-    found = cross_validate(WORDS, Training(prior="flat"), examples, 3)
+    estimator = TextClassifier({"features": {"word": "lower"}}, prior="flat")
+    with pytest.warns(TextmaxentWarning, match="aardvark"):
+        found = cross_validate(estimator, examples.inputs["text"], examples.labels, folds=3)
     right, scores = 0, []
-    for kept, aside in split_folds(WORDS, examples, 3):
-        model = TextClassifier({"features": {"word": "lower"}}, prior="flat").fit(
-            kept.inputs["text"], kept.labels
-        )
+    for kept, aside in splits(examples, 3):
+        model = estimator.fit(kept.inputs["text"], kept.labels)
         scores.append(model.score(aside.inputs["text"], aside.labels))
         right += scores[-1] * len(aside)
     assert found["fold_scores"] == pytest.approx(scores)
@@ -105,7 +117,7 @@ def test_ablate_tells_a_useful_template_from_a_useless_one(tmp_path):
     (tmp_path / "t.yaml").write_text("features:\n  word: lower\n  idle: like_url & like_num\n")
     result = run("ablate", "demo", "-t", tmp_path / "t.yaml")
     lines = {line.split()[0]: line for line in result.stdout.splitlines() if line}
-    assert "it helps" in lines["word"] and "unclear" in lines["idle"]
+    assert "keep it: worse without" in lines["word"] and "never fired" in lines["idle"]
     assert "400 held-out examples, in 5 folds" in result.stdout
     assert "'idle' never fired" in result.stderr
 

@@ -16,7 +16,8 @@ from tests.analysis.small_models import (
 )
 from tests.support import refusal, run, run_json, run_process
 from textmaxent import SequenceTagger, TextClassifier, TextmaxentError
-from textmaxent.analysis.predictions import predict_labelled
+from textmaxent.analysis.metrics.predictions import predict_labelled
+from textmaxent.base.examples import Examples
 from textmaxent.templates.loading import load_template
 
 
@@ -96,7 +97,7 @@ def test_a_multi_label_score_includes_its_offset(tmp_path):
         assert_sums(found)
         assert found.probability == pytest.approx(share) == pytest.approx(1 / (1 + np.exp(-found.score)))
         assert (found.probability >= found.threshold) == (label in model.predict([text])[0])
-    assert "given from" in found._repr_html_()
+    assert f"(threshold {found.threshold:.3f})" in found._repr_html_()
     model.save(tmp_path / "m.tmx")
     assert "so it is given" in run("explain", tmp_path / "m.tmx", "--text", text).stdout
 
@@ -106,7 +107,9 @@ def test_a_tokens_contributions_sum_to_its_score_given_its_history():
     model = SequenceTagger({"features": features}, calibrate=True).fit(SENTENCES, TAGS)
     for words in TEST_SENTENCES[:5]:
         (tags,), (marginals,) = model.predict([words]), model.predict_proba([words])
-        losses = predict_labelled(model._model, model._labelled([words], [tags])).losses
+        losses = predict_labelled(
+            model._model, Examples({model._model.schema.texts[0]: [words]}, [tags])
+        ).losses
         for at, tag in enumerate(tags):
             found = model.explain(words, at)
             assert_sums(found)

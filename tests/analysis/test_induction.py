@@ -4,10 +4,13 @@ import random
 import numpy as np
 import pytest
 
-from tests.support import ROOT, demo, demo_pos, refusal, run, run_json
+from tests.support import ROOT, demo, demo_pos, extractor_for, refusal, run, run_json
 from textmaxent import SequenceTagger, TextClassifier, TextmaxentError, induce
-from textmaxent.analysis.induction import gain, search
-from textmaxent.base.keys import hash_strings, running_total
+from textmaxent.analysis.experiments.induction import gain, search
+from textmaxent.analysis.experiments.induction.candidates import Candidates
+from textmaxent.base.arrays import running_total
+from textmaxent.base.examples import Examples
+from textmaxent.base.keys import hash_strings
 from textmaxent.templates.loading import load_template
 
 BARE = {"features": {"a": "field(a)", "b": "field(b)"}}
@@ -43,13 +46,15 @@ def plain_gains(probabilities, truths, weights, groups, n_searched, fired, multi
             others = [n for n in range(n_searched) if key in fired[n] and groups[n] != groups[event]]
             slope = weights[others] @ (truths - probabilities)[others]
             curvature = weights[others] @ (probabilities * (1 - probabilities))[others]
-            steps[event] += np.clip(slope / (curvature + 1), -gain.LARGEST_STEP, gain.LARGEST_STEP)
+            steps[event] += np.clip(slope / (curvature + 1), -gain.MAX_STEP, gain.MAX_STEP)
     if multi_label:
         spreads = (probabilities * (1 - probabilities) * steps**2).sum(axis=1)
     else:
         spreads = (probabilities * steps**2).sum(axis=1) - (probabilities * steps).sum(axis=1) ** 2
     slopes = ((truths - probabilities) * steps).sum(axis=1)
-    steps *= min((weights * slopes)[:n_searched].sum() / (weights * spreads)[:n_searched].sum(), gain.DAMPING)
+    steps *= min(
+        (weights * slopes)[:n_searched].sum() / (weights * spreads)[:n_searched].sum(), gain.MAX_STEP_LENGTH
+    )
     moved = probabilities * np.exp(steps)
     totals = np.log(moved + 1 - probabilities).sum(axis=1) if multi_label else np.log(moved.sum(axis=1))
     gains = weights * ((truths * steps).sum(axis=1) - totals)
@@ -157,13 +162,13 @@ def test_a_treebanks_annotations_are_left_alone():
     assert (found["stopped"], found["added"]) == ("max_seconds", [])
 
 
-def test_a_long_history_is_not_offered_for_many_labels(monkeypatch):
+def test_a_long_history_is_not_offered_for_many_labels():
+    extractor = extractor_for(WORDS["features"], "tag")
+    examples = Examples({extractor.schema.texts[0]: [["a", "b"]]}, [["X", "Y"]])
+
     def offered(n_labels):
-        pools = []
-        monkeypatch.setattr(search._Search, "_additions", lambda _, fit, pool: pools.append(pool) or ([], []))
-        X = [[f"w{(n + at) % 50}" for at in range(4)] for n in range(50)]
-        induce(SequenceTagger(WORDS), X, [[f"T{int(word[1:]) % n_labels}" for word in words] for words in X])
-        return any("label@-2" in str(candidate) for candidate in pools[0])
+        candidates = Candidates(extractor, extractor.schema, examples, examples, n_labels).initial()
+        return any("label@-2" in str(candidate) for candidate in candidates)
 
     assert offered(30) and not offered(40)
 
@@ -172,21 +177,21 @@ def test_an_interrupt_keeps_what_is_confirmed(tmp_path, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(search._Search, "_compare", interrupt)
+    monkeypatch.setattr(search._Search, "_compare_in_full", interrupt)
     run("induce", written(tmp_path / "train.csv", table()), "-o", tmp_path / "better.yaml", code=130)
     assert "a_b" in load_template(tmp_path / "better.yaml").features
 
 
 @pytest.fixture
 def time_for_one_fit(monkeypatch):
-    fit = search._Search._fit
+    fit = search._Search._cross_fit
 
     def slow(self, extractor, start):
         fitted = fit(self, extractor, start)
         self.fit_seconds = 2000
         return fitted
 
-    monkeypatch.setattr(search._Search, "_fit", slow)
+    monkeypatch.setattr(search._Search, "_cross_fit", slow)
     return 1000
 
 
@@ -244,7 +249,7 @@ def test_a_template_that_scores_lower_is_not_kept(tmp_path, monkeypatch):
     def with_trials_swapped(fit, extractor, settings, parts, observe, start=None):
         initialise(fit, extractor, settings, parts, observe, start)
         if start is not None:
-            fit.split.run, start.split.run = start.split.run, fit.split.run
+            fit.split.run_trial, start.split.run_trial = start.split.run_trial, fit.split.run_trial
 
     monkeypatch.setattr(search.CrossFit, "__init__", with_trials_swapped)
     found = induce(TextClassifier(BARE), table(), use_columns=[])

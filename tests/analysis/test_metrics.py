@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics
 
 from tests.support import demo
-from textmaxent.analysis.metrics import calibration_error
+from textmaxent.analysis.metrics.scores import calibration_error
 
 TEXTS, LABELS = demo("test")
 

@@ -9,8 +9,8 @@ import pytest
 from tests.support import demo, demo_pos, refusal, run, run_json, run_jsonl
 from textmaxent import SequenceTagger, TextClassifier, ablate, audit, cross_validate, learning_curve, suggest
 from textmaxent.base.examples import Examples
-from textmaxent.distributed.intake import HeldOutSample, settled
-from textmaxent.templates.schema import Training
+from textmaxent.templates.template import Training
+from textmaxent.training.streaming.sampling import HeldOutSample, merge_held_out
 
 pytestmark = pytest.mark.filterwarnings("ignore::textmaxent.TextmaxentWarning")
 
@@ -93,8 +93,8 @@ def test_a_copy_of_a_random_pick_is_held_out_with_it():
 def test_a_long_stream_holds_out_no_pick_of_a_model():
     frame, sample = pd.DataFrame(picks(200, 200)), HeldOutSample()
     examples = Examples({"text": list(frame.text)}, list(frame.label), picked_by=list(frame.picked_by))
-    taught = Examples.join(sample.sift_part([examples]))
-    held, released = settled([sample], ["a", "b"], Training())
+    taught = Examples.join(sample.hold_out_by_hash([examples]))
+    held, released = merge_held_out([sample], ["a", "b"], Training())
     assert set(held.picked_by) == {"random"} and len(taught) + len(held) + len(released) == 400
 
 

@@ -15,7 +15,7 @@ import pytest
 from tests.analysis.small_models import LABELS, TEST_LABELS, TEST_TEXTS, TEXTS, label_lists
 from tests.support import refusal, run, run_json
 from textmaxent import TextClassifier
-from textmaxent.analysis import report
+from textmaxent.analysis.explaining import report
 
 FLAGS = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
 MORE_FLAGS = "--disable-component-update --disable-sync --window-size=1440,900 --dump-dom"
@@ -120,7 +120,7 @@ def test_no_errors_at_all(tmp_path):
 
 
 def test_with_too_many_errors_every_confusion_still_has_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(report, "_MOST_ERRORS", 8)
+    monkeypatch.setattr(report, "_MAX_ERRORS", 8)
     model = TextClassifier("words").fit(["a", "b", "c"], ["a", "b", "c"])
     model.evaluate(["a"] * 50 + ["b c"], ["b"] * 50 + ["c"], report=tmp_path / "r.html")
     pairs = re.findall(

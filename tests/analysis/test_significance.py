@@ -17,7 +17,8 @@ from tests.analysis.small_models import (
 )
 from tests.support import refusal, run, run_json
 from textmaxent import SequenceTagger, TextClassifier, TextmaxentError
-from textmaxent.analysis.significance import PrimaryMetric, difference, interval
+from textmaxent.analysis.metrics.primary import PrimaryMetric
+from textmaxent.analysis.metrics.significance import difference, interval
 
 
 def answers(correct):

@@ -5,7 +5,7 @@ import pytest
 
 from tests.analysis.small_models import SENTENCES, SMALL_TAGGER, TAGS, TEST_SENTENCES, TEST_TAGS, noun_chunks
 from textmaxent import SequenceTagger
-from textmaxent.analysis.metrics import calibration_error
+from textmaxent.analysis.metrics.scores import calibration_error
 from textmaxent.sequence.spans import find_spans
 
 WORDS = ["<b>Ada", "Lovelace", "saw", "Paris", "&", "Rome"]

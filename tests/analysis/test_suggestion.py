@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import FIXTURES, demo, demo_pos, refusal, run, run_json, run_jsonl
 from textmaxent import TextClassifier, TextmaxentWarning, load, suggest
-from textmaxent.analysis import suggestion
+from textmaxent.analysis.labelling import suggestion
 
 pytestmark = pytest.mark.filterwarnings("ignore::textmaxent.TextmaxentWarning")
 
@@ -25,8 +25,8 @@ def gibberish(n):
 
 
 def test_the_cosines_are_those_of_idf_vectors(monkeypatch):
-    monkeypatch.setattr(suggestion, "_ROWS_AT_ONCE", 7)
-    monkeypatch.setattr(suggestion, "_AT_ONCE", 5)
+    monkeypatch.setattr(suggestion, "_ROWS_PER_BLOCK", 7)
+    monkeypatch.setattr(suggestion, "_BATCH_SIZE", 5)
     fires = np.random.RandomState(0).rand(120, 60) < np.geomspace(1, 0.005, 60)
     vectors = fires * np.log(121 / np.maximum(fires.sum(axis=0), 1))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
@@ -37,7 +37,7 @@ def test_the_cosines_are_those_of_idf_vectors(monkeypatch):
 def test_lazy_picks_are_the_plain_greedy_ones():
     state = np.random.RandomState(0)
     cosines, (weights, merits, covered) = state.rand(40, 40) ** 4 + np.eye(40), state.rand(3, 40)
-    lazy, plain = list(suggestion._covering(cosines, weights, merits, covered)), []
+    lazy, plain = list(suggestion._greedy_cover(cosines, weights, merits, covered)), []
     for _ in range(40):
         gains = merits * (np.maximum(cosines - covered, 0) @ weights)
         plain.append(int(gains.argmax()))
@@ -71,8 +71,8 @@ def test_a_subject_that_is_new_to_the_model_is_picked(classifier):
 
 
 def test_a_large_pool_is_sampled_in_rounds(classifier, monkeypatch):
-    monkeypatch.setattr(suggestion, "_MOST_COMPARED", 20)
-    monkeypatch.setattr(suggestion, "_MOST_PICKS_A_SAMPLE", 6)
+    monkeypatch.setattr(suggestion, "_MAX_SAMPLE", 20)
+    monkeypatch.setattr(suggestion, "_MAX_PICKS_PER_SAMPLE", 6)
     picked, confidence = indexes(classifier, POOL, 25), classifier.predict_proba(POOL).max(axis=1)
     assert len(set(picked)) == 25 and confidence[picked].mean() < confidence.mean() - 0.1
 

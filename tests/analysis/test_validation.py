@@ -19,13 +19,10 @@ from tests.analysis.small_models import (
     noun_chunks,
 )
 from tests.support import extractor_for, refusal, run, run_json
-from textmaxent import SequenceTagger, TextClassifier, TextmaxentError
-from textmaxent.analysis.folds import train_folds
-from textmaxent.analysis.learning_curve import _nested_shares
+from textmaxent import SequenceTagger, TextClassifier, TextmaxentError, cross_validate, learning_curve
+from textmaxent.analysis.experiments.learning_curve import nested_shares
+from textmaxent.analysis.folds import map_splits
 from textmaxent.base.examples import Examples
-from textmaxent.estimators.validation import cross_validate, learning_curve
-from textmaxent.model.classifying import class_probabilities
-from textmaxent.templates.schema import Training
 
 WORDS = {"features": {"word": "lower"}}
 ERROR = re.compile(
@@ -44,9 +41,10 @@ def test_each_error_is_explained_by_the_fold_that_made_it(tmp_path):
         {"text": ["none", "lonely", *TEXTS]}, ["billing", "aardvark", *LABELS], [0] + [1] * 401
     )
     expected = set()
-    for fold in train_folds(extractor_for(WORDS["features"]), Training(), examples, 2):
-        for row, shares in zip(fold.rows, class_probabilities(fold.model, fold.aside), strict=True):
-            if (given := fold.model.labels[shares.argmax()]) != examples.labels[row]:
+    for split in map_splits(lambda split: split, extractor_for(WORDS["features"]), examples, 2):
+        model = TextClassifier(WORDS).fit(split.training.inputs["text"], split.training.labels)
+        for row, shares in zip(split.rows, model.predict_proba(split.held_out.inputs["text"]), strict=True):
+            if (given := model.classes_[shares.argmax()]) != examples.labels[row]:
                 expected.add((f"the data, row {row + 1}", examples.labels[row], given, f"{shares.max():.3f}"))
     data = (examples.inputs["text"], examples.labels, examples.weights)
     cross_validate(TextClassifier(WORDS), *data, folds=2, report=tmp_path / "r.html")
@@ -91,7 +89,7 @@ def test_lists_of_labels_and_spans(estimator, data, metric, tmp_path):
 
 
 def test_shares_are_nested_and_keep_the_labels_even():
-    shares = [share for _, share in _nested_shares(Examples({"text": TEXTS}, LABELS))]
+    shares = [share for _, share in nested_shares(Examples({"text": TEXTS}, LABELS))]
     assert list(map(len, shares)) == [25, 50, 100, 200, 400]
     assert all(set(a.inputs["text"]) < set(b.inputs["text"]) for a, b in pairwise(shares))
     assert all(np.ptp([share.labels.count(label) for label in set(LABELS)]) <= 1 for share in shares)

@@ -42,6 +42,8 @@ def test_the_commands_that_extract_features_take_it():
     taking = {path[0] for path, command in COMMANDS.items() if any(p.name == "code" for p in command.params)}
     assert taking == {
         "train",
+        "threshold",
+        "distil",
         "evaluate",
         "predict",
         "tag",

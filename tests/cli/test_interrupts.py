@@ -12,7 +12,7 @@ from textmaxent.base.examples import Examples
 from textmaxent.cli.cluster import ClusterOptions
 from textmaxent.cli.progress import _Watch
 from textmaxent.model import container, storage
-from textmaxent.training.batches import held_out_part
+from textmaxent.training.held_out import held_out_part
 
 TRAIN = ["train", "demo", "-t", "words"]
 
@@ -62,7 +62,7 @@ def test_a_finished_model_is_saved_under_its_own_name(command, moment, output, c
     whole = output.with_name("whole.tmx")
     summary = run_json(*command, "-o", whole)
     if moment == "saving":
-        interrupt_before(monkeypatch, container, "replacing")
+        interrupt_before(monkeypatch, container, "open_atomic")
     else:
         interrupt_at(monkeypatch, "updating" if "update" in command else "training", summary["iterations"])
     result = run(*command, "-o", output, "--json", code=130)
@@ -96,12 +96,12 @@ def test_the_model_is_safe_before_a_cluster_closes(output, monkeypatch, times):
     closed = []
 
     @contextmanager
-    def client(_, plan):
+    def client(_):
         yield None
         ctrl_c(times)
         closed.append(True)
 
     monkeypatch.setattr(ClusterOptions, "client", client)
-    run(*TRAIN, "--memory-limit", "8GB", "-o", output, code=130)
+    run(*TRAIN, "--workers", "1", "-o", output, code=130)
     assert load(output).converged_
     assert bool(closed) == (times == 1)

@@ -1,9 +1,12 @@
 """What holds for the options and arguments of every command."""
 
+import gzip
+
+import openpyxl
 import pytest
 from typer.main import get_command
 
-from tests.support import refusal, run_jsonl
+from tests.support import refusal, run_json, run_jsonl
 from textmaxent.cli import app
 
 
@@ -51,3 +54,16 @@ def test_a_repeat_is_told_by_the_parser_and_not_by_the_words(classifier_path):
     assert "-o once" in refusal("train", "demo", "-oa", "--output=b")
     rows = run_jsonl("predict", classifier_path, "--text", "--format", "--text", "--format")
     assert [row["text"] for row in rows] == ["--format"] * 2
+
+
+def test_other_data_shares_only_the_options_that_suit_its_format(tmp_path):
+    train, table, book = (tmp_path / name for name in ("train.txt.gz", "test.csv.gz", "test.XLSM"))
+    train.write_bytes(gzip.compress("__label__a café\n__label__b tea\n".encode("latin-1")))
+    table.write_bytes(gzip.compress("text,label\ncafé,a\n".encode("latin-1")))
+    workbook = openpyxl.Workbook()
+    for row in (["text", "label"], ["café", "a"]):
+        workbook.active.append(row)
+    workbook.save(book)
+    options = ["--input-format", "fasttext", "--encoding", "latin-1", "-o", tmp_path / "m.tmx"]
+    for test in (table, book):
+        assert run_json("train", train, *options, "--test", test)["test"]["accuracy"] == 1

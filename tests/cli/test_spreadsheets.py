@@ -115,7 +115,7 @@ def test_what_excel_cannot_hold_is_refused_and_the_old_file_stays(classifier_pat
     write("long.jsonl", [{"text": "fine"}, {"text": "😀 " * 11_000}])
     message = refusal("predict", classifier_path, "long.jsonl", "-o", "out.xlsx")
     assert "Row 3 of the output needs 33,000 characters in column 'text'" in message
-    monkeypatch.setattr("textmaxent.data.writing.workbook.MOST_ROWS", len(IDS))
+    monkeypatch.setattr("textmaxent.data.writing.workbook.MAX_ROWS", len(IDS))
     assert "too many rows" in refusal("predict", classifier_path, "pool.jsonl", "-o", "out.xlsx")
     assert Path("out.xlsx").read_text() == "old"
 

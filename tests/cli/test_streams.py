@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import COMMAND, refusal
 from textmaxent import TextmaxentError, load
-from textmaxent.base.files import replacing
+from textmaxent.base.files import open_atomic
 from textmaxent.cli import corpora
 
 FAULTS = ["closed", "broken", "full"]
@@ -83,7 +83,7 @@ def test_a_result_that_finds_no_room_is_an_error(arguments):
 def test_a_file_that_is_a_pipe_is_not_lost_in_silence(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     reader = os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)
-    with pytest.raises(TextmaxentError, match="Broken pipe"), replacing(tmp_path / "pipe") as file:
+    with pytest.raises(TextmaxentError, match="Broken pipe"), open_atomic(tmp_path / "pipe") as file:
         os.close(reader)
         file.write(b"a model")
 

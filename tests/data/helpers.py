@@ -3,14 +3,14 @@
 import re
 from dataclasses import replace
 
-from textmaxent.base.examples import Layout
-from textmaxent.data.finding.opening import open_source
+from textmaxent.base.examples import Schema
+from textmaxent.data.opening import open_source
 from textmaxent.data.reading import ExampleReader
-from textmaxent.data.roles.columns import Needs, choose_layout
+from textmaxent.data.schema.inference import TemplateNeeds, infer_schema
 from textmaxent.data.source import ColumnChoice, ReadOptions
 
-CLASSIFIER = Layout("classify", ("text",), "label", header=("text", "label"))
-TAGGER = Layout("tag", ("word",), "label", header=("word", "label"))
+CLASSIFIER = Schema("classify", ("text",), "label", header=("text", "label"))
+TAGGER = Schema("tag", ("word",), "label", header=("word", "label"))
 
 CONLLU = """\
 # sent_id = 1
@@ -39,24 +39,24 @@ def training_reader(data, *, sources=(), fields=(), token_columns=(), needs_text
     keys = ("label_column", "weight_column", "label_separator")
     chosen = ColumnChoice(options.pop("text_columns", ()), *(options.pop(key, None) for key in keys))
     source = open_source(data, ReadOptions(chosen=chosen, wanted=(*sources, *fields), **options))
-    needs = Needs(needs_text, sources, fields, token_columns)
-    layout = choose_layout(source, options.get("task") or source.task, chosen, needs)
-    return ExampleReader(source, layout, replace(chosen, texts=()))
+    needs = TemplateNeeds(needs_text, sources, fields, token_columns)
+    schema = infer_schema(source, options.get("task") or source.task, chosen, needs)
+    return ExampleReader(source, schema, replace(chosen, texts=()))
 
 
 def pairs(data, **options):
     """(text, label) for each training example."""
     reader = training_reader(data, **options)
     examples = reader.read_all()
-    return list(zip(examples.inputs[reader.layout.texts[0]], examples.labels, strict=True))
+    return list(zip(examples.inputs[reader.schema.texts[0]], examples.labels, strict=True))
 
 
-def model_reader(data, layout=CLASSIFIER, *, labelled=False, text_columns=(), **options):
+def model_reader(data, schema=CLASSIFIER, *, labelled=False, text_columns=(), **options):
     chosen = ColumnChoice(text_columns)
-    source = open_source(data, ReadOptions(layout=layout, chosen=chosen, labelled=labelled, **options))
-    return ExampleReader(source, layout, chosen, labelled=labelled)
+    source = open_source(data, ReadOptions(schema=schema, chosen=chosen, labelled=labelled, **options))
+    return ExampleReader(source, schema, chosen, labelled=labelled)
 
 
-def texts(data, layout=CLASSIFIER, **options):
-    """What a model with this layout would be asked to label."""
-    return model_reader(data, layout, **options).read_all().inputs[layout.texts[0]]
+def texts(data, schema=CLASSIFIER, **options):
+    """What a model with this schema would be asked to label."""
+    return model_reader(data, schema, **options).read_all().inputs[schema.texts[0]]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from textmaxent.data.finding.cards import all_cards, find_card
+from textmaxent.data.locations.cards import all_cards, find_card
 
 CARDS = all_cards()
 TEMPLATES = {"classify": {"text", "words", "topic", "sentiment"}, "tag": {"pos", "chunk", "ner"}}

@@ -19,9 +19,9 @@ def column_file(folder, line, comment=""):
     return save(folder, "a.txt", "\n".join(blocks))
 
 
-def read_by(layout, path):
-    examples = model_reader(path, layout, labelled=True).read_all()
-    return examples.inputs[layout.texts[0]], examples.labels
+def read_by(schema, path):
+    examples = model_reader(path, schema, labelled=True).read_all()
+    return examples.inputs[schema.texts[0]], examples.labels
 
 
 @pytest.mark.parametrize("comment", ["", "#\tthe source\n", "#\tsource\tdate\n"])
@@ -29,11 +29,11 @@ def read_by(layout, path):
 def test_token_numbers_are_not_words(tmp_path, line, comment):
     path = column_file(tmp_path, line, comment)
     assert pairs(path, task="tag") == list(zip(WORDS, TAGS, strict=True))
-    layout = training_reader(path, task="tag").layout
-    treebank = training_reader(save(tmp_path, "a.conllu", CONLLU)).layout
-    assert read_by(layout, path) == read_by(TAGGER, path) == read_by(treebank, path) == (WORDS, TAGS)
-    assert read_by(layout, column_file(tmp_path, "{word}\t{tag}")) == (WORDS, TAGS)
-    assert texts(column_file(tmp_path, "{n}\t{word}"), layout) == WORDS
+    schema = training_reader(path, task="tag").schema
+    treebank = training_reader(save(tmp_path, "a.conllu", CONLLU)).schema
+    assert read_by(schema, path) == read_by(TAGGER, path) == read_by(treebank, path) == (WORDS, TAGS)
+    assert read_by(schema, column_file(tmp_path, "{word}\t{tag}")) == (WORDS, TAGS)
+    assert texts(column_file(tmp_path, "{n}\t{word}"), schema) == WORDS
 
 
 def test_words_that_count_up_are_words(tmp_path):
@@ -50,12 +50,12 @@ def test_words_that_count_up_are_words(tmp_path):
 )
 def test_a_model_remembers_the_order(tmp_path, line, columns):
     path = column_file(tmp_path, line)
-    assert read_by(training_reader(path, task="tag", columns=columns).layout, path) == (WORDS, TAGS)
+    assert read_by(training_reader(path, task="tag", columns=columns).schema, path) == (WORDS, TAGS)
 
 
 def test_the_order_of_keys_in_training_does_not_turn_a_column_file_around(tmp_path):
     data = save(tmp_path, "a.jsonl", json.dumps({"ner_tags": TAGS[0], "tokens": WORDS[0]}))
-    assert read_by(training_reader(data).layout, column_file(tmp_path, "{word}\t{tag}")) == (WORDS, TAGS)
+    assert read_by(training_reader(data).schema, column_file(tmp_path, "{word}\t{tag}")) == (WORDS, TAGS)
 
 
 def test_a_comment_with_a_tab_does_not_make_crfsuite_features(tmp_path):

@@ -49,10 +49,10 @@ def test_conll2000_is_the_same_as_a_column_file_and_as_a_dataset(corpora, column
     from_file = training_reader(file, token_columns=(column,))
     from_dataset = training_reader(dataset, split="test", token_columns=(column,), label_column="chunk_tags")
     assert (
-        model_reader(dataset, from_file.layout, labelled=True, split="test").read_all()
+        model_reader(dataset, from_file.schema, labelled=True, split="test").read_all()
         == from_file.read_all()
     )
-    assert model_reader(file, from_dataset.layout, labelled=True).read_all() == from_dataset.read_all()
+    assert model_reader(file, from_dataset.schema, labelled=True).read_all() == from_dataset.read_all()
 
 
 def test_ewt_written_with_its_own_tags_is_unchanged(corpora):

@@ -10,7 +10,7 @@ from tests.data.helpers import pairs, save
 from tests.data.mock_hub import MockHub
 from tests.data.test_datasets import ROWS, own_cache, reviews  # noqa: F401
 from tests.data.test_hub import CLIENT, CSV_WITH_CLASSES, SUBSETS, Client, parquet
-from textmaxent.data.finding.hub import hub_settings
+from textmaxent.data.locations.datasets_internals import hub_settings
 from textmaxent.data.source import BATCH_ROWS
 
 STRINGS = (
@@ -101,7 +101,7 @@ def test_the_cache_gives_what_the_hub_would_or_nothing(tmp_path, monkeypatch):
     threading.Thread(target=hub.serve_forever, args=(0.01,), daemon=True).start()
     caching = """
 import datasets
-from textmaxent.data.finding.hub import hub_settings
+from textmaxent.data.locations.datasets_internals import hub_settings
 with hub_settings(offline=False):
     datasets.load_dataset("a/loose"), datasets.load_dataset("a/typed")
 """

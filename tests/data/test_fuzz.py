@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 from tests.data.helpers import CLASSIFIER, CONLLU, TAGGER, model_reader, save, training_reader
 from textmaxent.base.errors import TextmaxentError
-from textmaxent.base.examples import Layout
+from textmaxent.base.examples import Schema
 from textmaxent.data.writing.conll import ConlluWriter, ConllWriter
 from textmaxent.data.writing.records import CsvWriter, JsonLinesWriter
 
 pytestmark = pytest.mark.filterwarnings("ignore::textmaxent.base.errors.TextmaxentWarning")
 
-CHUNKER = Layout("tag", ("word",), "chunk", token_columns=("pos", "1"), header=("word", "pos", "chunk"))
+CHUNKER = Schema("tag", ("word",), "chunk", token_columns=("pos", "1"), header=("word", "pos", "chunk"))
 SAMPLES = {
     "a.conllu": CONLLU,
     "a.conll": "-DOCSTART- -X- O\n\nDogs NNS B-NP\n# # O\n\nCats NNS B-NP\n",
@@ -45,15 +45,15 @@ EDITS = st.lists(
 
 
 def read_every_way(path):
-    for layout in (None, CLASSIFIER, TAGGER, CHUNKER):
+    for schema in (None, CLASSIFIER, TAGGER, CHUNKER):
         with contextlib.suppress(TextmaxentError):
-            reader = model_reader(path, layout) if layout else training_reader(path)
+            reader = model_reader(path, schema) if schema else training_reader(path)
             for examples, rows in reader:
                 assert {len(column) for column in examples.inputs.values()} == {len(rows)}
                 for writer in (CsvWriter, JsonLinesWriter):
                     writer(io.StringIO()).write({"label": ["x"] * len(rows)}, rows)
-                if reader.layout.task == "tag":
-                    sentences = examples.inputs[reader.layout.texts[0]]
+                if reader.schema.task == "tag":
+                    sentences = examples.inputs[reader.schema.texts[0]]
                     tags = examples.labels or [["X"] * len(tokens) for tokens in sentences]
                     assert list(map(len, tags)) == list(map(len, sentences))
                     tags = [[tag or "_" for tag in sentence] for sentence in tags]

@@ -17,12 +17,13 @@ import json, sys
 from tests.data.mock_hub import refuse_other_hosts
 refuse_other_hosts()
 from tests.data.helpers import pairs
-from textmaxent.base.errors import TextmaxentError
+from textmaxent.base.errors import TextmaxentError, naming_flags
 
 for line in sys.stdin:
     data, options = json.loads(line)
     try:
-        answer = pairs(data, **options)
+        with naming_flags():
+            answer = pairs(data, **options)
     except TextmaxentError as error:
         answer = str(error)
     print(json.dumps(answer), flush=True)

@@ -205,7 +205,7 @@ def test_fixed_columns_may_have_other_names(tmp_path, model):
     path = saved(tmp_path, "a.jsonl", [given])
     for columns in ("u,f", "w"):
         assert run_jsonl("tag", model, path, "--fixed-column", columns)[0]["tags"][1] == "NOUN+Number=Sing"
-    assert "the model gives upos, feats" in refusal("tag", model, path, "--fixed-column", "u,f,w")
+    assert "only upos, feats can be fixed" in refusal("tag", model, path, "--fixed-column", "u,f,w")
 
 
 def test_a_fixed_part_conditions_the_probabilities(model):
@@ -264,6 +264,6 @@ def test_spacy_gets_an_attribute_from_each_part(tmp_path):
 
 def test_in_a_chain_it_gives_whole_tags(model):
     extractor = extractor_for({"it": "column(both)"}, columns={"both": str(model)})
-    table = extractor.tables.table(Examples({"text": [TOKENS[0]]}))
+    table = extractor.table_maker.table(Examples({"text": [TOKENS[0]]}))
     (fired,) = list_predicates(extractor, table, ())
     assert {one.value for one in fired if one.rule} == set(JOINT[0])

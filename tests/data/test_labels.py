@@ -155,8 +155,9 @@ def test_a_separator_in_python():
 
 def test_rejected_rows_are_left_out_and_counted(saved):
     reader = training_reader(saved(label=NAMES + NAMES[:1], answer=["accept", "reject", "accept", "ignore"]))
-    with pytest.warns(TextmaxentWarning, match="Left out 2 of 4 examples for having the answer reject"):
+    with pytest.warns(TextmaxentWarning) as caught:
         assert (reader.read_all().labels, reader.unlabelled) == (["cat", "eel"], 2)
+    assert "Left out 2 of 4" in str(caught[-1].message)
     assert labels(saved(label=NAMES, answer=["reject", "yes", "no"])) == NAMES
 
 
@@ -169,7 +170,10 @@ def test_data_may_show_late_that_it_is_multi_label():
 
 def test_ids_take_their_names_from_a_column(saved):
     reader = training_reader(saved(label=[2, 0, 1, 2], label_text=["eel", "cat", "dog", "eel"]))
-    assert (reader.read_all().labels, reader.class_names) == (["eel", "cat", "dog", "eel"], tuple(NAMES))
+    assert (reader.read_all().labels, reader.coding.class_names) == (
+        ["eel", "cat", "dog", "eel"],
+        tuple(NAMES),
+    )
     assert labels(saved(label=[-1, 0, 1], label_text=["bad", "fair", "good"])) == ["bad", "fair", "good"]
     assert labels(saved(label=[0, 0, 1], label_text=["so he said", "so I hear", "no"])) == ["0", "0", "1"]
 
@@ -209,22 +213,36 @@ def test_a_model_reads_ids_and_names_alike(tmp_path):
         assert run_json("evaluate", model, test)["accuracy"] > 0.95
 
 
-@pytest.mark.parametrize("ids", [[0, 1, 2, -1], [-1, *[0, 1] * 5], [*[-1] * BATCH_ROWS, 0, 2, 1]])
+@pytest.mark.parametrize("ids", [[0, 1, 2, -1], [*[-1] * BATCH_ROWS, 0, 2, 1]])
 def test_minus_one_among_ids_is_unlabelled(saved, ids):
     with pytest.warns(TextmaxentWarning, match=f"Left out {ids.count(-1):,} of"):
         assert labels(saved(label=ids)) == [str(number) for number in ids if number >= 0]
 
 
-@pytest.mark.parametrize("ids", [[-1, 1], [-1, 0], [-1, 0, 1], [-2, -1, 0, 1, 2], [-1, 1, 2, 3]])
+@pytest.mark.parametrize("ids", [[-1, 1], [-1, 0], [-2, -1, 0, 1, 2], [-1, 1, 2, 3]])
 def test_minus_one_on_a_scale_is_a_label(saved, ids):
     assert labels(saved(label=ids)) == list(map(str, ids))
+
+
+@pytest.mark.parametrize("ids", [[-1, 0, 1], [-1, *[0, 1] * 50]])
+def test_minus_one_beside_zero_and_one_is_ambiguous_however_common(saved, ids):
+    data = saved(label=ids)
+    assert "--no-label none if it is a label, or --no-label -1 if it is not" in refusal("data", data)
+    assert set(run_json("data", data, "--no-label", "none")["label_counts"]) == {"-1", "0", "1"}
+    assert run_json("data", data, "--no-label", "-1")["unlabelled"] == 1
+
+
+def test_any_value_can_mark_no_label():
+    with pytest.warns(TextmaxentWarning, match="Left out 1 of 3 examples for having no label, or \\?"):
+        model = TextClassifier(no_label="?").fit(TEXTS[:3], ["cat", "?", "dog"])
+    assert model.classes_.tolist() == ["cat", "dog"]
 
 
 def test_later_data_follows_the_model_on_minus_one():
     def table(ids):
         return {"text": [f"text {'abcd'[number]}" for number in ids], "label": ids}
 
-    scale = TextClassifier().fit(table([-1, 0, 1]))
+    scale = TextClassifier(no_label="none").fit(table([-1, 0, 1])).set_params(no_label=None)
     with pytest.warns(TextmaxentWarning, match="Left out 1 of"):
         ids = TextClassifier().fit(table([0, 1, 2, -1]))
         assert ids.evaluate(table([0, 1, -1]))["examples"] == 2

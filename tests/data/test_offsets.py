@@ -9,9 +9,10 @@ from tests.data.helpers import save
 from tests.support import refusal, run, run_json
 from textmaxent import SequenceTagger
 from textmaxent.base.errors import TextmaxentError, TextmaxentWarning
-from textmaxent.data.source import ColumnChoice, ReadOptions
-from textmaxent.training.batches import assign_folds
-from textmaxent.training.preparing import prepare
+from textmaxent.data.inputs import Input
+from textmaxent.training.held_out import assign_folds
+from textmaxent.training.preparing import ModelSpec
+from textmaxent.training.run import open_job
 
 TEXTS = ["Ada King left Lima. We stayed.", "Nothing here"]
 SPANS = [[(0, 8, "PER"), (14, 18, "LOC")], []]
@@ -28,7 +29,7 @@ def shown(examples):
 
 
 def prepared(data, label=None, template=None):
-    return prepare(data, ReadOptions(), ColumnChoice(label=label), template)
+    return open_job(Input(data, labels=label), ModelSpec(template))
 
 
 def read(data, **options):
@@ -40,7 +41,7 @@ def one(text, *spans):
 
 
 def given(*data):
-    return SequenceTagger()._training_input(*data, *[None] * (3 - len(data))).read_all()
+    return SequenceTagger()._open_job(*data, *[None] * (3 - len(data))).reader.read_all()
 
 
 def lines(*records):
@@ -91,7 +92,7 @@ EXPORTS = {
     ),
     "full.json": json.dumps(
         [
-            task(TEXTS[0], annotation(), annotation(*STATED), annotation(was_cancelled=True)),
+            task(TEXTS[0], annotation(*STATED), annotation(was_cancelled=True)),
             task(TEXTS[1], annotation(ground_truth=True), annotation(*STATED)),
         ]
     ),
@@ -135,7 +136,6 @@ def test_label_studios_choices(tmp_path):
     [
         task("Bo"),
         task("Bo", annotation(was_cancelled=True)),
-        {"text": "Bo", "ner": [[0, 9, "X"]], "answer": "ignore"},
     ],
 )
 def test_a_text_that_nobody_annotated_is_left_out(tmp_path, extra):
@@ -198,7 +198,7 @@ def test_a_bad_span_is_refused_with_its_line(tmp_path, span, message):
 
 def test_spans_beside_other_labels():
     row = {"text": "Ada left", "entities": [[0, 3, "P"]]}
-    assert prepared([{**row, "label": "news"}]).reader.layout.task == "classify"
+    assert prepared([{**row, "label": "news"}]).reader.schema.task == "classify"
     assert read([{**row, "tokens": ["Ada", "left"], "tags": ["B-X", "O"]}]) == ["Ada/B-X left"]
     with pytest.raises(
         TextmaxentError, match="--label-column intent for a classifier, or --label-column entities"
@@ -245,8 +245,7 @@ def test_python_takes_texts_docs_and_tables():
 def test_each_sentence_has_the_weight_of_its_text():
     assert given(TEXTS, SPANS, [2, 3]).weights == [2, 2, 3]
     assert given({"text": TEXTS, "spans": SPANS, "w": [2, 3]}, None, "w").weights == [2, 2, 3]
-    with pytest.raises(TextmaxentError, match="Put the weights in a column"):
-        given({"text": TEXTS, "spans": SPANS}, None, [2, 3])
+    assert given({"text": TEXTS, "spans": SPANS}, None, [2, 3]).weights == [2, 2, 3]
 
 
 def test_a_doc_keeps_its_tokens_sentences_and_annotations():
@@ -308,7 +307,7 @@ def test_a_texts_sentences_share_a_fold(tmp_path):
     rows = ({"text": text.format(n), "label": [[0, 4, "PER"]]} for n in range(20))
     path = save(tmp_path, "a.jsonl", "\n".join(map(json.dumps, rows)))
     with pytest.warns(TextmaxentWarning):
-        examples = prepare(path, ReadOptions(), ColumnChoice(), None).reader.read_all()
+        examples = prepared(path).reader.read_all()
     folds = assign_folds(examples, 5).reshape(20, 3)
     assert (folds == folds[:, :1]).all() and len(set(folds[:, 0])) == 5
 

@@ -36,21 +36,21 @@ def random_line(chance):
     return separator.join(chance.choices(PHRASES, k=chance.choice([0, 1, 2, 2, 3, 4])))
 
 
-@pytest.mark.parametrize("layout", [CLASSIFIER, TAGGER])
-def test_no_line_is_ever_lost(given, layout):
+@pytest.mark.parametrize("schema", [CLASSIFIER, TAGGER])
+def test_no_line_is_ever_lost(given, schema):
     chance, refused = random.Random(0), 0
     for _ in range(400):
         lines = [random_line(chance) for _ in range(chance.randint(1, 8))]
         lines.append("and so it ends, with a sentence")
         try:
-            assert texts(given("".join(f"{line}\n" for line in lines)), layout) == lines
+            assert texts(given("".join(f"{line}\n" for line in lines)), schema) == lines
         except TextmaxentError as error:
             assert "--input-format" in str(error), lines
             refused += 1
     assert refused < 20
 
 
-@pytest.mark.parametrize("layout", [CLASSIFIER, TAGGER])
+@pytest.mark.parametrize("schema", [CLASSIFIER, TAGGER])
 @pytest.mark.parametrize(
     "lines",
     [
@@ -70,8 +70,8 @@ def test_no_line_is_ever_lost(given, layout):
         ["# newparents are tired", "so true"],
     ],
 )
-def test_prose_is_read_line_by_line(given, layout, lines):
-    assert texts(given("".join(f"{line}\n" for line in lines)), layout) == lines
+def test_prose_is_read_line_by_line(given, schema, lines):
+    assert texts(given("".join(f"{line}\n" for line in lines)), schema) == lines
 
 
 @pytest.mark.parametrize(
@@ -100,14 +100,14 @@ def test_the_commands_answer_every_line(classifier_path, tagger_path, tmp_path):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows cannot ask whether a pipe has more")
-@pytest.mark.parametrize(("layout", "line"), [(CLASSIFIER, PROSE), (TAGGER, PROSE), (TAGGER, "a b\tc d")])
-def test_prose_is_answered_while_the_pipe_is_still_open(monkeypatch, layout, line):
+@pytest.mark.parametrize(("schema", "line"), [(CLASSIFIER, PROSE), (TAGGER, PROSE), (TAGGER, "a b\tc d")])
+def test_prose_is_answered_while_the_pipe_is_still_open(monkeypatch, schema, line):
     read_end, write_end = os.pipe()
     with open(read_end) as stdin, ThreadPoolExecutor(1) as pool, open(write_end, "w") as writer:
         monkeypatch.setattr(sys, "stdin", stdin)
         print(line, file=writer, flush=True)
-        examples, _ = pool.submit(lambda: next(iter(model_reader("-", layout)))).result(timeout=30)
-    assert examples.inputs[layout.texts[0]] == [line]
+        examples, _ = pool.submit(lambda: next(iter(model_reader("-", schema)))).result(timeout=30)
+    assert examples.inputs[schema.texts[0]] == [line]
 
 
 def test_acronyms_are_not_taken_for_tags(tmp_path):

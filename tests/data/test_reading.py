@@ -7,11 +7,11 @@ import pytest
 
 from tests.data.helpers import model_reader, pairs, save, texts, training_reader
 from textmaxent.base.errors import TextmaxentError, TextmaxentWarning
-from textmaxent.base.examples import Layout
+from textmaxent.base.examples import Schema
 from textmaxent.data import source
-from textmaxent.data.finding.opening import open_source
+from textmaxent.data.opening import open_source
 from textmaxent.data.reading import ExampleReader
-from textmaxent.data.roles.columns import Needs, choose_layout
+from textmaxent.data.schema.inference import TemplateNeeds, infer_schema
 from textmaxent.data.source import ColumnChoice
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -22,8 +22,8 @@ def labelled(*labels):
 
 
 def test_text_and_label_outrank_other_usual_names():
-    layout = training_reader([{"title": "a", "category": "b", "text": "c", "label": "d"}]).layout
-    assert layout == Layout("classify", ("text",), "label", header=("title", "category", "text", "label"))
+    schema = training_reader([{"title": "a", "category": "b", "text": "c", "label": "d"}]).schema
+    assert schema == Schema("classify", ("text",), "label", header=("title", "category", "text", "label"))
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_unclear_or_wrong_columns_are_refused(columns, options, message):
         training_reader([dict.fromkeys(columns, "1")], **options)
 
 
-def test_the_layout_keeps_the_spelling_of_the_template():
+def test_the_schema_keeps_the_spelling_of_the_template():
     data = [{" Subject": "Hi", "Body": "Help", "SHOP": 7, "Tags ": ["a", 1], "label": "x"}]
     reader = training_reader(data, sources=("subject", "body"), fields=("shop", "tags"))
     assert reader.read_all().inputs == {
@@ -58,24 +58,24 @@ def test_the_layout_keeps_the_spelling_of_the_template():
 
 
 def test_a_model_finds_its_text_by_option_then_memory_then_usual_name():
-    layout = Layout("classify", ("note",), "mood")
-    assert texts([{"other": "a", "NOTE": "b", "text": "c"}], layout, text_columns=("other",)) == ["a"]
-    assert texts([{"other": "a", "NOTE": "b", "text": "c"}], layout) == ["b"]
-    assert texts([{"other": "a", "text": "c"}], layout) == ["c"]
+    schema = Schema("classify", ("note",), "mood")
+    assert texts([{"other": "a", "NOTE": "b", "text": "c"}], schema, text_columns=("other",)) == ["a"]
+    assert texts([{"other": "a", "NOTE": "b", "text": "c"}], schema) == ["b"]
+    assert texts([{"other": "a", "text": "c"}], schema) == ["c"]
     with pytest.raises(TextmaxentError, match=r"trained on 'note'.*--text-column"):
-        texts([{"other": "a"}], layout)
+        texts([{"other": "a"}], schema)
 
 
 def test_labels_may_come_from_elsewhere():
     data = open_source([{"text": "a"}], source.ReadOptions())
-    layout = choose_layout(data, "classify", ColumnChoice(), Needs(), labelled=False)
-    assert ExampleReader(data, layout, ColumnChoice(), labelled=False).read_all().inputs == {"text": ["a"]}
+    schema = infer_schema(data, "classify", ColumnChoice(), TemplateNeeds(), labelled=False)
+    assert ExampleReader(data, schema, ColumnChoice(), labelled=False).read_all().inputs == {"text": ["a"]}
 
 
 def test_prediction_does_not_need_the_label_column_that_an_estimator_was_given():
     data = open_source([{"text": "a"}], source.ReadOptions())
     reader = ExampleReader(
-        data, Layout("classify", ("text",), "mood"), ColumnChoice(label="mood"), labelled=False
+        data, Schema("classify", ("text",), "mood"), ColumnChoice(label="mood"), labelled=False
     )
     assert reader.read_all().inputs == {"text": ["a"]}
 

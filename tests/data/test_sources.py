@@ -6,7 +6,7 @@ import pytest
 
 from tests.data.helpers import pairs, save, texts, training_reader
 from textmaxent.base.errors import TextmaxentError, TextmaxentWarning
-from textmaxent.data.finding.opening import open_source
+from textmaxent.data.opening import open_source
 from textmaxent.data.source import ReadOptions
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -95,7 +95,7 @@ def test_each_line_of_a_text_file_is_one_text(tmp_path, lines):
 
 
 def test_plain_lines_cannot_be_trained_on(tmp_path):
-    with pytest.raises(TextmaxentError, match=r"plain lines.*--input-format"):
+    with pytest.raises(TextmaxentError, match=r"has no labels: it is plain lines"):
         pairs(save(tmp_path, "a.txt", "Just some words.\nAnd a few more of them here.\n"))
 
 
@@ -201,7 +201,7 @@ def test_an_option_that_does_not_apply_is_refused(tmp_path, name, options):
         ("trian.csv", {}, r"Did you mean train\.csv"),
         ("acme/reviews", {}, "write hf:acme/reviews"),
         ("old.xls", {}, r"Save it as \.xlsx"),
-        ("train.csv", {"format": "cvs"}, "Unknown --input-format"),
+        ("train.csv", {"format": "cvs"}, "Unknown input format"),
         ("train.csv", {"format": "parquet"}, "not a whole Parquet file"),
         ("-", {"format": "excel"}, "from a pipe"),
         ("", {}, "name of the data is empty"),

@@ -64,17 +64,17 @@ def test_standard_input_cannot_be_read_twice(pipe):
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows cannot ask whether a pipe has more")
 @pytest.mark.parametrize(
-    ("layout", "content", "expected"),
+    ("schema", "content", "expected"),
     [
         (CLASSIFIER, "hello\n", "hello"),
         (CLASSIFIER, '{"text": "hello"}\n', "hello"),
         (TAGGER, CONLLU, ["Hi"]),
     ],
 )
-def test_an_example_is_given_while_the_pipe_is_still_open(monkeypatch, layout, content, expected):
+def test_an_example_is_given_while_the_pipe_is_still_open(monkeypatch, schema, content, expected):
     read_end, write_end = os.pipe()
     with open(read_end) as stdin, ThreadPoolExecutor(1) as pool, open(write_end, "w") as writer:
         monkeypatch.setattr(sys, "stdin", stdin)
         print(content, end="", file=writer, flush=True)
-        examples, _ = pool.submit(lambda: next(iter(model_reader("-", layout)))).result(timeout=30)
-    assert examples.inputs[layout.texts[0]] == [expected]
+        examples, _ = pool.submit(lambda: next(iter(model_reader("-", schema)))).result(timeout=30)
+    assert examples.inputs[schema.texts[0]] == [expected]

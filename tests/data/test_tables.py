@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.data.helpers import CLASSIFIER, model_reader, pairs, save, texts, training_reader
 from textmaxent.base.errors import TextmaxentError, TextmaxentWarning
-from textmaxent.base.examples import Layout
+from textmaxent.base.examples import Schema
 from textmaxent.data.formats import lines
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -153,7 +153,7 @@ def test_a_very_long_cell(tmp_path):
 
 
 def test_a_line_beyond_the_limit_is_refused(tmp_path):
-    path = save(tmp_path, "data.csv", "text,label\n" + "a" * lines.LONGEST_LINE + ",b\n")
+    path = save(tmp_path, "data.csv", "text,label\n" + "a" * lines.MAX_LINE_LENGTH + ",b\n")
     with pytest.raises(TextmaxentError, match="line 2 is longer than the limit"):
         pairs(path)
 
@@ -220,9 +220,9 @@ def test_columns_do_not_turn_a_header_into_an_example(tmp_path):
 
 
 def test_a_model_names_the_columns_of_a_file_without_a_header(tmp_path):
-    layout = Layout("classify", (), "label", ("verb", "noun"), header=("verb", "label", "noun"))
+    schema = Schema("classify", (), "label", ("verb", "noun"), header=("verb", "label", "noun"))
     for content in ("eat,N,fish\neat,V,rice\n", "eat,fish\neat,rice\n"):
-        examples = model_reader(save(tmp_path, "data.csv", content), layout).read_all()
+        examples = model_reader(save(tmp_path, "data.csv", content), schema).read_all()
         assert examples.inputs == {"verb": ["eat", "eat"], "noun": ["fish", "rice"]}
 
 
@@ -241,7 +241,7 @@ def test_the_names_that_a_user_gives_find_the_header(tmp_path):
     path = save(tmp_path, "data.csv", "Survey,2024\nHow did we do today?,Mood of the caller\n" + BODY)
     reader = training_reader(path, text_columns=("how did we do today?",), label_column="Mood of the caller")
     assert reader.read_all().labels == ["card", "fee", "card"]
-    assert texts(path, reader.layout) == [text for text, _ in ROWS]
+    assert texts(path, reader.schema) == [text for text, _ in ROWS]
 
 
 def test_repeated_names_are_not_guessed_between(tmp_path):

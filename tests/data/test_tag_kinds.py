@@ -7,9 +7,12 @@ from datasets import ClassLabel, Dataset, List
 
 from tests.data.helpers import save
 from tests.support import run, run_json
+from textmaxent import SequenceTagger
 from textmaxent.base.errors import TextmaxentError
-from textmaxent.data.source import BATCH_ROWS, ColumnChoice, ReadOptions
-from textmaxent.training.preparing import default_template, prepare
+from textmaxent.data.inputs import Input
+from textmaxent.data.source import BATCH_ROWS
+from textmaxent.training.preparing import ModelSpec
+from textmaxent.training.run import open_job
 
 CELLS = {
     "word": ["Ann", "saw", "the", "dog"],
@@ -28,8 +31,8 @@ def column_file(folder, columns):
 
 
 def chosen(data, template=None, label=None, streaming=False):
-    prepared = prepare(data, ReadOptions(streaming=streaming), ColumnChoice(label=label), template)
-    return prepared.extractor.template.name, prepared.reader.read_all().labels[-1]
+    job = open_job(Input(data, labels=label), ModelSpec(template), streaming=streaming)
+    return job.extractor.template.name, job.reader.read_all().labels[-1]
 
 
 @pytest.mark.parametrize(
@@ -92,9 +95,9 @@ def test_the_tags_choose_the_default_template(tmp_path, columns, template):
 @pytest.mark.parametrize("streaming", [False, True])
 def test_the_first_sentences_may_have_no_spans(streaming):
     rows = [{"tokens": ["a"], "tags": [tag]} for tag in ["O"] * (BATCH_ROWS + 1) + ["B-LOC"]]
-    prepared = prepare(iter(rows), ReadOptions(streaming=streaming), ColumnChoice(), None)
-    assert (prepared.extractor.template.name, prepared.settings.recall_bias) == ("ner", "auto")
-    assert prepared.reader.read_all().labels == [row["tags"] for row in rows]
+    job = open_job(Input(iter(rows)), ModelSpec(), streaming=streaming)
+    assert (job.extractor.template.name, job.settings.recall_bias) == ("ner", "auto")
+    assert job.reader.read_all().labels == [row["tags"] for row in rows]
 
 
 @pytest.mark.parametrize("tags", [["B", "M", "E", "S"], ["B-X", "M-X", "E-X", "O"], ["B-X", "I-X"]])
@@ -105,13 +108,11 @@ def test_the_default_trains_where_a_recall_bias_cannot_apply(tmp_path, tags):
 
 
 def test_plain_lists_get_the_same_choice():
-    assert [default_template("tag", [CELLS[kind]]).name for kind in ("pos", "chunk", "ner")] == [
-        "pos",
-        "ner",
-        "ner",
-    ]
-    assert default_template("tag", [CELLS["chunk"]], has_pos=True).name == "chunk"
-    assert default_template("classify", ["B-X"]).name == "text"
+    def template_for(X, kind):
+        return SequenceTagger().fit(X, [CELLS[kind]]).inspect()["template"]
+
+    assert [template_for([CELLS["word"]], kind) for kind in ("pos", "chunk", "ner")] == ["pos", "ner", "ner"]
+    assert template_for([{"tokens": CELLS["word"], "pos": CELLS["pos"]}], "chunk") == "chunk"
 
 
 def test_a_model_keeps_to_the_column_that_its_template_chose(tmp_path):

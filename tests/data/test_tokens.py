@@ -143,23 +143,23 @@ def test_columns_name_those_of_a_column_file(tmp_path):
 
 @pytest.mark.parametrize("column", ["pos", "1"])
 def test_a_file_to_be_tagged_may_lack_the_labels(tmp_path, column):
-    layout = training_reader(save(tmp_path, "train.txt", CHUNKS), token_columns=(column,)).layout
+    schema = training_reader(save(tmp_path, "train.txt", CHUNKS), token_columns=(column,)).schema
     path = save(tmp_path, "new.txt", "Birds NNS\nsing VBP\n")
-    assert model_reader(path, layout).read_all().inputs == {
+    assert model_reader(path, schema).read_all().inputs == {
         "word": [["Birds", "sing"]],
         column: [["NNS", "VBP"]],
     }
     with pytest.raises(TextmaxentError, match="no column of tags"):
-        model_reader(path, layout, labelled=True)
+        model_reader(path, schema, labelled=True)
     with pytest.raises(TextmaxentError, match=f"column\\({column}\\)"):
-        texts(save(tmp_path, "raw.txt", "Birds sing in the morning.\n"), layout)
+        texts(save(tmp_path, "raw.txt", "Birds sing in the morning.\n"), schema)
 
 
 def test_a_model_keeps_to_the_column_that_it_was_trained_on(tmp_path):
     data = [{"tokens": ["a"], "pos_tags": ["DT"], "chunk_tags": ["B-NP"]}]
-    layout = training_reader(data, label_column="pos_tags").layout
+    schema = training_reader(data, label_column="pos_tags").schema
     for content in (CHUNKS, "Dogs NNS\nbark VBP\n"):
-        reader = model_reader(save(tmp_path, "a.txt", content), layout, labelled=True)
+        reader = model_reader(save(tmp_path, "a.txt", content), schema, labelled=True)
         assert reader.read_all().labels[0] == ["NNS", "VBP"]
 
 
@@ -234,4 +234,4 @@ def test_crfsuite_features(tmp_path):
 def test_a_token_dataset_saved_as_csv_is_for_a_tagger(tmp_path, label):
     path = save(tmp_path, "a.csv", "tokens,ner_tags,genre\n\"['in', 'Rome']\",\"['O', 'B-LOC']\",news\n")
     assert pairs(path, label_column=label) == [(["in", "Rome"], ["O", "B-LOC"])]
-    assert training_reader(path, label_column="genre").layout.task == "classify"
+    assert training_reader(path, label_column="genre").schema.task == "classify"

@@ -96,7 +96,7 @@ def test_conllu_survives_but_for_the_label_column(tmp_path):
 )
 def test_tags_go_to_the_column_that_suits_them(tmp_path, label, tagset, expected):
     output = retagged(
-        save(tmp_path, "a.conllu", CONLLU), lambda stream: ConlluWriter(stream, [label], tagset)
+        save(tmp_path, "a.conllu", CONLLU), lambda stream: ConlluWriter(stream, [label], {label: tagset})
     )
     cells = output.strip().splitlines()[-1].split("\t")
     assert (cells[3], cells[4], cells[9]) == expected

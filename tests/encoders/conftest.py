@@ -41,12 +41,12 @@ def encoded_path(encoded_classifier, tmp_path_factory):
 def encodings(monkeypatch, encoder):
     """Each text or sentence that reaches the network, when nothing is remembered unless that is asked for."""
     seen = []
-    monkeypatch.setattr("textmaxent.encoders.encoder._REMEMBERED_BYTES", 0)
+    monkeypatch.setattr("textmaxent.encoders.encoder._CACHE_BYTES", 0)
     for name, key in (("embed_texts", lambda passage: passage.text), ("embed_tokens", tuple)):
 
-        def counted(self, items, embed=getattr(Transformer, name), key=key):  # noqa: B008
+        def counted(self, items, *views, embed=getattr(Transformer, name), key=key):  # noqa: B008
             seen.extend(map(key, items))
-            return embed(self, items)
+            return embed(self, items, *views)
 
         monkeypatch.setattr(Transformer, name, counted)
     return seen

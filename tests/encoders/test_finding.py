@@ -25,7 +25,7 @@ def test_a_folder_is_read_only_if_the_user_names_it(
 ):
     assert str(folder.parent).encode() not in encoded_path.read_bytes()
     monkeypatch.chdir(folder.parent)
-    with pytest.raises(TextmaxentError, match=r"on disk, 'tiny'.*encoder=PATH"):
+    with pytest.raises(TextmaxentError, match=r"on disk, 'tiny'.*encoder='PATH'"):
         load(encoded_path)
     assert "--encoder PATH" in refusal("predict", encoded_path, "--text", "hello")
     moved, texts = shutil.copytree(folder, tmp_path / "moved"), demo("test")[0]
@@ -168,7 +168,7 @@ def probabilities(path):
     return load(path).predict_proba(["my parcel"]).tolist()
 
 def revision(path):
-    return load(path)._model.extractor.source.record.revision
+    return load(path)._model.extractor.encoder.record.revision
 
 for line in sys.stdin:
     try:

@@ -13,8 +13,8 @@ from sklearn.model_selection import cross_val_score
 
 from tests.encoders import tiny
 from tests.support import demo, demo_pos, run, run_json, run_jsonl
-from textmaxent import SequenceTagger, TextClassifier, TextmaxentError, ablate, load, tune
-from textmaxent.analysis.occlusion import summing_to
+from textmaxent import SequenceTagger, TextClassifier, TextmaxentError, ablate, cross_validate, load, tune
+from textmaxent.analysis.explaining.occlusion import summing_to
 from textmaxent.base import progress
 
 SYNONYMS, MEANT = ["zorp", "blick", "quux"], ["delivery", "billing", "discounts"]
@@ -88,7 +88,16 @@ def test_a_text_with_nothing_to_read_gets_the_label_frequencies(encoded_classifi
     "experiment",
     [
         lambda folder: run(
-            "train", "demo", "-t", "words", "--encoder", folder, "--folds", 2, "--test", "demo"
+            "train",
+            "demo",
+            "-t",
+            "words",
+            "--encoder",
+            folder,
+            "--test",
+            "demo",
+            "-o",
+            folder.parent / "once.tmx",
         ),
         lambda folder: ablate(TextClassifier("words", encoder=folder), *demo("train"), folds=2),
         lambda folder: tune(
@@ -98,16 +107,25 @@ def test_a_text_with_nothing_to_read_gets_the_label_frequencies(encoded_classifi
             *demo_pos("train")
         ),
     ],
-    ids=["folds", "ablate", "tune", "held out"],
+    ids=["train", "ablate", "tune", "held out"],
 )
 def test_data_is_encoded_once(experiment, folder, encodings):
     experiment(folder)
     assert len(encodings) >= 100 and set(Counter(encodings).values()) == {1}
 
 
+OWN_ENTRIES = {"extends": "words", "features": {"vector": "text_tails(1)"}}
+
+
+@pytest.mark.parametrize(("template", "times"), [(OWN_ENTRIES, {1}), ("words", {1, 2})])
+def test_folds_encode_a_text_again_only_to_try_more_views(template, times, folder, encodings):
+    cross_validate(TextClassifier(template, encoder=folder), *demo("train"), folds=2)
+    assert set(Counter(encodings).values()) == times
+
+
 def test_scikit_learns_folds_encode_once(folder, encodings, monkeypatch):
-    monkeypatch.setattr("textmaxent.encoders.encoder._REMEMBERED_BYTES", 10**6)
-    cross_val_score(TextClassifier("words", encoder=folder), *demo("train"), cv=2)
+    monkeypatch.setattr("textmaxent.encoders.encoder._CACHE_BYTES", 10**6)
+    cross_val_score(TextClassifier(OWN_ENTRIES, encoder=folder), *demo("train"), cv=2)
     assert sorted(encodings) == sorted(set(demo("train")[0]))
 
 
@@ -247,7 +265,7 @@ def test_a_pickle_and_a_clone_answer_alike(keywords, keyword_classifier, folder,
 
 @pytest.mark.parametrize("task", ["classify", "tag"])
 def test_streaming_and_workers_reach_the_same_model(task, folder):
-    from textmaxent.distributed.cluster import local_client
+    from textmaxent.training.streaming.cluster import local_client
 
     kind, data, options = (
         (TextClassifier, demo, {"template": "words"})
@@ -268,7 +286,8 @@ def test_streaming_and_workers_reach_the_same_model(task, folder):
 
 
 def test_a_memory_limit_leaves_room_for_the_vectors(folder):
-    from textmaxent.distributed.budget import WORKING_BYTES, resident_bytes
+    from textmaxent.training.memory import WORKING_BYTES
+    from textmaxent.training.streaming.budget import resident_bytes
 
     def fit(spare, *data):
         SequenceTagger(encoder=folder).fit(*data, memory_limit=resident_bytes() + WORKING_BYTES + spare)
@@ -285,13 +304,13 @@ def test_encoding_shows_its_progress(encoded_classifier, monkeypatch):
             return True
 
     lines, texts = [], demo("train")[0]
-    monkeypatch.setattr("textmaxent.features.table._ENCODED_BATCH_CHARACTERS", 5000)
-    monkeypatch.setattr(progress, "_SECONDS_A_LINE", 0)
+    monkeypatch.setattr("textmaxent.features.extractor._ENCODED_BATCH_CHARACTERS", 5000)
+    monkeypatch.setattr(progress, "SECONDS_PER_LOG_LINE", 0)
     monkeypatch.setattr(progress, "log_line", lines.append)
     encoded_classifier.predict(texts)
     assert len(lines) > 3 and lines[-1] == "encoding: 400 of 400"
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr(progress, "_SECONDS_UNSHOWN", 0)
+    monkeypatch.setattr(progress, "SECONDS_BEFORE_BAR", 0)
     monkeypatch.setattr(sys, "stderr", terminal := Terminal())
     encoded_classifier.predict(["few and new texts"])
     assert "encoding" in terminal.getvalue() and sys.stderr is terminal

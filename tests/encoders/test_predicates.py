@@ -15,7 +15,7 @@ from textmaxent.features.table import Level
 
 def fitted(features, folder, inputs, task="classify"):
     extractor = extractor_for(features, task, tuple(inputs), encoder=str(folder))
-    table = extractor.tables.table(Examples(inputs))
+    table = extractor.table_maker.table(Examples(inputs))
     return extractor.fit_states(extractor.count_states(lambda: [table])), table
 
 
@@ -92,10 +92,10 @@ def test_each_text_column_has_its_own_vector(folder):
 
 
 def test_the_state_is_the_same_however_the_data_is_divided(folder, monkeypatch):
-    monkeypatch.setattr(vectors, "_MOST_SAMPLED", 150)
+    monkeypatch.setattr(vectors, "_MAX_SAMPLE_SIZE", 150)
     texts = demo("train")[0]
     extractor, _ = fitted({"it": "text_near(1)"}, folder, {"text": texts})
-    tables = [extractor.tables.table(Examples({"text": texts[at::3]})) for at in (2, 0, 1)]
+    tables = [extractor.table_maker.table(Examples({"text": texts[at::3]})) for at in (2, 0, 1)]
     parts = extractor.fit_states(
         *(extractor.count_states(lambda own=own: own) for own in (tables[:1], [], tables[1:]))
     )
@@ -186,7 +186,7 @@ def test_emphasis_scales_an_encoders_entry_under_the_flat_prior_too(folder):
 def test_the_encoder_counts_for_more_with_fewer_examples(folder):
     def share(step):
         estimator = TextClassifier(encoder=folder, calibrate=False).fit(
-            *(column[::step] for column in demo("train"))
+            *(column[::step] for column in demo("train")), labels=False
         )
         return by_entry(estimator)["encoder"].mean() / estimator._model.record.settings.variance
 

@@ -10,7 +10,8 @@ from tests.encoders import tiny
 from tests.encoders.vectors import assert_independent_of_the_batch, assert_parallel, ids, of_texts, opened
 from tests.support import FIXTURES, demo, refusal, run_json
 from textmaxent import TextClassifier, TextmaxentError, load
-from textmaxent.encoders.recipe import LATEST, read_recipe
+from textmaxent.encoders.encoder import LATEST_RECIPE
+from textmaxent.encoders.recipe import read_recipe
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +90,10 @@ def test_the_window_is_the_models_own(sentence, tokeniser, positions, window, fi
         "config.json": {"max_position_embeddings": positions},
     }
     given = tiny.write_json(tmp_path, files), list(files), {"truncation": {"max_length": 128}}
-    assert (read_recipe(*given, LATEST).window, read_recipe(*given, 1).window) == (window, first_window)
+    assert (read_recipe(*given, LATEST_RECIPE).window, read_recipe(*given, 1).window) == (
+        window,
+        first_window,
+    )
 
 
 MODEL = "config_sentence_transformers.json"

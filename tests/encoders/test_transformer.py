@@ -14,7 +14,7 @@ from tests.encoders.vectors import (
 from textmaxent import TextmaxentError
 from textmaxent.encoders.encoder import Passage
 from textmaxent.encoders.source import EncoderSource
-from textmaxent.encoders.transformer import _sliding, middle
+from textmaxent.encoders.transformer import _sliding, middle_layer_numbers
 
 ROOM = tiny.LIMIT - 2
 
@@ -41,7 +41,7 @@ def test_an_unknown_pooling_is_refused(tmp_path):
 
 
 def test_a_token_is_the_mean_of_its_pieces_in_the_middle_layers(encoder):
-    assert (middle(12), middle(6), middle(3), middle(1)) == (
+    assert tuple(map(middle_layer_numbers, (12, 6, 3, 1))) == (
         range(5, 11),
         range(2, 6),
         range(1, 3),
@@ -90,7 +90,7 @@ def test_a_vector_does_not_depend_on_its_batch(encoder):
 
 def test_the_memory_is_bounded_except_while_it_is_held(encodings, encoder):
     passages = [Passage("my parcel", ())] * 2
-    with encoder.remembering():
+    with encoder.cache_vectors():
         encoder.text_vectors(passages)
         encoder.text_vectors(passages)
     assert len(encodings) == 1

@@ -30,7 +30,7 @@ def test_rows_of_texts_are_the_columns_of_a_frame(rows, of_frame, tmp_path):
 
 def test_streamed_rows_of_texts(of_frame):
     model = TextClassifier(WORDS).fit(iter(PAIRS), iter(LABELS), memory_limit="8GB")
-    assert model._model.layout.texts == ("text_1", "text_2")
+    assert model._model.schema.texts == ("text_1", "text_2")
     assert model.predict(PAIRS).tolist() == of_frame.predict(FRAME).tolist()
 
 

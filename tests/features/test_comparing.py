@@ -20,7 +20,7 @@ WORDS = [f"w{number}" for number in range(40)]
 def compared(feature, pairs, **template):
     """For each pair, the values of one feature in its first text and in its second."""
     extractor = extractor_for({"it": feature}, texts=("a", "b"), **template)
-    table = extractor.tables.table(Examples(dict(zip("ab", zip(*pairs, strict=True), strict=True))))
+    table = extractor.table_maker.table(Examples(dict(zip("ab", zip(*pairs, strict=True), strict=True))))
     rules = extractor.plan.rules
     return [
         tuple([one.value for one in event if one.rule and rules[one.rule].source == side] for side in (0, 1))
@@ -117,7 +117,7 @@ def test_a_name_may_still_hold_a_lone_bracket():
         ("overlap(lower)@1", "takes no offset"),
         ("overlap(field(kind))", "no part of a text"),
         ("shared(differing(lower))", "something of a token"),
-        ("other(other(other(other(lower))))", "at most 3 deep"),
+        ("other(" * 7 + "lower" + ")" * 7, "at most 6 deep"),
         ("overlap(lower@1..100, 1..100)", "ranges multiply"),
         ("similarity(5)", "needs an encoder"),
         ("overlap(lemma)", "'it' reads lemma"),

@@ -136,7 +136,7 @@ def test_a_classifier_in_a_pipeline_agrees_with_predict(classifier, tmp_path):
     nlp = with_component(classifier, tmp_path)
     texts = ["I CAN'T pay", "my\u200bcard isnʼt \u200b here", "（ｒｅｆｕｎｄ！）", "\ufeffDon’T"]
     model = nlp.get_pipe("textmaxent")._model
-    expected = TextClassifier._around(model).predict_proba(texts).tolist()
+    expected = TextClassifier._from_model(model).predict_proba(texts).tolist()
     assert [list(doc.cats.values()) for doc in nlp.pipe(texts)] == expected
     own = ["my card", "CAN'T"]
     assert list(nlp(Doc(nlp.vocab, own)).cats.values()) == classifier.predict_proba([own])[0].tolist()

@@ -12,8 +12,8 @@ from tests.support import extractor_for
 from textmaxent import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.base.keys import Counts, Index, hash_strings
+from textmaxent.features.attributes import Role
 from textmaxent.features.names import list_predicates
-from textmaxent.features.rules import Role
 
 FEATURES = {
     "window": "lower@-2..2",
@@ -88,7 +88,7 @@ def test_keys_stand_one_for_one_for_the_plain_predicates(rows, task):
         for positions in ([[at] for at in range(len(words))] if task == "tag" else [range(len(words))])
     ]
 
-    table = extractor.tables.table(Examples({"text": sentences, "f": fields}))
+    table = extractor.table_maker.table(Examples({"text": sentences, "f": fields}))
     history = [tag for labels in tags for tag in labels] if task == "tag" else []
     extractor = extractor.fit_states(extractor.count_states(lambda: [table]))
     events = list_predicates(extractor, table, history)
@@ -106,7 +106,7 @@ def test_each_text_column_has_its_own_predicates():
     extractor = extractor_for(
         {"word": "lower", "head": {"of": "shape", "source": "title"}}, texts=("title", "body")
     )
-    table = extractor.tables.table(Examples({"title": ["Hi"], "body": ["hi you"]}))
+    table = extractor.table_maker.table(Examples({"title": ["Hi"], "body": ["hi you"]}))
     (event,) = list_predicates(extractor, table)
     assert [(extractor.plan.expression(fired.rule), fired.value, fired.tokens) for fired in event[1:]] == [
         ("title: lower", "hi", [0]),
@@ -119,7 +119,7 @@ def test_each_text_column_has_its_own_predicates():
 def test_an_explosion_of_combinations_is_refused_before_it_is_made():
     extractor = extractor_for({"it": "chars(2) & chars(3) & chars(4) & chars(5) & chars(6)"})
     with pytest.raises(TextmaxentError, match="fires more than"):
-        extractor.extract(extractor.tables.table(Examples({"text": [["ab" * 50_000]]})))
+        extractor.extract(extractor.table_maker.table(Examples({"text": [["ab" * 50_000]]})))
 
 
 def test_counts_add_up_and_the_index_finds_exactly_its_keys():

@@ -5,8 +5,9 @@ import pytest
 
 from tests.support import demo, demo_pos
 from textmaxent import SequenceTagger, TextClassifier, load
-from textmaxent.features import attributes
-from textmaxent.features.attributes import Kind, Syntax, WordCounts
+from textmaxent.features import attributes, syntax
+from textmaxent.features.attributes import Kind
+from textmaxent.features.states import WordCounts
 from textmaxent.features.table import Choices, Level, Values
 
 TEXTS, LABELS = demo("train")
@@ -38,8 +39,7 @@ def test_one_entry_makes_an_attribute_that_is_fitted_saved_and_explained(options
         )
         return [Choices(Values.of([f"2^{n}" for n in range(64)]), bits, np.ones(len(bits), np.int64))]
 
-    bare = Syntax("", lambda attribute, *_: [attribute])
-    entry = Kind(Level.WORD, bare, fitted_values=frequency, state=WordCounts)
+    entry = Kind(Level.WORD, syntax.NO_ARGUMENTS, fitted_values=frequency, state=WordCounts)
     monkeypatch.setitem(attributes.ATTRIBUTES, "frequency", entry)
     texts = ["common"] * 8 + [f"once{letter}" for letter in "abcdefgh"]
     TextClassifier({"features": {"it": "frequency"}}).fit(texts, ["a"] * 8 + ["b"] * 8, **options).save(

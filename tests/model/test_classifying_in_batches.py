@@ -5,21 +5,23 @@ import pytest
 
 from tests.support import demo, run_jsonl
 from textmaxent import TextClassifier, load
-from textmaxent.analysis.predictions import predict_labelled
+from textmaxent.analysis.metrics.predictions import predict_labelled
+from textmaxent.base.examples import Examples
 from textmaxent.model.classifying import best_classes, class_scores
 from textmaxent.model.model import Model
+from textmaxent.model.storage import load_model
 
 TEXTS, LABELS = demo("test")
 
 
 @pytest.fixture
 def batch_sizes(monkeypatch):
-    """Once it is called, a label takes as much room as a thousand do."""
+    """Call it to make batches as small as with thousands of labels. The list it returns gets their sizes."""
 
     def cut():
         sizes, scores = [], Model.scores
-        monkeypatch.setattr("textmaxent.features.table._BATCH_CHARACTERS", 20_000)
-        monkeypatch.setattr("textmaxent.features.table._SCORES_A_CHARACTER", 0.005)
+        monkeypatch.setattr("textmaxent.features.extractor._BATCH_CHARACTERS", 20_000)
+        monkeypatch.setattr("textmaxent.features.extractor._SCORES_PER_CHARACTER", 0.005)
         monkeypatch.setattr(
             Model,
             "scores",
@@ -50,7 +52,7 @@ def test_a_batch_shrinks_with_the_number_of_labels(classifier_path, batch_sizes)
 
 def test_evaluation_keeps_the_gold_labels_rank_and_not_every_probability(classifier_path):
     classifier, texts, labels = load(classifier_path), [*TEXTS, "hi"], [*LABELS, "a new label"]
-    predictions = predict_labelled(classifier._model, classifier._labelled(texts, labels))
+    predictions = predict_labelled(classifier._model, Examples({"text": texts}, labels))
     order = classifier.classes_[np.argsort(-classifier.predict_proba(TEXTS), axis=1, kind="stable")].tolist()
     assert predictions.gold_ranks.tolist() == [*map(list.index, order, LABELS), -1]
     assert predictions.confidence.tolist() == classifier.predict_proba(texts).max(axis=1).tolist()
@@ -69,6 +71,6 @@ def test_several_labels_a_text(as_matrix, batch_sizes):
 
 @pytest.mark.parametrize("changes", [{}, {"flattening": 0.5}, {"least_mass": 1e4}, {"base_scores": ()}])
 def test_the_best_label_is_that_of_the_full_scores(classifier_path, changes):
-    classifier, texts = load(classifier_path), [*TEXTS, "", "zzxq", "qq wvx refund", "文字"]
-    model, examples = classifier._model.deciding(**changes), classifier._unlabelled(texts)
+    model = load_model(classifier_path).with_decision(**changes)
+    examples = Examples({"text": [*TEXTS, "", "zzxq", "qq wvx refund", "文字"]})
     assert best_classes(model, examples).tolist() == class_scores(model, examples).argmax(axis=1).tolist()

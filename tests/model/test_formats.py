@@ -1,14 +1,16 @@
+import hashlib
 import json
 import pickle
 from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file, save
 from sklearn.base import clone
 
 from tests.support import FIXTURES, demo
-from textmaxent import load
-from textmaxent.model.container import FORMAT
+from textmaxent import TextmaxentError, load
+from textmaxent.model.migration import FORMAT
 from textmaxent.templates.loading import load_template
 
 MODELS = sorted(FIXTURES.glob("format-*/*.tmx"))
@@ -80,3 +82,30 @@ def test_a_saved_chain_of_models_answers_as_it_did():
     model = load(folder / "chunker.tmx")
     assert model.predict(recorded["inputs"]) == recorded["labels"]
     np.testing.assert_allclose(model.predict_proba(recorded["inputs"]), recorded["probabilities"], atol=1e-6)
+
+
+def old_file(path, file_format, change):
+    """A copy of a fixture with a changed description, under that format's stamp and a valid checksum."""
+    arrays = load_file(FIXTURES / f"format-{file_format}" / "classifier.tmx")
+    description = json.loads(arrays["description"].tobytes())
+    change(description)
+    arrays["description"] = np.frombuffer(json.dumps(description).encode(), np.uint8)
+    content = save(arrays, {"textmaxent": f"{file_format}:{'0' * 64}"})
+    path.write_bytes(content.replace(b"0" * 64, hashlib.sha256(content).hexdigest().encode(), 1))
+    return path
+
+
+def test_the_one_threshold_of_format_2_applies_to_every_label(tmp_path):
+    model = load(old_file(tmp_path / "m.tmx", 2, lambda old: old["decision"].update(min_probability=0.6)))
+    assert model.inspect()["label_thresholds"] == dict.fromkeys(model.classes_, 0.6)
+    texts = demo("test")[0][:40]
+    is_unsure = model.predict_proba(texts).max(axis=1) < 0.6
+    assert 0 < is_unsure.sum() < len(texts)
+    assert [label is None for label in model.predict(texts)] == is_unsure.tolist()
+
+
+@pytest.mark.parametrize("file_format", range(1, FORMAT))
+@pytest.mark.parametrize("decision", [None, [], "x"])
+def test_an_old_file_with_malformed_content_is_refused(tmp_path, file_format, decision):
+    with pytest.raises(TextmaxentError, match="is damaged"):
+        load(old_file(tmp_path / "m.tmx", file_format, lambda old: old.update(decision=decision)))

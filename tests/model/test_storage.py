@@ -90,7 +90,7 @@ class Trap:
         (lambda good, _: b"", "truncated"),
         (lambda good, _: good[:-9] + bytes([good[-9] ^ 1]) + good[-8:], "checksum"),
         (lambda good, _: good + b"\n", "checksum"),
-        (lambda good, _: good.replace(b'"textmaxent":"3:', b'"textmaxent":"4:'), "format 4, which is newer"),
+        (lambda good, _: good.replace(b'"textmaxent":"4:', b'"textmaxent":"5:'), "format 5, which is newer"),
         (lambda good, _: b"text,label\n", "not a textmaxent model"),
         (lambda good, trap: pickle.dumps(Trap(trap)), "pickle"),
         (lambda good, trap: pickle.dumps(Trap(trap), 0), "pickle"),
@@ -132,7 +132,7 @@ def forge(classifier, path, change):
             ),
             "out of range",
         ),
-        (lambda arrays, _: arrays.update(seen_pairs=np.ones(3, np.uint8)), "seen pairs are incomplete"),
+        (lambda arrays, _: arrays.update(extra=np.ones(3, np.uint8)), "wrong set of arrays"),
         (lambda arrays, _: arrays["keys"].put(-1, 2**64 - 1), "belongs to no template"),
         (lambda arrays, _: arrays["keys"].put(0, 2**63), "not sorted"),
         (

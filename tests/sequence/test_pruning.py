@@ -59,7 +59,10 @@ def test_pruned_answers_are_near_the_exact_ones(kind, fixes):
 
 
 def test_a_sure_model_still_gives_as_many_sequences_as_were_asked_for():
-    model, examples = many_labels().deciding(temperature=0.1), Examples({"tokens": [["w1"], ["w2", "w3"]]})
+    model, examples = (
+        many_labels().with_decision(temperature=0.1),
+        Examples({"tokens": [["w1"], ["w2", "w3"]]}),
+    )
     pruned, exact = (n_best_tags(model, examples, 50, Search(beam=beam)) for beam in (None, EXACT))
     assert pruned == exact
     assert list(map(len, pruned)) == [50, 50]
@@ -68,7 +71,7 @@ def test_a_sure_model_still_gives_as_many_sequences_as_were_asked_for():
 @pytest.mark.parametrize("temperature", [1e-3, 1e3])
 @pytest.mark.parametrize("history", ["label@-1", "label@-2 & label@-1"])
 def test_the_sharpest_and_flattest_models_find_valid_paths(history, temperature):
-    model = many_labels("bilou", history).deciding(temperature=temperature)
+    model = many_labels("bilou", history).with_decision(temperature=temperature)
     examples, search = TEXT.take(range(3)), Search([{2: "I-5", 6: "L-9"}] * 3)
     for tags, spans in tags_and_spans(model, examples, search):
         assert is_valid(tags, "bilou") and (tags[2], tags[6]) == ("I-5", "L-9")
@@ -97,7 +100,7 @@ def test_a_corpus_is_searched_a_few_sentences_at_a_time(monkeypatch):
     examples = labelled(model, corpus)
     whole = best_tags(model, corpus, search), evaluate(model, examples)
     monkeypatch.setenv("TEXTMAXENT_THREADS", "1")
-    monkeypatch.setattr(tagging, "_MOST_SCORES", 50_000)
+    monkeypatch.setattr(tagging, "_MAX_SCORES", 50_000)
     tracemalloc.start()
     try:
         assert (best_tags(model, corpus, search), evaluate(model, examples)) == whole

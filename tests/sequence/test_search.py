@@ -15,9 +15,10 @@ from hypothesis import strategies as st
 
 from textmaxent import SequenceTagger, TextmaxentError
 from textmaxent.base.examples import Examples
+from textmaxent.model.classifying import log_softmax
 from textmaxent.model.labels import label_hashes
 from textmaxent.model.tagging import Search, best_tags, build_lattice, n_best_tags, tag_marginals
-from textmaxent.model.weights import SparseWeights, log_softmax
+from textmaxent.model.weights import SparseWeights
 
 HISTORIES = {
     0: {},
@@ -43,7 +44,7 @@ def random_model(order, scheme, seed):
     model = replace(
         model, weights=SparseWeights.of(random.normal(size=(len(model.variances), len(model.labels))))
     )
-    return model.deciding(temperature=1 + seed / 2, recall_bias=(seed - 1.0) * bool(scheme))
+    return model.with_decision(temperature=1 + seed / 2, recall_bias=(seed - 1.0) * bool(scheme))
 
 
 def is_valid(tags, scheme):

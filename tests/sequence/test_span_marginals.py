@@ -39,11 +39,11 @@ def random_model(order, name, seed):
     model = SequenceTagger(template, prune=0, max_iter=1, tol=0).fit(words, tags * 8)._model
     assert model.scheme == scheme
     weights = SparseWeights.of(random.normal(size=(len(model.variances), len(model.labels))))
-    return replace(model, weights=weights).deciding(temperature=1 + seed / 2, recall_bias=2.0 * seed)
+    return replace(model, weights=weights).with_decision(temperature=1 + seed / 2, recall_bias=2.0 * seed)
 
 
 def every_sequence(model, words, fixed):
-    halved = model.deciding(recall_bias=model.decision.recall_bias / 2)
+    halved = model.with_decision(recall_bias=model.decision.recall_bias / 2)
     sequences = brute_force(replace(halved, scheme=None), words, fixed)
     if rules := {"bio": "IOB2", "bilou": "BILOU"}.get(model.scheme):
         sequences = [

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from seqeval import metrics
 from seqeval.scheme import BILOU, IOB1, IOB2, IOBES, IOE1, IOE2, Entities
 
-from textmaxent.analysis.metrics import compute_metrics
-from textmaxent.analysis.predictions import Predictions
-from textmaxent.base.keys import running_total
+from textmaxent.analysis.metrics.predictions import Predictions
+from textmaxent.analysis.metrics.scores import compute_metrics
+from textmaxent.base.arrays import running_total
 from textmaxent.sequence.spans import Span, find_spans, scheme_of, written_scheme
 
 
@@ -22,7 +22,14 @@ def span_scores(tags, gold, predicted, strict):
     n = len(numbers[0])
     bounds = running_total(list(map(len, gold)))
     predictions = Predictions(
-        True, tuple(tags), bounds, *numbers, np.ones((n, len(tags))), np.zeros(n), np.zeros(n, bool)
+        True,
+        tuple(tags),
+        bounds,
+        *numbers,
+        np.ones((n, len(tags))),
+        np.zeros(n),
+        np.zeros(n, bool),
+        np.ones(n),
     )
     return compute_metrics(predictions, strict=strict)
 

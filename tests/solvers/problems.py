@@ -7,8 +7,9 @@ import numpy as np
 from hypothesis import strategies as st
 from scipy.optimize import brentq
 
-from textmaxent.solvers.problem import BinaryMatrix, Prior, Problem
-from textmaxent.solvers.solve import seen_pairs
+from textmaxent.base.sparse import BinaryMatrix
+from textmaxent.solvers.objective import seen_pairs
+from textmaxent.solvers.problem import Prior, Problem
 
 OPTIONS = ("variances", "pairs", "mean", "weights", "scales")
 

@@ -14,10 +14,11 @@ from tests.solvers.problems import (
     recomputing,
     with_prior,
 )
-from textmaxent.solvers import iis
-from textmaxent.solvers.iis_many_labels import ManyLabels
-from textmaxent.solvers.iis_two_labels import TwoLabels
-from textmaxent.solvers.problem import BinaryMatrix, Prior, Problem
+from textmaxent.base.sparse import BinaryMatrix
+from textmaxent.solvers.problem import Prior, Problem
+from textmaxent.solvers.sequential import iis
+from textmaxent.solvers.sequential.many_labels import ManyLabels
+from textmaxent.solvers.sequential.two_labels import TwoLabels
 from textmaxent.solvers.solve import solve
 
 
@@ -54,7 +55,7 @@ def test_without_the_fallback_j_rises_and_the_history_shows_it(monkeypatch):
         sweeper.accept()
         return True
 
-    monkeypatch.setattr(iis, "_improves", keeps_every_sweep)
+    monkeypatch.setattr(iis, "_try_sweep", keeps_every_sweep)
     problem, reached = random_problem(306, ["pairs", "variances"], n_labels=11), []
     history = solve(problem, tol=0, max_iter=40, watch=recomputing(problem, reached)).objective_history
     np.testing.assert_allclose(history, reached, rtol=1e-6)
@@ -89,7 +90,7 @@ def test_a_warm_start_saves_sweeps():
 
 @pytest.mark.parametrize("solver", ["iis", "dual"])
 def test_the_weights_do_not_depend_on_the_number_of_threads(monkeypatch, solver):
-    monkeypatch.setattr("textmaxent.solvers.merged._WORK_FOR_A_THREAD", 10)
+    monkeypatch.setattr("textmaxent.solvers.sequential.merged._MIN_WORK_PER_THREAD", 10)
     found = set()
     for threads in "137":
         monkeypatch.setenv("TEXTMAXENT_THREADS", threads)

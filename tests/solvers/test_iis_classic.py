@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, settings
 
 from tests.solvers.problems import matrix_of, plain_update, problems, random_problem, with_prior
-from textmaxent.solvers.objective import EventSums
+from textmaxent.solvers.objective import EventSums, seen_pairs
 from textmaxent.solvers.problem import Problem
-from textmaxent.solvers.solve import seen_pairs, solve
+from textmaxent.solvers.solve import solve
 
 
 def assert_updates_equal_the_reference(problem, solver="iis-classic"):

@@ -9,14 +9,13 @@ from scipy.special import softmax
 
 from tests.solvers.problems import OPTIONS, check_descent, matrix_of, plain_objective, problems, with_prior
 from textmaxent import TextmaxentError
-from textmaxent.solvers import iis_sparse
+from textmaxent.base.sparse import as_matrix, as_sparse
 from textmaxent.solvers.active_pairs import ActivePairs
-from textmaxent.solvers.candidates import MOST_CANDIDATES, find_candidates
-from textmaxent.solvers.iis_candidates import candidate_masses
-from textmaxent.solvers.merged import MergedProblem, event_table
-from textmaxent.solvers.objective import as_matrix, objective
-from textmaxent.solvers.pairs import as_sparse, count_pairs
+from textmaxent.solvers.objective import count_pairs, objective
 from textmaxent.solvers.problem import Prior, Problem
+from textmaxent.solvers.sequential import iis_sparse
+from textmaxent.solvers.sequential.candidates import MAX_CANDIDATES, candidate_masses, find_candidates
+from textmaxent.solvers.sequential.merged import MergedProblem
 from textmaxent.solvers.solve import solve
 
 
@@ -100,16 +99,18 @@ def test_candidates_and_corrections_give_the_exact_expected_counts():
     merged = MergedProblem(catalogue(n_events=300))
     rng, x = np.random.default_rng(0), as_matrix(merged.columns.by_row)
     rows = as_sparse(rng.normal(0, 2, (x.shape[1], 150)) * (rng.random((x.shape[1], 150)) < 0.1))
-    pairs = ActivePairs.none(*rows.shape).plus(rows.indptr, rows.indices, np.arange(rows.shape[0]) % 2 == 0)
-    events = event_table(merged, np.float32)
-    _, found = find_candidates(merged, events, pairs, pairs.values_from(rows.indptr, rows.indices, rows.data))
+    pairs = ActivePairs.none(*rows.shape).with_pairs(rows, np.arange(rows.shape[0]) % 2 == 0)
+    events = merged.event_table(np.float32)
+    _, found = find_candidates(
+        merged, events, pairs, pairs.place_values(rows.indptr, rows.indices, rows.data)
+    )
 
     scales = merged.event_scales[:, None]
     exact, summed = (
         softmax(x @ rows.toarray() * scales, axis=1) * scales,
-        np.zeros((300, 150 + MOST_CANDIDATES)),
+        np.zeros((300, 150 + MAX_CANDIDATES)),
     )
-    (indptr, labels), masses = candidate_masses(events, found)
+    indptr, labels, masses = candidate_masses(events, found)
     np.add.at(summed, (np.repeat(np.arange(300), np.diff(indptr)), labels), masses)
     exact[np.arange(300), merged.labels] = 0
     np.testing.assert_allclose(summed.sum(axis=1), exact.sum(axis=1), rtol=1e-4)
@@ -130,8 +131,8 @@ def test_a_warm_start_is_used_and_left_unchanged():
 
 
 def test_the_weights_do_not_depend_on_the_number_of_threads(monkeypatch):
-    monkeypatch.setattr("textmaxent.solvers.merged._WORK_FOR_A_THREAD", 10)
-    monkeypatch.setattr("textmaxent.solvers.candidates._SCORES_A_BLOCK", 50_000)
+    monkeypatch.setattr("textmaxent.solvers.sequential.merged._MIN_WORK_PER_THREAD", 10)
+    monkeypatch.setattr("textmaxent.solvers.sequential.candidates._SCORES_PER_BLOCK", 50_000)
     found = set()
     for threads in "13":
         monkeypatch.setenv("TEXTMAXENT_THREADS", threads)

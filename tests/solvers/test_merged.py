@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given, settings
 
 from tests.solvers.problems import OPTIONS, matrix_of, plain_objective, problems, random_problem
-from textmaxent.solvers.columns import columns_of
-from textmaxent.solvers.merged import MergedProblem, PaddedProblem, aligned_zeros, as_padded, score
+from textmaxent.base.lanes import aligned_zeros, as_padded
+from textmaxent.solvers.sequential.columns import columns_of
+from textmaxent.solvers.sequential.merged import MergedProblem, PaddedProblem, score
 
 
 def as_lists(matrix):
@@ -40,6 +41,6 @@ def test_merged_weights_have_the_objective_of_the_weights_they_split_into(proble
     some = merged.merge(np.random.default_rng(0).normal(size=(9, problem.n_labels)))
     weights, padded = as_padded(some, np.float32), PaddedProblem.of(merged, np.float32)
     loss = score(merged, padded, weights, aligned_zeros(30, weights.shape[1], np.float32))
-    expected = plain_objective(problem, merged.split(weights))
+    expected = plain_objective(problem, merged.split(weights[:, : problem.n_labels]))
     assert loss + merged.prior.penalty(some) == pytest.approx(expected, rel=1e-6)
     np.testing.assert_allclose(merged.merge(merged.split(some)), some, atol=1e-12)

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from tests.solvers.problems import matrix_of, with_prior
-from textmaxent.solvers.columns import columns_of
-from textmaxent.solvers.merged import MergedProblem
-from textmaxent.solvers.objective import objective
+from textmaxent.solvers.objective import objective, seen_pairs
 from textmaxent.solvers.problem import Prior, Problem
-from textmaxent.solvers.solve import seen_pairs, solve
+from textmaxent.solvers.sequential.columns import columns_of
+from textmaxent.solvers.sequential.merged import MergedProblem
+from textmaxent.solvers.solve import solve
 
 
 def tagging(n_labels=4, n_events=1500):
@@ -36,13 +36,13 @@ def with_gaps():
     fields = [np.where(word % 17 == 16, -1, word), np.where(word % 40 == 3, -1, word % 40), word % 4]
     parts = [values[:, None] == np.unique(values[values >= 0]) for values in fields]
     templates = np.repeat(np.arange(3), [part.shape[1] for part in parts])
-    return replace(matrix_of(np.hstack(parts)), templates=templates)
+    return replace(matrix_of(np.hstack(parts)), rule_numbers=templates)
 
 
 @pytest.mark.parametrize("make", [lambda: tagging().matrix, with_gaps], ids=["by place", "by template"])
 @pytest.mark.parametrize("sampled", [1000, 2])
 def test_children_partition_their_parent_whatever_the_sample_missed(monkeypatch, sampled, make):
-    monkeypatch.setattr("textmaxent.solvers.columns._SAMPLED_EVENTS", sampled)
+    monkeypatch.setattr("textmaxent.solvers.sequential.columns._SAMPLED_EVENTS", sampled)
     columns = columns_of(make())
     holders = np.split(columns.by_column.indices, columns.by_column.indptr[1:-1])
     parents, children = columns.nest_parents, columns.nest_children

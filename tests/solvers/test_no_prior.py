@@ -32,10 +32,10 @@ def accuracy(n_labels, solver="iis", **options):
 def test_iis_generalises_as_well_as_the_other_solvers(n_labels, mode, monkeypatch):
     best = max(accuracy(n_labels, "gis"), accuracy(n_labels, "lbfgs"))
     if mode == "sparse":
-        monkeypatch.setattr("textmaxent.training.settings._MOST_DENSE_LABELS", 1)
-        monkeypatch.setattr("textmaxent.training.settings._MOST_DENSE_WEIGHTS", 1)
+        monkeypatch.setattr("textmaxent.training.settings._MAX_DENSE_LABELS", 1)
+        monkeypatch.setattr("textmaxent.training.settings._MAX_DENSE_WEIGHTS", 1)
     if mode == "streamed":
-        monkeypatch.setattr("textmaxent.distributed.partitioned_set.PartitionedSet._fits_here", False)
+        monkeypatch.setattr("textmaxent.training.streaming.streamed_set.StreamedSet._fits_here", False)
     assert accuracy(n_labels, memory_limit="8GB" if mode == "streamed" else None) > best - 0.01
 
 

@@ -7,15 +7,13 @@ import pytest
 from hypothesis import given, settings
 
 from tests.solvers.problems import OPTIONS, matrix_of, plain_objective, plain_sweep, problems, random_problem
-from textmaxent.solvers import iis
+from textmaxent.base.sparse import as_matrix, as_sparse
 from textmaxent.solvers.active_pairs import ActivePairs, zeros
-from textmaxent.solvers.candidates import find_candidates
-from textmaxent.solvers.iis_candidates import CandidateSweeper, SparsePrior
-from textmaxent.solvers.iis_many_labels import ManyLabels
-from textmaxent.solvers.iis_two_labels import TwoLabels
-from textmaxent.solvers.merged import MergedProblem, event_table
-from textmaxent.solvers.objective import as_matrix
-from textmaxent.solvers.pairs import as_sparse
+from textmaxent.solvers.sequential.candidate_sweep import CandidateSweeper, SparsePrior
+from textmaxent.solvers.sequential.candidates import find_candidates
+from textmaxent.solvers.sequential.many_labels import ManyLabels
+from textmaxent.solvers.sequential.merged import MergedProblem
+from textmaxent.solvers.sequential.two_labels import TwoLabels
 
 
 def distinct(problem):
@@ -38,7 +36,7 @@ def shuffled(merged, seed):
 def test_a_plain_sweep_takes_the_roots_of_the_iis_equation(dtype, tolerance, problem):
     merged = MergedProblem(problem)
     start = merged.merge(np.random.default_rng(0).normal(0, 1, problem.weights_shape))
-    for kind in [ManyLabels, TwoLabels] if iis.one_weight_suffices(merged) else [ManyLabels]:
+    for kind in [ManyLabels, TwoLabels] if TwoLabels.can_solve(merged) else [ManyLabels]:
         sweeper = kind(merged, start, dtype)
         for seed in range(2):
             (order, predicates), before = shuffled(merged, seed), merged.split(sweeper.weights())
@@ -57,15 +55,15 @@ def test_so_does_a_sweep_over_candidates_when_every_label_is_one(options):
     prior, n_columns = merged.prior, len(merged.columns)
     start = merged.merge(np.random.default_rng(0).normal(0, 0.3, problem.weights_shape))
     first = as_sparse(np.ones_like(start) if prior.pairs is None else prior.pairs)
-    pairs = ActivePairs.none(n_columns, 5).plus(first.indptr, first.indices, np.zeros(n_columns, bool))
+    pairs = ActivePairs.none(n_columns, 5).with_pairs(first, np.zeros(n_columns, bool))
 
     def flat(values):
         rows = as_sparse(values)
-        return pairs.values_from(rows.indptr, rows.indices, rows.data)
+        return pairs.place_values(rows.indptr, rows.indices, rows.data)
 
     mean = zeros(0) if prior.mean is None else flat(prior.mean)
     own = SparsePrior(prior.precisions(n_columns).astype(np.float32), mean, prior.l1)
-    events = event_table(merged, np.float32)
+    events = merged.event_table(np.float32)
     _, candidates = find_candidates(merged, events, pairs, flat(start))
     sweeper = CandidateSweeper(merged, events, pairs, own, flat(start), candidates, 0.0)
     order, predicates = shuffled(merged, 0)
@@ -81,7 +79,7 @@ def test_so_does_a_sweep_over_candidates_when_every_label_is_one(options):
 def test_a_plain_sweep_lowers_j(problem):
     merged = MergedProblem(problem)
     start = merged.merge(np.random.default_rng(0).normal(0, 2, (9, problem.n_labels)))
-    for kind in [ManyLabels, TwoLabels] if iis.one_weight_suffices(merged) else [ManyLabels]:
+    for kind in [ManyLabels, TwoLabels] if TwoLabels.can_solve(merged) else [ManyLabels]:
         sweeper = kind(merged, start, np.float32)
         for seed in range(4):
             before = sweeper.objective

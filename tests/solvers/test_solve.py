@@ -8,12 +8,11 @@ import pytest
 
 from tests.solvers.problems import OPTIONS, matrix_of, random_problem, with_prior
 from textmaxent.base.errors import TextmaxentError, TextmaxentWarning
-from textmaxent.solvers.iis_classic import GroupedEventSums
 from textmaxent.solvers.monitor import estimated_gap
-from textmaxent.solvers.objective import EventSums
+from textmaxent.solvers.objective import EventSums, seen_pairs
 from textmaxent.solvers.problem import Prior
-from textmaxent.solvers.solve import SOLVERS, check_options, seen_pairs, solve
-from textmaxent.solvers.summed import solve_summed
+from textmaxent.solvers.simultaneous.iis_classic import GroupedEventSums
+from textmaxent.solvers.solve import SOLVERS, check_options, solve, solve_streamed
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
@@ -123,7 +122,7 @@ def test_what_a_solver_cannot_honour_is_refused(solver, asked, message):
 @pytest.mark.parametrize("solver", ["iis-classic", "lbfgs"])
 def test_sums_over_the_events_give_the_weights_that_the_events_give(solver):
     problem = random_problem(0, OPTIONS)
-    summed = solve_summed(GroupedEventSums(problem), problem.prior, 9, 3, solver, tol=0, max_iter=5)
+    summed = solve_streamed(GroupedEventSums(problem), problem.prior, solver, tol=0, max_iter=5)
     np.testing.assert_array_equal(summed.weights, solve(problem, solver, tol=0, max_iter=5).weights)
 
 
@@ -138,4 +137,4 @@ def test_sums_over_the_events_give_the_weights_that_the_events_give(solver):
 def test_what_sums_cannot_give_is_refused(solver, options, message):
     problem = random_problem(0, options)
     with pytest.raises(TextmaxentError, match=message):
-        solve_summed(EventSums(problem), problem.prior, 9, 3, solver)
+        solve_streamed(EventSums(problem), problem.prior, solver)

@@ -19,9 +19,10 @@ from tests.solvers.problems import (
     rows_of,
     with_prior,
 )
-from textmaxent.solvers.objective import EventSums, as_matrix, objective, objective_and_gradient
-from textmaxent.solvers.problem import BinaryMatrix, Prior, Problem
-from textmaxent.solvers.solve import SOLVERS, seen_pairs, solve
+from textmaxent.base.sparse import BinaryMatrix, as_matrix
+from textmaxent.solvers.objective import EventSums, Objective, objective, seen_pairs
+from textmaxent.solvers.problem import Prior, Problem
+from textmaxent.solvers.solve import SOLVERS, solve
 
 SCALING = [name for name in SOLVERS if "is" in name]
 # The solvers that need no prior and can start from any weights.
@@ -48,12 +49,11 @@ def test_all_solvers_reach_one_optimum(solver, problem):
 @settings(max_examples=40)
 @given(problems().map(lambda problem: with_prior(problem, l1=0.3)))
 def test_an_l1_penalty_gives_exact_zeros_at_the_optimum(problem):
-    sums, prior = EventSums(problem), problem.prior.masked()
     for solver in ["iis", "lbfgs"]:
         solution = optimum(problem, solver)
         weights = solution.weights
         assert solution.objective_history[-1] == pytest.approx(plain_objective(problem, weights), rel=1e-9)
-        _, gradient = objective_and_gradient(sums, sums.observed(), prior, weights)
+        _, gradient = Objective(EventSums(problem), problem.prior).value_and_gradient(weights)
         np.testing.assert_allclose(gradient[weights != 0], -0.3 * np.sign(weights[weights != 0]), atol=2e-3)
         assert (np.abs(gradient[weights == 0]) <= 0.302).all()
 

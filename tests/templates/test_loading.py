@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from textmaxent import TextmaxentError
 from textmaxent.features.rules import compile_plan
-from textmaxent.templates.loading import MOST_TEMPLATE_BYTES, load_template, shipped_templates
-from textmaxent.templates.schema import Template
+from textmaxent.templates.loading import MAX_TEMPLATE_BYTES, load_template, shipped_templates
+from textmaxent.templates.template import Template
 
 
 def compiled(folder, text, task="classify", name="t.yaml"):
@@ -138,7 +138,7 @@ def test_anchors_work_but_cannot_explode(tmp_path):
 
 def test_size_and_depth_are_limited(tmp_path):
     with pytest.raises(TextmaxentError, match="larger than a template may be"):
-        compiled(tmp_path, "#" * (MOST_TEMPLATE_BYTES + 1))
+        compiled(tmp_path, "#" * (MAX_TEMPLATE_BYTES + 1))
     with pytest.raises(TextmaxentError, match="nested too deeply"):
         compiled(tmp_path, "a: " + "[" * 100_000)
 

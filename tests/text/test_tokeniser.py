@@ -88,13 +88,13 @@ def test_a_text_beyond_the_limit_is_refused():
 
 
 def test_nothing_grows_on_new_words(monkeypatch):
-    monkeypatch.setattr(module, "_MOST_CACHED_CHUNKS", 500)
-    monkeypatch.setattr(module, "_MOST_SPACY_STRINGS", 3000)
+    monkeypatch.setattr(module, "_MAX_CACHED_CHUNKS", 500)
+    monkeypatch.setattr(module, "_MAX_SPACY_STRINGS", 3000)
     tokeniser = Tokeniser(load_template("text"))
     before = len(tokeniser.nlp.vocab.strings)
     assert len(tokeniser.split(" ".join(f"w{number}x" for number in range(6000)))) == 6000
     assert len(tokeniser._cache) <= 500
-    assert len(tokeniser._bare.vocab.strings) <= 3001
+    assert len(tokeniser._chunk_tokenizer.vocab.strings) <= 3001
     assert len(tokeniser.nlp.vocab.strings) == before
 
 

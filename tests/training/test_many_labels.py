@@ -11,18 +11,19 @@ from scipy.special import expit, logsumexp
 from benchmarks.products import product_titles
 from tests.support import extractor_for
 from textmaxent import TextClassifier
-from textmaxent.base import slices
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
 from textmaxent.base.keys import Index
+from textmaxent.base.sparse import as_matrix
 from textmaxent.model.weights import SparseWeights
-from textmaxent.solvers.objective import as_matrix
-from textmaxent.templates.schema import Training
-from textmaxent.training import precision, rehearsal, settings
-from textmaxent.training.calibration import Scored, choose_thresholds, fit_temperature
-from textmaxent.training.merging import _bits_set_in
-from textmaxent.training.pruning import negligible_size, pruned
+from textmaxent.templates.template import Training
+from textmaxent.training import precision, settings
+from textmaxent.training.calibration import ScoredEvents, choose_thresholds, fit_temperature
+from textmaxent.training.pruning import negligible_size, prune
+from textmaxent.training.training_data import LengthScaling
 from textmaxent.training.training_set import extract_features, set_bits
+from textmaxent.training.updating import pseudo_examples
+from textmaxent.training.updating.merging import _bits_set_in
 
 pytestmark = pytest.mark.filterwarnings("ignore::textmaxent.base.errors.TextmaxentWarning")
 
@@ -38,9 +39,9 @@ def as_lists(labels):
 @pytest.fixture
 def go_sparse(monkeypatch):
     def go():
-        monkeypatch.setattr(settings, "_MOST_DENSE_LABELS", 2)
-        monkeypatch.setattr(settings, "_MOST_DENSE_WEIGHTS", 0)
-        monkeypatch.setattr(slices, "_MOST_CELLS", 5000)
+        monkeypatch.setattr(settings, "_MAX_DENSE_LABELS", 2)
+        monkeypatch.setattr(settings, "_MAX_DENSE_WEIGHTS", 0)
+        monkeypatch.setattr("textmaxent.base.arrays.MAX_SLICE_CELLS", 5000)
 
     return go
 
@@ -80,9 +81,10 @@ def test_sparse_weights_are_pruned_as_dense_ones_are():
     model = TextClassifier(WORDS, prune=0).fit(TITLES, LABELS)._model
     weights = model.weights_over(model.extractor.vocabulary, model.labels)
     events = extract_features(model.extractor, Examples({"text": TITLES}, LABELS), Training(), None).matrix
-    size = negligible_size(model, weights, events)
-    assert 0 < size == negligible_size(model, weights.toarray(), events)
-    for found, expected in zip(pruned(weights, size), SparseWeights.of(weights.toarray(), size), strict=True):
+    scaling = LengthScaling(model.variances, model.decision.reference_mass)
+    size = negligible_size(weights, events, scaling, False)
+    assert 0 < size == negligible_size(weights.toarray(), events, scaling, False)
+    for found, expected in zip(prune(weights, size), SparseWeights.of(weights.toarray(), size), strict=True):
         np.testing.assert_array_equal(found, expected, strict=True)
 
 
@@ -145,12 +147,14 @@ def test_pooled_scores_give_the_temperature_that_all_scores_do(multi_label):
         return (weights @ losses + (point[0] - 1) ** 2 + point[1] ** 2) / len(weights)
 
     inverse, offset = minimize(loss, [1, 0]).x
-    assert fit_temperature(Scored(scores, targets, weights)) == pytest.approx((1 / inverse, offset), abs=2e-3)
+    assert fit_temperature(ScoredEvents(scores, targets, weights)) == pytest.approx(
+        (1 / inverse, offset), abs=2e-3
+    )
 
 
 def test_a_threshold_counts_the_answers_that_reach_it():
     probabilities = np.array([0.001, 0.011, 0.205, 0.215, 0.9])[:, None]
-    held = Scored(np.log(probabilities / (1 - probabilities)), probabilities > 0.21, np.ones(5))
+    held = ScoredEvents(np.log(probabilities / (1 - probabilities)), probabilities > 0.21, np.ones(5))
     assert choose_thresholds(held) == (0.21,)
 
 
@@ -161,8 +165,8 @@ def test_the_threshold_for_a_precision_need_not_rank_hopeless_answers(wanted, mo
     is_right = random.random(probabilities.shape) < probabilities
     answers = precision.Answers(probabilities, is_right, random.uniform(0.5, 1.5, 300))
     expected = precision.assuring_threshold(answers, wanted)
-    monkeypatch.setattr(precision, "_MOST_RANKED", 10)
-    assert precision._MOST_RANKED_A_RIGHT_ANSWER * is_right.sum() < is_right.size
+    monkeypatch.setattr(precision, "_MAX_RANKED", 10)
+    assert precision._MAX_RANKED_PER_CORRECT * is_right.sum() < is_right.size
     assert precision.assuring_threshold(answers, wanted) == pytest.approx(expected)
 
 
@@ -171,17 +175,19 @@ def test_guessed_rates_keep_their_sums_in_fewer_labels(monkeypatch):
         extractor_for(WORDS["features"]), Examples({"text": TITLES}, LABELS), Training(), None
     )
     given = (data, np.ones(data.matrix.n_predicates, np.bool_), np.ones(40, np.bool_))
-    whole = rehearsal._guessed_rates(*given)
-    monkeypatch.setattr(rehearsal, "_MOST_LABELS_A_RARE_GUESS", 4)
-    grouped = rehearsal._guessed_rates(*given)
+    whole = pseudo_examples._guess_rates(*given)
+    monkeypatch.setattr(pseudo_examples, "_MAX_LABELS_PER_RARE_GUESS", 4)
+    grouped = pseudo_examples._guess_rates(*given)
     assert grouped.nnz < whole.nnz / 5
     assert grouped.max() <= 1
     np.testing.assert_allclose(grouped.sum(axis=1), whole.sum(axis=1))
 
 
 def test_a_fixed_predicate_keeps_its_largest_weights(monkeypatch):
-    monkeypatch.setattr(rehearsal, "_MOST_WEIGHTS_A_FIXED_PREDICATE", 2)
-    found = rehearsal._average_scores(csr_array([[1, 0.5]]), csr_array([[3.0, -1, 1, 0], [0, -2, 1, 1]]))
+    monkeypatch.setattr(pseudo_examples, "_MAX_WEIGHTS_PER_FIXED_PREDICATE", 2)
+    found = pseudo_examples._average_scores(
+        csr_array([[1, 0.5]]), csr_array([[3.0, -1, 1, 0], [0, -2, 1, 1]])
+    )
     assert found.toarray().tolist() == [[3, -2, 0, 0]]
 
 

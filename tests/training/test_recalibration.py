@@ -37,10 +37,10 @@ def overconfidence(model):
     return model.predict_proba(TEST[0]).max(axis=1).mean() - model.score(*TEST)
 
 
-def deciding(model, **changes):
+def with_decision(model, **changes):
     """A copy whose decisions have gone stale in this way."""
     stale = copy.copy(model)
-    stale._fitted = model._model.deciding(**changes)
+    stale._fitted = model._model.with_decision(**changes)
     return stale
 
 
@@ -52,7 +52,7 @@ def classifier():
 @pytest.mark.parametrize(("size", "rounds"), [(20, 15), (100, 4), (500, 1)])
 def test_confidence_comes_to_track_accuracy(size, rounds):
     """Left at its first temperature, each of these models is 27 points too unsure."""
-    model = deciding(TextClassifier(WORDS).fit(*topics(40, 0)), temperature=3.0)
+    model = with_decision(TextClassifier(WORDS).fit(*topics(40, 0)), temperature=3.0)
     for seed in range(rounds):
         model.update(*topics(size, seed + 1))
     assert abs(overconfidence(model)) < 0.08
@@ -80,7 +80,7 @@ def test_a_lopsided_update_leaves_the_temperature(classifier, kind):
 
 def test_stale_thresholds_of_lists_of_labels_recover():
     test, model = topic_lists(500, 99), TextClassifier(WORDS).fit(*topic_lists(200, 0))
-    model = deciding(model, thresholds=(0.03,) * 10)
+    model = with_decision(model, thresholds=(0.03,) * 10)
     for seed in range(1, 4):
         model.update(*topic_lists(200, seed))
     again = TextClassifier(WORDS).fit(*topic_lists(800, 5))
@@ -111,15 +111,15 @@ def test_the_threshold_for_min_precision_follows_harder_data():
 
 def test_a_partial_update_lowers_the_thresholds_that_its_examples_assure():
     model = TextClassifier(WORDS, min_precision=0.7).fit(*topics(600, 0, 2))
-    model = deciding(model, thresholds=(0.99, 0.99), min_probability=0.99).update(*topics(600, 1, 2))
+    model = with_decision(model, thresholds=(0.99, 0.99), min_probability=0.99).update(*topics(600, 1, 2))
     assert max(model.inspect()["label_thresholds"].values()) < 0.8
 
 
-@pytest.mark.parametrize("changes", [{}, {"thresholds": (), "min_probability": 0.6}], ids=["new", "format 2"])
+@pytest.mark.parametrize("changes", [{}, {"thresholds": (0.6, 0.6), "min_probability": 0.6}])
 def test_a_new_label_needs_a_probability_of_min_precision(changes):
     texts = [["good", word] for word in VOCABULARY[:100]] + [["bad", word] for word in VOCABULARY[:100]]
     model = TextClassifier(WORDS, min_precision=0.8).fit(texts, [text[0] for text in texts])
-    model = deciding(model, **changes)
+    model = with_decision(model, **changes)
     thresholds = model.update([["fair"]] * 3, ["fair"] * 3).inspect()["label_thresholds"]
     assert thresholds["fair"] == 0.8
 
@@ -129,7 +129,7 @@ def test_a_recall_bias_that_no_longer_suits_the_tagger_falls():
         words = np.random.RandomState(seed).randint(40, size=(n, 6))
         return VOCABULARY[words].tolist(), np.where(words < 6, "B-NAME", "O").tolist()
 
-    model = deciding(SequenceTagger(WORDS, recall_bias="auto").fit(*sentences(60, 0)), recall_bias=5.0)
+    model = with_decision(SequenceTagger(WORDS, recall_bias="auto").fit(*sentences(60, 0)), recall_bias=5.0)
     assert model.score(*sentences(100, 99)) < 0.9
     for seed in range(1, 4):
         model.update(*sentences(60, seed))

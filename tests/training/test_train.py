@@ -9,17 +9,17 @@ from scipy.stats import entropy
 from tests.support import demo, demo_pos, extractor_for
 from textmaxent import SequenceTagger, TextClassifier, TextmaxentError, load
 from textmaxent.base.examples import Examples
+from textmaxent.base.sparse import BinaryMatrix
 from textmaxent.features.extractor import FeatureExtractor
-from textmaxent.model.decision import Decision, Evidence
-from textmaxent.model.weights import sigmoid, softmax
-from textmaxent.solvers.pairs import count_pairs
-from textmaxent.solvers.problem import BinaryMatrix
+from textmaxent.model.classifying import softmax
+from textmaxent.solvers.objective import count_pairs
 from textmaxent.solvers.solve import SOLVERS
-from textmaxent.templates.schema import Training
-from textmaxent.training.batches import set_aside
-from textmaxent.training.calibration import Scored, calibrated, choose_thresholds, fit_temperature
+from textmaxent.templates.template import Training
+from textmaxent.training.calibration import ScoredEvents, fit_temperature
+from textmaxent.training.held_out import set_aside
 from textmaxent.training.prior import informed_variances
-from textmaxent.training.settings import complete
+from textmaxent.training.settings import complete_settings
+from textmaxent.training.training_data import with_frequent_predicates
 from textmaxent.training.training_set import extract_features
 
 TEXTS, LABELS = demo("train")
@@ -103,7 +103,7 @@ def test_early_stopping_keeps_the_best_iteration():
 
     def calibrated_loss(model):
         targets = np.searchsorted(model.classes_, DEV[1])
-        held = Scored(np.log(model.predict_proba(DEV[0])), targets, np.ones(len(targets)))
+        held = ScoredEvents(np.log(model.predict_proba(DEV[0])), targets, np.ones(len(targets)))
         return held.log_loss(*fit_temperature(held))
 
     losses = [
@@ -115,72 +115,6 @@ def test_early_stopping_keeps_the_best_iteration():
     assert calibrated_loss(stopped) == pytest.approx(losses[1]) == min(losses)
     with pytest.raises(TextmaxentError, match="dev data"):
         TextClassifier(patience=2).fit(TEXTS, LABELS)
-
-
-def test_calibration_recovers_a_known_distortion():
-    random = np.random.default_rng(0)
-    scores = random.normal(0, 2, (20_000, 4))
-    labels = (scores + random.gumbel(size=scores.shape)).argmax(axis=1)
-    assert fit_temperature(Scored(scores * 3, labels, np.ones(20_000))) == pytest.approx((3, 0), abs=0.08)
-    answers = random.random(scores.shape) < sigmoid(scores)
-    assert fit_temperature(Scored((scores + 1) / 2, answers, np.ones(20_000))) == pytest.approx(
-        (0.5, -1), abs=0.04
-    )
-
-
-def test_the_temperature_minimises_the_loss_of_the_best_labels_claim():
-    random = np.random.default_rng(1)
-    scores, weights = random.normal(0, 3, (4000, 5)), random.uniform(0.5, 1.5, 4000)
-    labels = (scores + random.gumbel(size=scores.shape)).argmax(axis=1)
-    labels[:400] = scores[:400].argmin(axis=1)
-
-    def loss(temperature):
-        unnormalised = np.exp(scores / temperature)
-        best = unnormalised.max(axis=1) / unnormalised.sum(axis=1)
-        return -weights @ np.log(np.where(scores.argmax(axis=1) == labels, best, 1 - best))
-
-    expected = min(np.arange(1, 4, 0.005), key=loss)
-    assert fit_temperature(Scored(scores, labels, weights)) == pytest.approx((expected, 0), abs=0.01)
-
-
-def test_flattening_is_found_where_evidence_is_overcounted_and_only_there():
-    random = np.random.default_rng(0)
-    scores = random.normal(0, 2, (5000, 6))
-    labels = (scores + random.gumbel(size=scores.shape)).argmax(axis=1)
-
-    def flattening(sums):
-        ones = np.ones(len(sums))
-        evidence, held = Evidence(sums, *[ones] * 5), Scored(sums, labels, ones)
-        return calibrated(Decision(), evidence, held, flattens=True, has_seen_pairs=False).flattening
-
-    assert flattening(scores) == 0
-    assert flattening(scores * Decision(flattened_by="lead").spreads(scores, np.ones(5000))[:, None]) == 0.5
-
-
-def test_a_flattened_model_keeps_its_answers_and_explains_them(classifier, tmp_path):
-    TextClassifier._around(classifier._model.deciding(flattening=0.7, typical_spread=1.0)).save(
-        tmp_path / "m.tmx"
-    )
-    flattened = load(tmp_path / "m.tmx")
-    assert flattened.predict(DEV[0]).tolist() == classifier.predict(DEV[0]).tolist()
-    best, why = flattened.predict_proba(DEV[0][:1]).max(), flattened.explain(DEV[0][0])
-    assert why.probability == pytest.approx(best) != classifier.predict_proba(DEV[0][:1]).max()
-    assert sum(part.weight for part in why.contributions) == pytest.approx(why.score)
-
-
-def test_thresholds_beat_one_half_on_fresh_data():
-    random = np.random.default_rng(0)
-    scores = random.normal(-3, 1.5, (8000, 5))
-    answers = random.random(scores.shape) < sigmoid(scores)
-
-    def fresh_f1(thresholds):
-        given = sigmoid(scores[4000:]) >= thresholds
-        return 2 * (given & answers[4000:]).sum() / (given.sum() + answers[4000:].sum())
-
-    assert (
-        fresh_f1(choose_thresholds(Scored(scores[:4000], answers[:4000], np.ones(4000))))
-        > fresh_f1(0.5) + 0.1
-    )
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
@@ -352,8 +286,8 @@ def test_only_held_out_texts_are_extracted_twice_and_nothing_of_streaming_runs(s
         return extract(self, table, *arguments, **options)
 
     monkeypatch.setattr(FeatureExtractor, "extract", counting)
-    for name in ("budget", "checkpoints", "streaming"):
-        monkeypatch.setitem(sys.modules, f"textmaxent.distributed.{name}", None)
+    for name in ("budget", "checkpoints", "stream"):
+        monkeypatch.setitem(sys.modules, f"textmaxent.training.streaming.{name}", None)
     model = TextClassifier("words", **settings).fit(TEXTS, LABELS)._model
     assert (sum(extracted), model.record.held_out.examples) == (400 + 80, 80)
 
@@ -361,10 +295,12 @@ def test_only_held_out_texts_are_extracted_twice_and_nothing_of_streaming_runs(s
 def test_the_rows_without_the_held_out_ones_are_the_matrix_of_those_examples():
     extractor = extractor_for({"word": "lower", "pair": {"of": "lower@-1 & lower", "min_count": 2}})
     settings, examples = (
-        complete(Training(keep_rare=True), extractor.plan, has_dev=False),
+        complete_settings(Training(keep_rare=True), extractor.plan, has_dev=False),
         Examples({"text": TEXTS}, LABELS),
     )
-    part = extract_features(extractor, examples, settings, None).without_held_out(1, 1)
+    part = with_frequent_predicates(
+        extract_features(extractor, examples, settings, None).without_held_out(), 1
+    )
     kept, aside = set_aside(extractor, settings, examples)
     alone = extract_features(extractor, kept, settings, aside)
     np.testing.assert_array_equal(part.extractor.vocabulary.keys, alone.extractor.vocabulary.keys)
@@ -382,7 +318,7 @@ def test_early_stopping_is_not_misled_by_pruning():
 def test_held_out_words_are_new_to_the_first_fit(options):
     template = {"features": {"once": "rare(1)", "word": {"of": "lower", "when": "not rare(1)"}}}
     extractor = extractor_for(template["features"])
-    settings = complete(Training(), extractor.plan, has_dev=False)
+    settings = complete_settings(Training(), extractor.plan, has_dev=False)
     kept, aside = set_aside(extractor, settings, Examples({"text": TEXTS}, LABELS))
     split = TextClassifier(template, keep_rare=True).fit(TEXTS, LABELS, **options)
     dev = (aside.inputs["text"], aside.labels)

@@ -40,7 +40,7 @@ def reloaded(model, tmp_path):
 def without_counts(model):
     """As a model of format 1 is."""
     model = copy.copy(model)
-    model._fitted = replace(model._model, pair_counts=NO_ROWS).deciding(usual_familiarity=())
+    model._fitted = replace(model._model, pair_counts=NO_ROWS).with_decision(usual_familiarity=())
     return model
 
 

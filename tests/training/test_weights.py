@@ -110,11 +110,11 @@ def test_a_heavier_class_never_loses_recall(corpora):
     assert recalls[-1] > recalls[1] + 0.1
 
 
-def test_a_taggers_flat_prior_is_the_same_whether_or_not_pairs_are_counted(monkeypatch):
-    def trained():
-        model = SequenceTagger().fit([["a", "b", "a"], ["b", "c"]], [list("XYX"), list("YZ")])._model
+def test_a_taggers_flat_prior_is_the_same_whether_or_not_pairs_are_counted():
+    def trained(weights):
+        model = SequenceTagger().fit([["a", "b", "a"], ["b", "c"]], [list("XYX"), list("YZ")], weights)._model
         return model.record.settings.variance, model.weights.values.tolist()
 
-    quick = trained()
-    monkeypatch.setattr("textmaxent.training.prior.TrainingSet", type(None))
-    assert trained() == quick
+    # Any weight other than 1 has the pairs counted, and weights below 1 are scaled up to it.
+    variance, weights = trained([0.5, 0.5])
+    assert (variance / 2, weights) == trained(None)

@@ -1,1 +1,1 @@
-"""Metrics, explanation, tuning and the report."""
+"""Everything that studies a model: evaluation, explanations, experiments and help with labelling."""

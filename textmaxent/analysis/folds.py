@@ -1,144 +1,138 @@
-"""Cross-validation: every example is scored by a model that was trained without it."""
+"""The loop over folds, which cross-validation, the audit and every experiment share.
 
-from collections.abc import Iterator
+`map_folds` is the loop itself, over any rows. `map_splits` runs it over examples, and `map_held_out` also
+allows dev data or a single held-out part.
+"""
+
+from collections.abc import Callable, Iterator
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from textmaxent.analysis.abstaining import Thresholds
-from textmaxent.analysis.metrics import compute_metrics
-from textmaxent.analysis.predictions import Evaluated, pooled, predict_labelled
-from textmaxent.analysis.report import Page, write_report
-from textmaxent.analysis.significance import primary_metric
-from textmaxent.analysis.summary import setup_summary
-from textmaxent.base.errors import TextmaxentError
+from textmaxent.base.errors import TextmaxentError, warn
 from textmaxent.base.examples import Examples
-from textmaxent.base.files import check_writable
 from textmaxent.features.extractor import FeatureExtractor
-from textmaxent.model.model import Model
-from textmaxent.templates.schema import Training
-from textmaxent.training.batches import assign_folds, check_examples, judged_rows
+from textmaxent.training.batches import check_examples
 from textmaxent.training.fit import Observer
-from textmaxent.training.train import train
+from textmaxent.training.held_out import assign_folds, held_out_part, judged_rows
+
+DEFAULT_FOLDS = 5
+
+_Result = TypeVar("_Result")
 
 
 class Fold(NamedTuple):
-    model: Model
-    """Trained on the other folds."""
-    aside: Examples
-    rows: NDArray[np.int64]
-    """Where those examples stand among all."""
+    """Which rows to train on, and which to hold out."""
+
+    number: int
+    """Counted from 0."""
+    name: str
+    """Such as "fold 2 of 5"."""
+    is_training: NDArray[np.bool_]
+    is_held_out: NDArray[np.bool_]
+
+
+class Split(NamedTuple):
+    """Examples to train on, and others to score the model on."""
+
+    training: Examples
+    held_out: Examples
+    name: str = ""
+    """Such as "fold 2 of 5". It is empty if this is the only split."""
+    rows: tuple[int, ...] = ()
+    """For a fold, the index of each held-out example in the whole data."""
+
+    def observer(self, observe: Observer | None, step: str = "") -> Observer:
+        """Return an observer that reports every stage of a training run as "fold 2 of 5, STEP"."""
+        name = ", ".join(filter(None, (self.name, step)))
+        return lambda _, progress: observe and observe(name, progress)
+
+
+def map_folds(
+    work: Callable[[Fold], _Result], fold_of_row: NDArray[np.int64], n_folds: int
+) -> Iterator[_Result]:
+    """Call `work` on each fold in turn, and name the fold in any error. Rows of fold −1 are left out."""
+    for number in range(n_folds):
+        name, is_held_out = f"fold {number + 1} of {n_folds}", fold_of_row == number
+        try:
+            yield work(Fold(number, name, ~is_held_out & (fold_of_row >= 0), is_held_out))
+        except TextmaxentError as error:
+            raise TextmaxentError(f"In {name}: {error}") from None
+
+
+def map_splits(
+    work: Callable[[Split], _Result],
+    extractor: FeatureExtractor,
+    examples: Examples,
+    n_folds: int,
+    *,
+    score_all: bool = False,
+) -> Iterator[_Result]:
+    """Deal the examples into folds, and call `work` with each fold held out in turn.
+
+    Examples that a model picked in `suggest` are trained on but not held out, unless `score_all` is set.
+    """
+    fold_of_row = fold_numbers(extractor, examples, n_folds)
+    is_scored = fold_of_row >= 0
+    if not score_all:
+        is_scored[fold_of_row >= 0] = judged_rows(examples.without_weightless())
+    if (n_distinct := len(np.unique(fold_of_row[is_scored]))) < n_folds:
+        raise TextmaxentError(
+            f"{n_folds} folds need {n_folds} different examples to score, and there are {n_distinct}. The "
+            "rows that a model picked are not scored, so give fewer folds or label more random picks."
+        )
+
+    def work_on_examples(fold: Fold) -> _Result:
+        training = examples.take(np.flatnonzero(fold.is_training).tolist())
+        rows = tuple(np.flatnonzero(fold.is_held_out & is_scored).tolist())
+        return work(Split(training, examples.take(rows), fold.name, rows))
+
+    with extractor.cache_vectors():
+        yield from map_folds(work_on_examples, fold_of_row, n_folds)
+
+
+def map_held_out(
+    work: Callable[[Split], _Result],
+    extractor: FeatureExtractor,
+    examples: Examples,
+    dev: Examples | None,
+    n_folds: int | None,
+) -> Iterator[_Result]:
+    """Call `work` on each of `n_folds`, or once with `dev` held out. With neither, a fifth is held out."""
+    if dev is not None and n_folds is not None:
+        raise TextmaxentError("Dev data and folds are two ways to hold data out. Give one or the other.")
+    if n_folds is not None:
+        yield from map_splits(work, extractor, examples, n_folds)
+        return
+    if dev is None and examples.picked_by is not None:  # One fold would hold too few of the random picks.
+        examples = examples.without_weightless()
+        dev, examples = examples.parted(held_out_part(examples, DEFAULT_FOLDS))
+    elif dev is None:
+        dev, examples = examples.parted(fold_numbers(extractor, examples, DEFAULT_FOLDS) == 0)
+    _check_lemmas(extractor)
+    with extractor.cache_vectors():
+        yield work(Split(examples, dev))
 
 
 def fold_numbers(extractor: FeatureExtractor, examples: Examples, n_folds: int) -> NDArray[np.int64]:
-    """Each example's fold, or −1 if its weight is 0."""
+    """Return each example's fold, or −1 if its weight is 0."""
     if isinstance(n_folds, bool) or not isinstance(n_folds, Integral) or n_folds < 2:
         raise TextmaxentError(f"The number of folds should be 2 or more, not {n_folds!r}.")
     check_examples(extractor, examples)
-    counted = assign_folds(examples.without_weightless(), n_folds)
-    if (distinct := len(np.unique(counted))) < n_folds:
-        raise TextmaxentError(f"{n_folds} folds need {n_folds} different examples, and there are {distinct}.")
+    _check_lemmas(extractor)
+    dealt = assign_folds(examples.without_weightless(), n_folds)
+    if (n_distinct := len(np.unique(dealt))) < n_folds:
+        raise TextmaxentError(
+            f"{n_folds} folds need {n_folds} different examples, and there are {n_distinct}."
+        )
     folds = np.full(len(examples), -1)
-    folds[slice(None) if examples.weights is None else np.flatnonzero(examples.weights)] = counted
+    folds[slice(None) if examples.weights is None else np.flatnonzero(examples.weights)] = dealt
     return folds
 
 
-def split_folds(
-    extractor: FeatureExtractor, examples: Examples, n_folds: int
-) -> Iterator[tuple[Examples, Examples]]:
-    """What to train on and what to score, for each fold."""
-    return ((kept, examples.take(rows.tolist())) for kept, rows in _splits(extractor, examples, n_folds))
-
-
-def _splits(
-    extractor: FeatureExtractor, examples: Examples, n_folds: int, *, scores_all: bool = False
-) -> Iterator[tuple[Examples, NDArray[np.int64]]]:
-    """For each fold: the examples of the other folds, and its own rows that are to be scored."""
-    folds = fold_numbers(extractor, examples, n_folds)
-    is_scored = folds >= 0
-    if not scores_all:
-        is_scored[folds >= 0] = judged_rows(examples.without_weightless())
-    if (distinct := len(np.unique(folds[is_scored]))) < n_folds:
-        raise TextmaxentError(
-            f"{n_folds} folds need {n_folds} different examples to score, and there are {distinct}. The rows "
-            "that a model picked are not scored, so give fewer folds or label more random picks."
-        )
-    return (
-        (
-            examples.take(np.flatnonzero((folds != fold) & (folds >= 0)).tolist()),
-            np.flatnonzero(is_scored & (folds == fold)),
-        )
-        for fold in range(n_folds)
-    )
-
-
-def as_step(observe: Observer | None, step: str) -> Observer:
-    """An observer that reports every stage of one training run under the name of that run."""
-    return lambda _, progress: observe and observe(step, progress)
-
-
-def train_folds(
-    extractor: FeatureExtractor,
-    settings: Training,
-    examples: Examples,
-    n_folds: int,
-    dev: Examples | None = None,
-    observe: Observer | None = None,
-    *,
-    scores_all: bool = False,
-) -> Iterator[Fold]:
-    """Each fold is trained in full, calibration included. `scores_all` sets a model's own picks aside too."""
-    splits = _splits(extractor, examples, n_folds, scores_all=scores_all)
-    with extractor.remembering():
-        for number, (kept, rows) in enumerate(splits, 1):
-            name = f"fold {number} of {n_folds}"
-            try:
-                model = train(extractor, kept, settings, dev, observe=as_step(observe, name))
-            except TextmaxentError as error:
-                raise TextmaxentError(f"In {name}: {error}") from None
-            yield Fold(model, examples.take(rows.tolist()), rows)
-
-
-def cross_validate(
-    extractor: FeatureExtractor,
-    settings: Training,
-    examples: Examples,
-    n_folds: int,
-    dev: Examples | None = None,
-    observe: Observer | None = None,
-    *,
-    page: Page | None = None,
-) -> dict[str, Any]:
-    """The scores of all folds' answers together. Each fold abstains by its own thresholds."""
-    if page is not None:
-        check_writable(page.path)
-    parts, deciders, kept = [], [], []
-    for fold in train_folds(extractor, settings, examples, n_folds, dev, observe):
-        parts.append(predict_labelled(fold.model, fold.aside, spans=True))
-        deciders.append((fold.model.labels, fold.model.decision, len(parts[-1].gold)))
-        if page is not None:  # Only a report needs every model at once.
-            kept.append(fold)
-    predictions = pooled(parts)
-    thresholds = Thresholds.of(deciders, predictions)
-    scores = {
-        "folds": n_folds,
-        "judged_on": _judged_on(examples.without_weightless()),
-        "fold_scores": [primary_metric(part).score for part in parts],
-        **compute_metrics(predictions, thresholds=thresholds, parts=extractor.layout.label_parts),
-    }
-    if page is not None:
-        rows = np.concatenate([fold.rows for fold in kept]).tolist()
-        evaluated = Evaluated(kept[0].model, examples.placed().take(rows), predictions)
-        makers = [fold.model for fold in kept for _ in fold.rows]
-        write_report(page, setup_summary(extractor.template.name, None) | scores, evaluated, makers=makers)
-    return scores
-
-
-def _judged_on(examples: Examples) -> str:
-    is_judged = judged_rows(examples)
-    if examples.picked_by is None or is_judged.all():
-        return "all"
-    unmarked = np.array([mark is None for mark in examples.picked_by])
-    return "random_and_unmarked" if unmarked.any() and is_judged[unmarked].all() else "random"
+def _check_lemmas(extractor: FeatureExtractor) -> None:
+    extractor.schema.require_tags("Scoring on held-out data")
+    if extractor.schema.lemma_column:
+        warn("Held-out data scores only the tags. To score the lemmas too, evaluate a trained model.")

@@ -1,1 +1,1 @@
-"""What every layer shares: errors, the examples type, files, hashing and the kernel decorator."""
+"""Helpers that every layer shares: errors, examples, files, hashing, threads and compiled kernels."""

@@ -1,4 +1,4 @@
-"""Predicates as 64-bit keys, and their look-up.
+"""Hashes predicates into 64-bit keys, and looks keys up and counts them.
 
     key = extend(… extend(seed, hash(value₁)) …, hash(valueₖ))
 
@@ -14,45 +14,48 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from textmaxent.base.arrays import running_total
 from textmaxent.base.jit import kernel
 
 Keys = NDArray[np.uint64]
-Floats = NDArray[np.float64]
-_Tally = TypeVar("_Tally", bound=Any)
+_Table = TypeVar("_Table", bound=Any)  # A named tuple of arrays, of which the first holds sorted keys.
 
 RULE_BITS = 12
+MAX_RULES = 1 << RULE_BITS
 RULE_MASK = np.uint64((1 << RULE_BITS) - 1)
-_ODD = np.uint64(0x9E3779B97F4A7C15)
-_OTHER_ODD = np.uint64(0xD6E8FEB86659FD93)
-_HALF = np.uint64(32)
-# Above every code point, so that no string hashes as padding does.
+_MULTIPLIER_1 = np.uint64(0x9E3779B97F4A7C15)
+_MULTIPLIER_2 = np.uint64(0xD6E8FEB86659FD93)
+_HALF_BITS = np.uint64(32)
+# This is above every code point, so that no string has the same hash as padding.
 _PADDING = np.uint64(1 << 40)
 
 
 @kernel()
-def _stir(state: np.uint64) -> np.uint64:
-    state = (state ^ (state >> _HALF)) * _ODD
-    state = (state ^ (state >> _HALF)) * _OTHER_ODD
-    return state ^ (state >> _HALF)
+def _mix(state: np.uint64) -> np.uint64:
+    state = (state ^ (state >> _HALF_BITS)) * _MULTIPLIER_1
+    state = (state ^ (state >> _HALF_BITS)) * _MULTIPLIER_2
+    return state ^ (state >> _HALF_BITS)
 
 
 @kernel()
 def extend(key: np.uint64, value: np.uint64) -> np.uint64:
-    return (_stir(key * _ODD + value) & ~RULE_MASK) | (key & RULE_MASK)
+    """Return `key` with one more value hashed into it. The rule's code stays the same."""
+    return (_mix(key * _MULTIPLIER_1 + value) & ~RULE_MASK) | (key & RULE_MASK)
 
 
 @kernel()
 def padding(distance: int) -> np.uint64:
-    """The value at `distance` tokens before the start (negative) or after the end (positive)."""
-    return _stir(_PADDING + np.uint64(distance + (1 << 20)))
+    """Return the hash for a position `distance` tokens before a text (negative) or after it (positive)."""
+    return _mix(_PADDING + np.uint64(distance + (1 << 20)))
 
 
 @kernel()
 def hash_span(code_points: NDArray[np.uint32], start: int, end: int) -> np.uint64:
-    state = _OTHER_ODD
+    """Return the hash of the string `code_points[start:end]`."""
+    state = _MULTIPLIER_2
     for position in range(start, end):
-        state = (state ^ (state >> _HALF) ^ np.uint64(code_points[position])) * _ODD
-    return _stir(state)
+        state = (state ^ (state >> _HALF_BITS) ^ np.uint64(code_points[position])) * _MULTIPLIER_1
+    return _mix(state)
 
 
 @kernel()
@@ -66,25 +69,22 @@ def _hash_all(code_points: NDArray[np.uint32], lengths: NDArray[np.int64]) -> Ke
 
 
 def code_points_and_lengths(strings: Sequence[str]) -> tuple[str, NDArray[np.uint32], NDArray[np.int64]]:
-    """The strings joined, that as numbers, and the length of each."""
+    """Return the strings joined into one, the code points of that string, and the length of each part."""
     joined = "".join(strings)
     code_points = np.frombuffer(joined.encode("utf-32-le", "surrogatepass"), np.uint32)
     return joined, code_points, np.fromiter(map(len, strings), np.int64, len(strings))
 
 
 def hash_strings(strings: Sequence[str]) -> Keys:
+    """Return the hash of each string."""
     return _hash_all(*code_points_and_lengths(strings)[1:])
 
 
-def running_total(counts: NDArray[np.integer] | NDArray[np.bool_] | Sequence[int]) -> NDArray[np.int64]:
-    """Lengths → the bounds of their slices, starting at 0."""
-    bounds = np.zeros(len(counts) + 1, np.int64)
-    np.add.accumulate(counts, dtype=np.int64, out=bounds[1:])
-    return bounds
-
-
 class Index(NamedTuple):
-    """Sorted, distinct keys. `directory[b]` is the rank of the first key whose top bits are `b` or more."""
+    """A look-up table from keys to ids. The keys are sorted and distinct, and a key's id is its rank.
+
+    `directory[b]` is the rank of the first key for which `key >> shift` is `b` or more.
+    """
 
     keys: Keys
     directory: NDArray[np.int32]
@@ -92,18 +92,20 @@ class Index(NamedTuple):
 
     @staticmethod
     def of(keys: Keys) -> "Index":
+        """Build the index of keys that are already sorted and distinct."""
         bits = max(len(keys).bit_length(), 1)
         shift = np.uint64(64 - bits)
         sizes = np.bincount((keys >> shift).astype(np.int64), minlength=1 << bits)
         return Index(keys, running_total(sizes).astype(np.int32), shift)
 
     def find(self, keys: Keys) -> NDArray[np.int32]:
-        """Each key's id, or −1."""
+        """Return each key's id, or −1 for a key that is not in the index."""
         return _find_all(self.keys, self.directory, self.shift, keys)
 
 
 @kernel()
 def find(keys: Keys, directory: NDArray[np.int32], shift: np.uint64, key: np.uint64) -> int:
+    """Return one key's id, or −1. Kernels call it with the three fields of an `Index`."""
     bucket = np.int64(key >> shift)
     for rank in range(directory[bucket], directory[bucket + 1]):
         if keys[rank] == key:
@@ -113,7 +115,11 @@ def find(keys: Keys, directory: NDArray[np.int32], shift: np.uint64, key: np.uin
 
 @kernel()
 def _find_all(keys: Keys, directory: NDArray[np.int32], shift: np.uint64, wanted: Keys) -> NDArray[np.int32]:
-    """`find`, in passes that hardly branch, so that many waits for memory overlap."""
+    """Return the id of each wanted key, as `find` would, but faster.
+
+    The passes find the key's bucket, step up to two places into it, and finish the search. The first two
+    have no branches, so the processor can wait for many cache misses at once.
+    """
     if not len(keys):
         return np.full(len(wanted), -1, np.int32)
     ids, last = np.empty(len(wanted), np.int32), len(keys) - 1
@@ -132,6 +138,7 @@ def _find_all(keys: Keys, directory: NDArray[np.int32], shift: np.uint64, wanted
 
 
 def is_bias(keys: Keys) -> NDArray[np.bool_]:
+    """Return a mask of the keys that belong to the bias rule."""
     return keys & RULE_MASK == 0
 
 
@@ -143,13 +150,16 @@ class Counts(NamedTuple):
 
     @staticmethod
     def of(keys: Keys) -> "Counts":
+        """Count the occurrences of each key."""
         return Counts(*np.unique(keys, return_counts=True))
 
     @staticmethod
     def total(parts: Iterable["Counts"]) -> "Counts":
+        """Add several counts together."""
         return total_by_key(NO_COUNTS, parts, (np.add,))
 
     def look_up(self, keys: Keys) -> NDArray[np.int64]:
+        """Return each key's count, or 0 for a key that never occurred."""
         if not len(self.keys):
             return np.zeros(len(keys), np.int64)
         ranks = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
@@ -159,19 +169,22 @@ class Counts(NamedTuple):
 NO_COUNTS = Counts(np.empty(0, np.uint64), np.empty(0, np.int64))
 
 
-def total_by_key(empty: _Tally, parts: Iterable[_Tally], combiners: Sequence[np.ufunc]) -> _Tally:
-    """Merge named tuples of arrays, of which the first is sorted keys. Each other array has its combiner."""
+def total_by_key(empty: _Table, parts: Iterable[_Table], combiners: Sequence[np.ufunc]) -> _Table:
+    """Merge tables such as `Counts` into one that has a row for each distinct key.
+
+    `combiners` has a function for each array after the keys, such as `np.add`, to combine equal keys' values.
+    """
     pending, n_waiting = [empty], 0
     for part in parts:
         pending.append(part)
         n_waiting += len(part[0])
-        # Merging only when the rest has outgrown the total keeps both time and memory near linear.
+        # Merging only when the new parts have outgrown the total keeps both time and memory near linear.
         if n_waiting > len(pending[0][0]) + 1_000_000:
             pending, n_waiting = [_merge(pending, combiners)], 0
     return _merge(pending, combiners)
 
 
-def _merge(parts: list[_Tally], combiners: Sequence[np.ufunc]) -> _Tally:
+def _merge(parts: list[_Table], combiners: Sequence[np.ufunc]) -> _Table:
     columns = map(np.concatenate, zip(*parts, strict=True))
     keys = next(columns)
     if not len(keys):
@@ -181,9 +194,3 @@ def _merge(parts: list[_Tally], combiners: Sequence[np.ufunc]) -> _Tally:
     firsts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
     merged = (combiner.reduceat(next(columns)[order], firsts) for combiner in combiners)
     return type(parts[0])(keys[firsts], *merged)
-
-
-def ranges(starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int64]:
-    """The ranges with these starts and lengths, end to end."""
-    bounds = running_total(lengths)
-    return np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], lengths)

@@ -1,7 +1,6 @@
-"""The machine's cores and memory.
+"""Runs work on the machine's cores, and measures its free memory.
 
-Callers split parallel work the same way whatever the thread count, so results never depend on it. Work that
-is too large for the free memory is refused, so that it is not killed.
+Callers must split parallel work the same way whatever the thread count, so that results never depend on it.
 """
 
 import os
@@ -18,24 +17,26 @@ from textmaxent.base.errors import TextmaxentError
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-# The kernels wait on memory, so more threads than this only add to the peak.
-_MOST_BY_DEFAULT = 8
+# The kernels are limited by memory bandwidth, so more threads than this only raise the peak memory.
+_MAX_DEFAULT_THREADS = 8
+_CGROUP_LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def thread_count() -> int:
-    asked = os.environ.get("TEXTMAXENT_THREADS")
-    if not asked:
+    """Return TEXTMAXENT_THREADS, or by default the number of usable cores, up to 8."""
+    setting = os.environ.get("TEXTMAXENT_THREADS")
+    if not setting:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return min(cores or 1, _MOST_BY_DEFAULT)
-    if not asked.isdecimal() or int(asked) < 1:
-        raise TextmaxentError(f"TEXTMAXENT_THREADS is {asked!r}; set it to a whole number, 1 or more.")
-    return int(asked)
+        return min(cores or 1, _MAX_DEFAULT_THREADS)
+    if not setting.isdecimal() or int(setting) < 1:
+        raise TextmaxentError(f"TEXTMAXENT_THREADS is {setting!r}; set it to a whole number, 1 or more.")
+    return int(setting)
 
 
 def stream_threads(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
-    """`map` on threads, in order, reading only a few items ahead.
+    """Yield `function(item)` for each item, in order, computing only a few items ahead on threads.
 
-    The pool lasts for one call: a lasting one would be dead in a forked child.
+    Each call makes its own pool, because a shared pool would have no threads in a forked child.
     """
     remaining = iter(items)
     first = list(islice(remaining, 2))
@@ -57,19 +58,18 @@ def stream_threads(function: Callable[[_Item], _Result], items: Iterable[_Item])
 
 
 def map_threads(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
+    """Return `function(item)` for each item, in order, computed on threads."""
     return list(stream_threads(function, items))
 
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-
 def free_bytes() -> int:
+    """Return how much more memory this process can use, within any container limit or `ulimit -v`."""
     import psutil
 
     process = psutil.Process()
     used = process.memory_info()
     free = [psutil.virtual_memory().available]
-    for limit in _CONTAINER_LIMITS:
+    for limit in _CGROUP_LIMIT_FILES:
         with suppress(OSError, ValueError):
             free.append(int(Path(limit).read_text()) - used.rss)
     if hasattr(psutil, "RLIMIT_AS") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
@@ -78,6 +78,7 @@ def free_bytes() -> int:
 
 
 def readable_size(size: float) -> str:
+    """Format a number of bytes for a message, such as "1.5 GB"."""
     for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6)):
         if size >= scale:
             return f"{size / scale:,.1f} {unit}"

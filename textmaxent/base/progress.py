@@ -1,31 +1,35 @@
-"""Progress on standard error: one display for a terminal or a notebook, which any long step can join."""
+"""Shows progress on standard error. In a terminal or a notebook, all the bars share one display."""
 
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING
 
 from textmaxent.base.forking import fork_safe_lock
 
-_SECONDS_UNSHOWN = 0.3
-_SECONDS_A_LINE = 10
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+SECONDS_BEFORE_BAR = 0.3
+SECONDS_PER_LOG_LINE = 10
 
 log_line: Callable[[str], None] | None = None
-"""Where there is no display, this is given a line now and then."""
+"""If set, it receives progress as lines of text when there is no display."""
 
 _lock = fork_safe_lock()
-_display: Any = None
-_counted: set[str] = set()
+_display: "Progress | None" = None
+_active_counts: set[str] = set()
 
 
 def has_display() -> bool:
+    """Return whether standard error goes to a terminal or a notebook, where a bar can be redrawn."""
     return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
 
 
 @contextmanager
-def bar(description: str, total: int | None = None) -> Iterator[Callable[..., None]]:
-    """Gives a function that sets the bar's `description`, `state` or how much is `completed`."""
+def progress_bar(description: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+    """Show a bar, and yield a function that updates its `description`, `state` or `completed` count."""
     global _display
     with _lock:
         if _display is None:
@@ -43,31 +47,34 @@ def bar(description: str, total: int | None = None) -> Iterator[Callable[..., No
 
 
 @contextmanager
-def counting(description: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Gives a function that is told how many are done. Quick work shows nothing, nor does a nested count."""
-    if description in _counted:
+def count_progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function to call with the number of items done so far, which is shown as "3 of 10".
+
+    Nothing is shown for quick work, or inside another count with the same description.
+    """
+    if description in _active_counts:
         yield lambda done: None
         return
-    latest, update = time.monotonic(), None
+    last_shown, update = time.monotonic(), None
 
     def report(done: int) -> None:
-        nonlocal latest, update
-        waited, state = time.monotonic() - latest, f"{done:,} of {total:,}"
-        if update is None and waited >= _SECONDS_UNSHOWN and has_display():
-            update = shown.enter_context(bar(description, total))
+        nonlocal last_shown, update
+        waited, state = time.monotonic() - last_shown, f"{done:,} of {total:,}"
+        if update is None and waited >= SECONDS_BEFORE_BAR and has_display():
+            update = cleanup.enter_context(progress_bar(description, total))
         if update is not None:
             update(completed=done, state=state)
-        elif log_line is not None and waited >= _SECONDS_A_LINE:
+        elif log_line is not None and waited >= SECONDS_PER_LOG_LINE:
             log_line(f"{description}: {state}")
-            latest += waited
+            last_shown += waited
 
-    with ExitStack() as shown:
-        _counted.add(description)
-        shown.callback(_counted.discard, description)
+    with ExitStack() as cleanup:
+        _active_counts.add(description)
+        cleanup.callback(_active_counts.discard, description)
         yield report
 
 
-def _new_display() -> Any:
+def _new_display() -> "Progress":
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 

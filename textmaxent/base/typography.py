@@ -1,4 +1,7 @@
-"""One spelling for text that can be typed in several ways. Saved models depend on every table here."""
+"""Gives one spelling to text that can be typed in several ways, such as curly and straight quotes.
+
+Saved models depend on every table here.
+"""
 
 import re
 import unicodedata
@@ -7,15 +10,15 @@ from collections.abc import Callable, Iterable, Sequence
 Normaliser = Callable[[str], str]
 
 
-def _between(*ranges: tuple[int, int]) -> list[int]:
+def _code_points(*ranges: tuple[int, int]) -> list[int]:
     return [code for first, last in ranges for code in range(first, last + 1)]
 
 
-def _as_ranges(ranges: Iterable[tuple[int, int]]) -> str:
+def _regex_ranges(ranges: Iterable[tuple[int, int]]) -> str:
     return "".join(f"{chr(first)}-{chr(last)}" for first, last in ranges)
 
 
-# Together these are Unicode's default-ignorable code points. The first kind shapes the character before it:
+# Together these are Unicode's default-ignorable code points. A modifier changes the character before it:
 # joiners, variation selectors and the tags of flags.
 _MODIFIERS = (
     *((0x34F, 0x34F), (0x17B4, 0x17B5), (0x180B, 0x180F), (0x200C, 0x200D)),
@@ -26,8 +29,8 @@ _OTHER_INVISIBLES = (
     *((0x2060, 0x206F), (0x3164, 0x3164), (0xFEFF, 0xFEFF), (0xFFA0, 0xFFA0), (0xFFF0, 0xFFF8)),
     *((0x1BCA0, 0x1BCA3), (0x1D173, 0x1D17A)),
 )
-INVISIBLE = re.compile(f"[{_as_ranges(_MODIFIERS + _OTHER_INVISIBLES)}]")
-_MODIFIER_RUN = re.compile(f"[{_as_ranges(_MODIFIERS)}]+")
+INVISIBLE = re.compile(f"[{_regex_ranges(_MODIFIERS + _OTHER_INVISIBLES)}]")
+MODIFIER_RUN = re.compile(f"[{_regex_ranges(_MODIFIERS)}]+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 _LOOK_ALIKES = {
@@ -36,24 +39,24 @@ _LOOK_ALIKES = {
     "-": "\u2010\u2011",
     " ": "\xa0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B))),
 }
-_WIDTH_FORMS = _between((0xFE50, 0xFE6B), (0xFF01, 0xFF9F), (0xFFA1, 0xFFEE))
+_WIDTH_FORMS = _code_points((0xFE50, 0xFE6B), (0xFF01, 0xFF9F), (0xFFA1, 0xFFEE))
 PLAIN_FORMS: dict[str, str] = {
     chr(code): chr(int(parts[1], 16))
     for code in _WIDTH_FORMS
     if len(parts := unicodedata.decomposition(chr(code)).split()) == 2
 } | {typed: plain for plain, alike in _LOOK_ALIKES.items() for typed in alike}
-"""Typographic quotes and spaces, and full-width and half-width forms, each with the character it means."""
+"""Maps typographic quotes and spaces, and full-width and half-width forms, to their plain characters."""
 
 _FOLDED = re.compile(f"[{''.join(PLAIN_FORMS)}{INVISIBLE.pattern[1:-1]}]")
 
 
 def normalise(text: str) -> str:
-    """Composed and decomposed accents become the same text, and lone surrogates become U+FFFD."""
+    """Return the text with its accents composed (NFC), and with U+FFFD in place of any lone surrogate."""
     return text if text.isascii() else unicodedata.normalize("NFC", _SURROGATE.sub("\ufffd", text))
 
 
 def fold(text: str) -> str:
-    """As `normalise`, with plain forms and without invisible characters."""
+    """Return the text normalised, with `PLAIN_FORMS` substituted and invisible characters removed."""
     return text if text.isascii() else normalise(_FOLDED.sub(_plain_form, text))
 
 
@@ -61,29 +64,29 @@ def _plain_form(found: re.Match[str]) -> str:
     return PLAIN_FORMS.get(found[0], "")
 
 
-def spans_as_given(text: str, spans: Iterable[tuple[int, int]], form: Normaliser) -> list[tuple[int, int]]:
-    """Spans of `form(text)` → the same stretches of `text`."""
+def original_spans(text: str, spans: Iterable[tuple[int, int]], form: Normaliser) -> list[tuple[int, int]]:
+    """Convert character spans of `form(text)` to spans of `text`. `form` is `normalise` or `fold`."""
     if form(text) == text:
         return list(spans)
     if form is normalise:
-        origins = _origins(text)
+        origins = _original_positions(text)
         return [(origins[start], origins[end]) for start, end in spans]
     hidden = {found.start() for found in INVISIBLE.finditer(text)}
     visible = [at for at in range(len(text) + 1) if at not in hidden]
-    origins = _origins(_FOLDED.sub(_plain_form, text))
+    origins = _original_positions(_FOLDED.sub(_plain_form, text))
 
-    def as_given(start: int, end: int) -> tuple[int, int]:
+    def original_span(start: int, end: int) -> tuple[int, int]:
         if start == end:
             return visible[start], visible[start]
         end = visible[end - 1] + 1
-        modifiers = _MODIFIER_RUN.match(text, end)
+        modifiers = MODIFIER_RUN.match(text, end)
         return visible[start], modifiers.end() if modifiers else end
 
-    return [as_given(origins[start], origins[end]) for start, end in spans]
+    return [original_span(origins[start], origins[end]) for start, end in spans]
 
 
-def _origins(text: str) -> Sequence[int]:
-    """For each position of the normalised text, the matching one in the original."""
+def _original_positions(text: str) -> Sequence[int]:
+    """Return, for each position in `normalise(text)`, the matching position in `text`."""
     composed = normalise(text)
     if composed == text:
         return range(len(text) + 1)

@@ -13,8 +13,10 @@ from textmaxent.cli import (
     audit,
     corpora,
     data,
+    distil,
     evaluate,
     explain,
+    export,
     features,
     induce,
     inspect,
@@ -22,6 +24,7 @@ from textmaxent.cli import (
     suggest,
     tag,
     templates,
+    threshold,
     train,
     tune,
     update,
@@ -35,7 +38,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_NEVER_EXTRACT = (data.data, inspect.inspect, corpora.corpora)
+# These commands never read spaCy extensions, so they have no --code option.
+_WITHOUT_CODE = (data.data, inspect.inspect, corpora.corpora, export.export)
 for function in (
     train.train,
     evaluate.evaluate,
@@ -51,9 +55,13 @@ for function in (
     audit.audit,
     suggest.suggest,
     update.update,
+    distil.distil,
+    threshold.threshold,
+    export.export,
     corpora.corpora,
 ):
-    wrapped = command(function, takes_code=function not in _NEVER_EXTRACT, in_place=function is update.update)
+    in_place = function in (update.update, threshold.threshold)
+    wrapped = command(function, takes_code=function not in _WITHOUT_CODE, in_place=in_place)
     app.command(cls=Command)(wrapped)
 app.add_typer(templates.app, name="templates")
 

@@ -1,13 +1,14 @@
+"""The `audit` command, which finds labels that are probably wrong."""
+
 import math
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, TextIO
+from typing import Annotated
 
 from typer import Option
 
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.cli.options import (
     AsJson,
-    Data,
+    Batches,
     DataOptions,
     EncoderName,
     Language,
@@ -16,17 +17,14 @@ from textmaxent.cli.options import (
     TrainingOptions,
     WeightColumn,
 )
-from textmaxent.cli.outputs import ExactCsv, text_output
+from textmaxent.cli.outputs import TOOL_FORMATS, ExactCsv, text_output, tool_output
 from textmaxent.cli.progress import watching_steps
 from textmaxent.cli.terminal import note
 from textmaxent.cli.worklists import SENTENCE_FORMATS, Format, list_format, write_entries
 
-if TYPE_CHECKING:
-    from textmaxent.analysis.worklists import Entry
-
 
 def audit(
-    data: Data,
+    data: Batches,
     training: TrainingOptions,
     reading: DataOptions,
     n: Annotated[
@@ -46,53 +44,53 @@ def audit(
     weight_column: WeightColumn = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the labels that are most likely wrong, by models trained without them."""
-    from textmaxent.analysis import audit as auditing
-    from textmaxent.analysis.data_checks import warn_of_data_faults
-    from textmaxent.analysis.worklists import audit_entries, marked_rows
-    from textmaxent.training.preparing import prepare
+    """List the labels that are most likely wrong, as judged by cross-validation."""
+    from textmaxent.analysis.labelling import audit as auditing
+    from textmaxent.analysis.labelling.conll import write_audited_sentences
+    from textmaxent.analysis.labelling.worklists import AuditList
+    from textmaxent.data.writing.tools import Project
+    from textmaxent.sequence.spans import scheme_of
+    from textmaxent.training.run import open_job
 
     form = list_format(form, as_json, output, exact_csv)
     if everything and form == "table":
         raise TextmaxentError(
-            "--all writes data to train on, which a table is not. Give --format, or -o FILE.csv."
+            "--all writes data to train on, so it cannot print a table. Give --format, or -o FILE.csv."
         )
     training.refuse("an audit", *auditing.UNUSED_SETTINGS)
-    columns = reading.choice(weight_column)
-    prepared = prepare(
-        data, reading.reading("train"), columns, template, language, training.overrides(), encoder=encoder
-    )
-    extractor, source, layout = prepared.extractor, prepared.reader.source, prepared.extractor.layout
-    if form in SENTENCE_FORMATS and form != source.format:
-        raise TextmaxentError(
-            f"The {form} format copies the lines of DATA, which is {source.format}. Use jsonl."
-        )
-    examples = prepared.reader.read_all()
-    warn_of_data_faults(extractor, examples)
+    job = open_job(reading.input(data, "train", weight_column), training.spec(template, encoder, language))
+    examples, schema = job.splits.train, job.extractor.schema
+    for source in (reader.source for reader in job.readers):
+        if form in SENTENCE_FORMATS and form != source.format:
+            raise TextmaxentError(
+                f"The {form} format copies the lines of DATA, which is {source.format}. Use jsonl."
+            )
+    coding = job.coding.with_labels_of(examples, schema.task)
+    has_spans = schema.task == "tag" and scheme_of(coding.labels) is not None
+    if form in TOOL_FORMATS:
+        project = Project.of(schema, coding.labels, multi_label=coding.multi_label, has_spans=has_spans)
     with watching_steps() as observe:
-        found = auditing.audit(extractor, prepared.settings, examples, n, folds, observe)
+        found = auditing.audit(job.extractor, job.settings, examples, n, folds, observe)
 
+    listed = AuditList(found, schema, examples, job.readers)
     if form in SENTENCE_FORMATS:
         with text_output(output) as stream:
-            _write_sentences(stream, marked_rows(found, layout, examples, source, everything=everything))
-    else:
-        if everything:
-            rows = marked_rows(found, layout, examples, source, everything=True)
-            entries = sorted(rows, key=lambda entry: entry.results["doubt_rank"] or math.inf)
+            write_audited_sentences(stream, listed.marked_rows(everything=everything))
+    elif everything or form in TOOL_FORMATS:
+        rows = listed.marked_rows(everything=everything)
+        entries = sorted(rows, key=lambda entry: entry.results["doubt_rank"] or math.inf)
+        if form in TOOL_FORMATS:
+            with tool_output(output, form, project) as write:
+                for entry in entries:
+                    write(listed.draft(entry))
         else:
-            entries = audit_entries(found, layout, examples, source)
-        write_entries(output, form, entries, found.summary(), exact_csv)
-    note(
-        f"Doubtful {'tags' if layout.task == 'tag' else 'examples'}: {found.doubtful:,} of {found.judged:,}."
-    )
-
-
-def _write_sentences(stream: TextIO, entries: Iterable["Entry"]) -> None:
-    """They stay in the data's order, which keeps its documents whole."""
-    from textmaxent.data.writing.conll import with_comments
-
-    comment = "{doubt_rank}: token {0}, {token}, is {given_label}; suggested {suggested_label}"
-    for row, _, results in entries:
-        assert row.raw is not None
-        comments = [comment.format(one["token_index"] + 1, **one) for one in results["doubts"] or ()]
-        stream.writelines(line + "\n" for line in with_comments(row.raw[0], "doubt", comments))
+            write_entries(output, form, entries, found.summary(), exact_csv)
+    else:
+        write_entries(output, form, listed.doubts(), found.summary(), exact_csv)
+    if has_spans:
+        note(f"Doubtful spans: {found.doubtful:,}, among {found.judged:,} tokens.")
+    else:
+        note(
+            f"Doubtful {'tags' if schema.task == 'tag' else 'examples'}: {found.doubtful:,} of "
+            f"{found.judged:,}."
+        )

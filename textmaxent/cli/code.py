@@ -1,4 +1,4 @@
-"""`--code`: running the user's own Python files, which register the extensions that `ext(NAME)` reads."""
+"""The --code option runs the user's Python files, which register the extensions that `ext(NAME)` reads."""
 
 import sys
 import traceback
@@ -12,7 +12,7 @@ from typing import Annotated
 from typer import Option
 
 from textmaxent.base.errors import TextmaxentError
-from textmaxent.base.overwriting import check_inputs
+from textmaxent.base.files import check_inputs
 
 CodeFiles = Annotated[
     list[Path] | None,
@@ -25,15 +25,15 @@ CodeFiles = Annotated[
 ]
 
 files_in_use: ContextVar[Sequence[Path]] = ContextVar("files_in_use", default=())
-"""Those that this command has run, and that its workers must run too."""
+"""The files that this command has run. Its Dask workers must run them too."""
 
 
 @contextmanager
-def using_code(paths: Sequence[Path]) -> Iterator[None]:
-    """A fault in the files, at once or later in a getter, is reported as the user's, with its line."""
+def run_user_code(paths: Sequence[Path]) -> Iterator[None]:
+    """Run the files. An exception in them, now or during the block, is reported with its file and line."""
     files = list(dict.fromkeys(path.resolve() for path in paths))
     check_inputs(paths)
-    before = files_in_use.set(files)
+    token = files_in_use.set(files)
     try:
         run_files(files)
         yield
@@ -47,10 +47,11 @@ def using_code(paths: Sequence[Path]) -> Iterator[None]:
         reason = error.msg if isinstance(error, SyntaxError) else str(error)
         raise TextmaxentError(f"{places[-1]}: {type(error).__name__}: {reason}".removesuffix(": ")) from None
     finally:
-        files_in_use.reset(before)
+        files_in_use.reset(token)
 
 
 def run_files(files: Sequence[Path]) -> None:
+    """Run each file as a new module."""
     for number, file in enumerate(files):
         try:
             source = file.read_bytes()

@@ -1,3 +1,5 @@
+"""The `corpora` command, which lists the corpora that have a name."""
+
 from typing import Annotated
 
 from typer import Argument
@@ -5,7 +7,7 @@ from typer import Argument
 from textmaxent.base.errors import TextmaxentError, suggest
 from textmaxent.cli.terminal import print_table
 
-_SHOWN = (
+_CARD_FIELDS = (
     "name",
     "description",
     "task",
@@ -19,9 +21,9 @@ _SHOWN = (
 )
 
 
-def corpora(name: Annotated[str | None, Argument(help="Show this corpus's card.")] = None) -> None:
+def corpora(name: Annotated[str | None, Argument(help="Show the details of this corpus.")] = None) -> None:
     """List the corpora that can be named as DATA."""
-    from textmaxent.data.finding.cards import all_cards
+    from textmaxent.data.locations.cards import all_cards
 
     cards = {card.name: card for card in all_cards()}
     if name is None:
@@ -34,7 +36,7 @@ def corpora(name: Annotated[str | None, Argument(help="Show this corpus's card."
     if name not in cards:
         raise TextmaxentError(f"There is no corpus {name!r}. {suggest(name, cards)}")
     card = cards[name]
-    facts = [(key.replace("_", " "), getattr(card, key)) for key in _SHOWN]
+    facts = [(key.replace("_", " "), getattr(card, key)) for key in _CARD_FIELDS]
     print_table(
         (), [*facts, ("text columns", ", ".join(card.text_columns)), ("splits", ", ".join(card.splits))]
     )

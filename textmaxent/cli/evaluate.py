@@ -1,10 +1,11 @@
+"""The `evaluate` command, which scores and compares saved models."""
+
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from textmaxent.cli.options import AsJson, Beam, Data, DataOptions, ModelPath, Report
-from textmaxent.cli.process import import_spacy_for
+from textmaxent.cli.options import AsJson, Beam, Data, DataOptions, Metric, ModelPath, Report
 from textmaxent.cli.scoreboard import print_scores, warn_of_unseen_labels
 from textmaxent.cli.terminal import note, print_json
 
@@ -22,6 +23,7 @@ def evaluate(
             readable=False,
         ),
     ] = None,
+    metric: Metric = None,
     top_k: Annotated[
         int | None, Option(metavar="K", help="Also score whether the label is among the K likeliest.")
     ] = None,
@@ -45,27 +47,26 @@ def evaluate(
 ) -> None:
     """Score a model on labelled data."""
     from textmaxent.analysis import evaluation
-    from textmaxent.analysis.comparison import check_comparable
-    from textmaxent.analysis.report import Page
-    from textmaxent.data.reading import ExampleReader
-    from textmaxent.model.coding import Coding
+    from textmaxent.analysis.explaining.report import Page
+    from textmaxent.analysis.metrics.comparison import check_comparable
+    from textmaxent.data.inputs import open_examples, open_for_schema
+    from textmaxent.data.labels.coding import Coding
     from textmaxent.model.storage import load_models
-    from textmaxent.training.preparing import open_for
 
     paths = [model_path, *(compare or ())]
     model, *others = load_models(paths, encoders or [])
     for other in others:
         check_comparable(model, other)
-    import_spacy_for(*(one.plan for one in (model, *others)))
-    are_alike = len({path.name for path in paths}) < len(set(paths))
-    name, *other_names = (str(path) if are_alike else path.name for path in paths)
-    reader = open_for(model.extractor, data, reading.reading("test"), reading.choice())
-    rivals = []
-    for other_name, other in zip(other_names, others, strict=True):
-        # Each model may read other columns.
-        theirs = ExampleReader(reader.source, other.layout, reading.choice(), split=reader.split)
-        rivals.append(evaluation.Rival(other_name, other, Coding.of(other).applied_to(theirs).read_all()))
-    reader = Coding.of(model).applied_to(reader)
+    names_clash = len({path.name for path in paths}) < len(set(paths))
+    name, *other_names = (str(path) if names_clash else path.name for path in paths)
+    given = open_for_schema(reading.input(data, "test"), model.schema, labelled=True)
+    reader = open_examples(given, model.extractor, Coding.of(model))
+    rivals = [  # Each model may read other columns.
+        evaluation.OtherModel(
+            other_name, other, open_examples(given, other.extractor, Coding.of(other)).read_all()
+        )
+        for other_name, other in zip(other_names, others, strict=True)
+    ]
     scores = evaluation.evaluate(
         model,
         reader.read_all(),
@@ -73,6 +74,7 @@ def evaluate(
         name=name,
         rivals=rivals,
         page=None if report is None else Page(report, f"{model_path.name} on {Path(data).name}"),
+        metric=metric,
         beam=beam,
         strict=strict,
         top_k=top_k,

@@ -1,3 +1,5 @@
+"""The `explain` command, which shows the weights behind one decision."""
+
 import sys
 from itertools import groupby
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,12 +12,12 @@ from textmaxent.cli.options import AsJson, Beam, EncoderPlace, Fields, ModelPath
 from textmaxent.cli.terminal import console, print_json, print_table, say, visible
 
 if TYPE_CHECKING:
-    from textmaxent.analysis.explanation import Explanation
+    from textmaxent.analysis.explaining.explanation import Explanation
 
-_WORDS_A_SIDE = 5
-_MOST_WORDS_A_ROW = 4
-# A token is coloured from this share of the strongest token's lead, and bold from the second.
-_FAINT, _STRONG = 0.15, 0.5
+_MAX_WORDS_PER_SIDE = 5
+_MAX_WORDS_PER_ROW = 4
+# These are shares of the largest effect that any token has on the decision.
+_MIN_COLOURED, _MIN_BOLD = 0.15, 0.5
 
 
 def explain(
@@ -27,7 +29,7 @@ def explain(
     ] = None,
     label: Annotated[str | None, Option(help="Explain this label, in place of the model's answer.")] = None,
     against: Annotated[
-        str | None, Option(metavar="LABEL", help="Set it against this label, in place of the runner-up.")
+        str | None, Option(metavar="LABEL", help="Compare it with this label, in place of the runner-up.")
     ] = None,
     top: Annotated[
         int | None, Option(metavar="N", min=1, help="How many contributions to list. Default: 10.")
@@ -37,7 +39,7 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Show one decision as the exact sum of its features' weights."""
-    from textmaxent.analysis import explanation
+    from textmaxent.analysis.explaining import explanation
     from textmaxent.model.storage import load_model
 
     texts = one_text(text, fields, "explain")
@@ -46,21 +48,22 @@ def explain(
             "--json lists every contribution, so that they sum to the score. Leave out --top."
         )
     model = load_model(model_path, encoder)
-    example = typed_examples(model.layout, texts, fields)
+    example = typed_examples(model.schema, texts, fields)
     found = explanation.explain(model, example, token=token, label=label, against=against, beam=beam)
     if as_json:
         print_json(found.to_dict())
         return
     _print_text(found)
-    print_table((), _facts(found))
+    print_table((), _summary_rows(found))
     say()
     _print_contributions(found, top or 10)
 
 
 def _print_text(found: "Explanation") -> None:
+    """Print the text, with tokens that support the label in blue and those against it in red."""
     from rich.text import Text
 
-    from textmaxent.analysis.rendering import with_shares
+    from textmaxent.analysis.explaining.rendering import with_shares
 
     shaded = list(enumerate(with_shares(found.tokens)))
     has_several = len({token.column for token in found.tokens}) > 1
@@ -69,7 +72,9 @@ def _print_text(found: "Explanation") -> None:
         for at, (token, share) in group:
             shown = visible(token.text if token.tag is None else f"{token.text}/{token.tag}")
             colour = "bright_blue" if share > 0 else "red"
-            style = "" if abs(share) < _FAINT else colour if abs(share) < _STRONG else f"bold {colour}"
+            style = (
+                "" if abs(share) < _MIN_COLOURED else colour if abs(share) < _MIN_BOLD else f"bold {colour}"
+            )
             words.append(Text(f"[{shown}]" if at == found.token else shown, style))
         screen = console()
         with screen.capture() as captured:
@@ -79,7 +84,7 @@ def _print_text(found: "Explanation") -> None:
         say()
 
 
-def _facts(found: "Explanation") -> list[tuple[str, Any]]:
+def _summary_rows(found: "Explanation") -> list[tuple[str, Any]]:
     rows: list[tuple[str, Any]] = []
     if found.token is not None:
         rows.append(("token", f"{found.token}: {found.tokens[found.token].text}"))
@@ -96,7 +101,7 @@ def _facts(found: "Explanation") -> list[tuple[str, Any]]:
     for name, sign in (("words for", 1), ("words against", -1)):
         words = [f"{token.text} {token.lead:+.2f}" for token in ranked if sign * token.lead >= 0.005]
         if words:
-            rows.append((name, ", ".join(words[:_WORDS_A_SIDE])))
+            rows.append((name, ", ".join(words[:_MAX_WORDS_PER_SIDE])))
     return rows
 
 
@@ -110,7 +115,9 @@ def _print_contributions(found: "Explanation", top: int) -> None:
 
     rows = [
         row(
-            (part.template, part.expression, part.value, _few(part.words)), part.weight, part.runner_up_weight
+            (part.template, part.expression, part.value, _first_words(part.words)),
+            part.weight,
+            part.runner_up_weight,
         )
         for part in found.contributions[:top]
     ]
@@ -122,6 +129,6 @@ def _print_contributions(found: "Explanation", top: int) -> None:
     print_table(("template", "expression", "value", "words", *sides), rows)
 
 
-def _few(words: tuple[str, ...]) -> str:
+def _first_words(words: tuple[str, ...]) -> str:
     distinct = list(dict.fromkeys(words))
-    return " ".join(distinct[:_MOST_WORDS_A_ROW]) + " …" * (len(distinct) > _MOST_WORDS_A_ROW)
+    return " ".join(distinct[:_MAX_WORDS_PER_ROW]) + " …" * (len(distinct) > _MAX_WORDS_PER_ROW)

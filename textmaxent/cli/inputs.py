@@ -1,16 +1,14 @@
 """What `predict`, `tag`, `explain` and `features` read: DATA, or texts and fields typed as options."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from textmaxent.base.errors import TextmaxentError, suggest
-from textmaxent.base.examples import Examples, Layout, Task
-from textmaxent.base.overwriting import check_inputs
+from textmaxent.base.examples import Examples, Schema, Task
+from textmaxent.base.files import check_inputs
 from textmaxent.cli.options import DataOptions, parse_fields
-from textmaxent.cli.process import import_spacy_for
 
 if TYPE_CHECKING:
     from textmaxent.data.reading import ExampleReader
@@ -22,40 +20,39 @@ def open_model(path: Path, encoder: str | None, task: Task) -> "Model":
     from textmaxent.model.storage import load_model
 
     model = load_model(path, encoder)
-    if model.layout.task != task:
+    if model.schema.task != task:
         kind, verb = ("tagger", "tag") if task == "classify" else ("classifier", "predict")
         raise TextmaxentError(f"{path} is a {kind}. Use `textmaxent {verb}` with it.")
-    import_spacy_for(model.plan)
     return model
 
 
-def typed_examples(layout: Layout, texts: list[str] | None, fields: list[str] | None) -> Examples:
+def typed_examples(schema: Schema, texts: list[str] | None, fields: list[str] | None) -> Examples:
     """A token column is typed as values with spaces between, and the text is then split at its spaces too."""
-    given = parse_fields(fields, layout.inputs)
-    for name in given.keys() - set(layout.inputs):
-        raise TextmaxentError(f"Nothing reads the field {name!r}. {suggest(name, layout.inputs)}")
+    given = parse_fields(fields, schema.inputs)
+    for name in given.keys() - set(schema.inputs):
+        raise TextmaxentError(f"Nothing reads the field {name!r}. {suggest(name, schema.inputs)}")
     inputs: dict[str, list[Any]] = {name: [value] * len(texts or [""]) for name, value in given.items()}
-    open_texts = [name for name in layout.texts if name not in given]
+    open_texts = [name for name in schema.texts if name not in given]
     if texts and not open_texts:
         raise TextmaxentError(
-            f"--text has no effect here. Give each column with --field: {', '.join(layout.inputs)}."
+            f"--text has no effect here. Give each column with --field: {', '.join(schema.inputs)}."
         )
     if texts:
-        for name in (open_texts[0], *token_positions(layout)):
+        for name in (open_texts[0], *token_positions(schema)):
             inputs.setdefault(name, list(texts))
-    for name in (name for name in layout.inputs if name not in inputs):
-        shape = '"one value a token"' if name in layout.token_columns else "VALUE"
+    for name in (name for name in schema.inputs if name not in inputs):
+        shape = '"one value a token"' if name in schema.token_columns else "VALUE"
         raise TextmaxentError(f"The column {name!r} is needed too. Give it with --field {name}={shape}.")
-    for name in (*layout.texts, *layout.token_columns) if layout.token_columns else ():
+    for name in (*schema.texts, *schema.token_columns) if schema.token_columns else ():
         inputs[name] = [value.split() for value in inputs[name]]
-    return Examples({name: inputs[name] for name in layout.inputs})
+    return Examples({name: inputs[name] for name in schema.inputs})
 
 
-def token_positions(layout: Layout) -> list[str]:
+def token_positions(schema: Schema) -> list[str]:
     """The column that is the tokens by position, as `column(0)` is in a template from CRF++."""
-    order = layout.header or layout.texts
+    order = schema.header or schema.texts
     return [
-        str(at) for at, name in enumerate(order) if name in layout.texts and str(at) in layout.token_columns
+        str(at) for at, name in enumerate(order) if name in schema.texts and str(at) in schema.token_columns
     ]
 
 
@@ -81,20 +78,20 @@ def unlabelled_batches(
     if not (texts or fields):
         if not data:
             raise TextmaxentError("Give DATA, or - to read standard input, or --text.")
-        for flag, given in (("column", options.label_column), ("separator", options.label_separator)):
-            if given is not None:
-                raise TextmaxentError(
-                    f"--label-{flag} has no effect here, where no labels are read. Leave it out."
-                )
+        unused = ["--label-column"] * bool(options.label_column) + options.input(
+            data, "test"
+        ).options.chosen.label_options
+        if unused:
+            raise TextmaxentError(f"{unused[0]} has no effect here, where no labels are read. Leave it out.")
         return chain.from_iterable(_readers(model, data, options, same_columns, wanted))
     if data or options != DataOptions():
         raise TextmaxentError(
             "--text and --field take the place of DATA and its options. Give one or the other."
         )
-    examples = typed_examples(model.layout, texts, fields)
+    examples = typed_examples(model.schema, texts, fields)
     columns = {name: list(cells) for name, cells in examples.inputs.items()}
-    if model.layout.task == "tag" and not model.layout.token_columns:
-        columns["text"] = columns.pop(model.layout.texts[0])
+    if model.schema.task == "tag" and not model.schema.token_columns:
+        columns["text"] = columns.pop(model.schema.texts[0])
     return [(examples, Rows(columns, "--text", range(1, len(examples) + 1), "number"))]
 
 
@@ -102,11 +99,15 @@ def _readers(
     model: "Model", data: list[str], options: DataOptions, same_columns: bool, wanted: tuple[str, ...]
 ) -> Iterator["ExampleReader"]:
     """The first is opened now, and each other when its turn comes."""
-    from textmaxent.training.preparing import open_for
+    from textmaxent.data.formats.plain import refuse_wrapped_lines
+    from textmaxent.data.inputs import open_examples
 
     def opened(name: str) -> "ExampleReader":
-        reading = replace(options.reading("test"), wanted=wanted)
-        return open_for(model.extractor, name, reading, options.choice(), labelled=False)
+        given = options.input(name, "test").with_options(wanted=wanted)
+        reader = open_examples(given, model.extractor, labelled=False)
+        if model.schema.task == "tag" and reader.source.format == "lines" and not options.input_format:
+            refuse_wrapped_lines(reader.source)
+        return reader
 
     def like_first(name: str) -> "ExampleReader":
         reader = opened(name)

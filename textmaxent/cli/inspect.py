@@ -1,3 +1,5 @@
+"""The `inspect` command, which describes a saved model."""
+
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -26,7 +28,7 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Show how a model was trained, its templates' sizes and its strongest features."""
-    from textmaxent.analysis.inspection import export_weights, inspect_model
+    from textmaxent.analysis.explaining.inspection import export_weights, inspect_model
     from textmaxent.model.storage import read_model
 
     if exact_csv and weights is None:

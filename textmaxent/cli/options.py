@@ -10,12 +10,16 @@ from typer import Argument, Option
 from textmaxent.base.errors import TextmaxentError
 
 if TYPE_CHECKING:
-    from textmaxent.data.source import ColumnChoice, ReadOptions
+    from textmaxent.data.inputs import Input
+    from textmaxent.training.preparing import ModelSpec
 
 _DATA_HELP = "A file, a folder, a name from `textmaxent corpora`, hf:OWNER/NAME, or - for standard input."
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model file, or hf:OWNER/NAME.", readable=False)]
 Data = Annotated[str, Argument(metavar="DATA", help=_DATA_HELP)]
+Batches = Annotated[
+    list[str], Argument(metavar="DATA...", help=f"{_DATA_HELP} Each of several is read by its own rules.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 TemplateName = Annotated[
     str | None,
@@ -51,11 +55,27 @@ Report = Annotated[
     Path | None,
     Option(metavar="FILE.html", help="Write a page with the scores, confusions and errors.", readable=False),
 ]
+NewModel = Annotated[
+    Path,
+    Option(
+        "--output", "-o", metavar="NEW", help="The model file to write, which may be MODEL.", readable=False
+    ),
+]
+Metric = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="The score to judge by: accuracy, macro_f1, log_loss, f1:LABEL, or a tagger's, such as span_f1. "
+        "Default: by the task, and macro_f1 if a label is rare.",
+    ),
+]
 Beam = Annotated[int | None, Option(help="Tagging: search with a beam this wide, in place of exact Viterbi.")]
 
 
 @dataclass(frozen=True)
 class DataOptions:
+    """The options that say how DATA is read."""
+
     split: Annotated[
         str | None, Option(help="The split of DATA. Default: train when training, else test.")
     ] = None
@@ -76,50 +96,70 @@ class DataOptions:
         ),
     ] = None
     label_separator: Annotated[
-        str | None, Option(metavar="TEXT|none", help="What stands between several labels in one cell.")
+        str | None, Option(metavar="TEXT|none", help="The separator of several labels in one cell.")
+    ] = None
+    multi_label: Annotated[
+        bool, Option("--multi-label", help="Read the labels as lists, even if no text has several.")
+    ] = False
+    no_label: Annotated[
+        str | None, Option(metavar="VALUE|none", help="The value that marks a row as unlabelled, such as -1.")
     ] = None
     columns: Annotated[
         str | None, Option(metavar="A,B,C", help="Names for the columns of a file with no header.")
     ] = None
     encoding: Annotated[str | None, Option(help="The encoding of a text file. Default: UTF-8.")] = None
-    input_format: Annotated[str | None, Option(help="The format of DATA, where its name does not tell.")] = (
-        None
-    )
+    input_format: Annotated[
+        str | None, Option(help="The format of DATA, if its extension does not show it.")
+    ] = None
 
-    def reading(self, default_split: str) -> "ReadOptions":
-        from textmaxent.data.source import ReadOptions
+    def input(
+        self, data: str | Sequence[str], default_split: str, weight_column: str | None = None
+    ) -> "Input":
+        """Return DATA with these options. `default_split` is read if it has splits and none was named."""
+        from textmaxent.data import inputs
+        from textmaxent.data.source import ColumnChoice, ReadOptions
 
-        return ReadOptions(
+        texts, labels = tuple(self.text_column or ()), (self.label_separator, self.multi_label, self.no_label)
+        return inputs.Data(
+            *([data] if isinstance(data, str) else data),
             split=self.split,
-            default_split=default_split,
             subset=self.subset,
             revision=self.revision,
-            columns=None if self.columns is None else tuple(name.strip() for name in self.columns.split(",")),
+            columns=self.columns,
             encoding=self.encoding,
-            format=self.input_format,
+            input_format=self.input_format,
+        ).as_input(
+            ReadOptions(
+                default_split=default_split,
+                chosen=ColumnChoice(texts, self.label_column, weight_column, *labels),
+            )
         )
 
-    def beside(self, main: str, other: str) -> "DataOptions":
-        """Those that also apply to --test, --dev or --replay data. The model remembers its columns."""
-        kinds = [Path(name).suffixes[-1:] if Path(name).is_file() else None for name in (main, other)]
-        if kinds[0] == kinds[1]:
-            return replace(self, split=None, text_column=None, label_column=None)
-        is_text = kinds[1] not in (None, [".parquet"], [".xlsx"])
-        return DataOptions(encoding=self.encoding if is_text else None)
+    def input_beside(self, main: str, other: str | None, default_split: str) -> "Input | None":
+        """Return `other`, the --test, --dev or --replay data that goes with `main`, if there is any.
 
-    def choice(self, weight_column: str | None = None) -> "ColumnChoice":
-        from textmaxent.data.source import ColumnChoice
+        It does not share the split, nor the columns, which the model remembers.
+        """
+        shared = replace(self, split=None, text_column=None, label_column=None)
+        return None if other is None else shared.input(main, default_split).beside(other)
 
-        return ColumnChoice(
-            tuple(self.text_column or ()), self.label_column, weight_column, self.label_separator
+    def pool(self, main: str, pools: Sequence[str]) -> "Input":
+        """Return the --unlabelled data. If one is itself the `main` data, it takes all the options."""
+        first, *rest = (
+            self.input(main, "train").with_columns(label=None)
+            if pool == main
+            else self.input_beside(main, pool, "train")
+            for pool in pools
         )
+        assert first is not None
+        return replace(first, more=tuple(filter(None, rest)))
 
 
 @dataclass(frozen=True)
 class TrainingOptions:
     """A flag for each field of `Training`, which is not imported here because pydantic would slow `--help`.
 
-    tests/test_settings.py holds the two together.
+    tests/test_settings.py checks that the two agree.
     """
 
     solver: Annotated[
@@ -142,7 +182,7 @@ class TrainingOptions:
             help="The labels to pair a predicate with. Default: auto; with no prior, seen.",
         ),
     ] = None
-    max_iter: Annotated[int | None, Option(help="The most iterations. Default: 200.")] = None
+    max_iter: Annotated[int | None, Option(help="The maximum number of iterations. Default: 200.")] = None
     tol: Annotated[float | None, Option(help="How close to the optimum to stop. Default: 0.001.")] = None
     patience: Annotated[int | None, Option(help="Stop after this many iterations with no gain on --dev.")] = (
         None
@@ -152,7 +192,7 @@ class TrainingOptions:
     ] = None
     keep_rare: Annotated[
         bool | None,
-        Option(help="Learn all that only one training text holds, and save its names. Default: false."),
+        Option(help="Keep and name all predicates that occur in only one training text. Default: false."),
     ] = None
     l1: Annotated[
         float | None,
@@ -171,11 +211,11 @@ class TrainingOptions:
     ] = None
     calibrate: Annotated[
         bool | None,
-        Option(help="Fit probabilities to held-out data. Default: for a classifier with the informed prior."),
+        Option(help="Calibrate on held-out data. Default: for a classifier with the informed prior."),
     ] = None
     min_precision: Annotated[
         float | None,
-        Option(metavar="P", help="Save a threshold from which this share of answers is right, such as 0.95."),
+        Option(metavar="P", help="Save the probability threshold that gives this precision, such as 0.95."),
     ] = None
     length_scaling: Annotated[
         bool | None,
@@ -191,12 +231,20 @@ class TrainingOptions:
     ] = None
 
     def refuse(self, command: str, *settings: str) -> None:
-        """Those flags that `command` has no use for."""
+        """Raise an error if any of these settings was given, since `command` would ignore it."""
         for name in settings:
             if getattr(self, name) is not None:
                 raise TextmaxentError(f"--{name.replace('_', '-')} has no effect on {command}. Leave it out.")
 
+    def spec(
+        self, template: str | None, encoder: str | None = None, language: str | None = None
+    ) -> "ModelSpec":
+        from textmaxent.training.preparing import ModelSpec
+
+        return ModelSpec(template, encoder, language, self.overrides())
+
     def overrides(self) -> dict[str, Any]:
+        """Return the settings by name, with None for those that are left to the template."""
         given = asdict(self)
         if self.class_weight is not None and "=" in self.class_weight:
             pairs = [pair.rpartition("=") for pair in self.class_weight.split(",")]
@@ -204,25 +252,36 @@ class TrainingOptions:
                 raise TextmaxentError(
                     f"--class-weight should be balanced, or like spam=3,ham=1, not {self.class_weight!r}."
                 )
-            given["class_weight"] = _once_each("--class-weight", pairs)
+            given["class_weight"] = _unique_pairs("--class-weight", pairs)
         return given
 
 
 def parse_fields(fields: list[str] | None, columns: Sequence[str]) -> dict[str, str]:
-    """A name matches one of `columns` as it does in a file, whatever its case."""
-    from textmaxent.data.names import matching
+    """Parse --field NAME=VALUE options. Names match `columns` as they do in a file, ignoring case."""
+    from textmaxent.data.names import matches
 
     pairs = []
     for field in fields or ():
         if "=" not in field:
             raise TextmaxentError(f"--field should be NAME=VALUE, not {field!r}.")
         name, equals, value = field.partition("=")
-        found = matching(name.strip(), columns)
+        found = matches(name.strip(), columns)
         pairs.append((found[0] if len(found) == 1 else name, equals, value))
-    return _once_each("--field", pairs)
+    return _unique_pairs("--field", pairs)
 
 
-def _once_each(flag: str, pairs: list[tuple[str, str, str]]) -> dict[str, str]:
+def parse_groups(groups: list[str] | None) -> dict[str, list[str]]:
+    """Parse --group NAME=A,B options."""
+    pairs = [group.partition("=") for group in groups or ()]
+    for name, equals, entries in pairs:
+        if not (name.strip() and entries.strip()):
+            raise TextmaxentError(f"--group should be like NAME=A,B, not {name + equals + entries!r}.")
+    return {
+        name: [one.strip() for one in own.split(",")] for name, own in _unique_pairs("--group", pairs).items()
+    }
+
+
+def _unique_pairs(flag: str, pairs: list[tuple[str, str, str]]) -> dict[str, str]:
     values: dict[str, str] = {}
     for name, _, value in pairs:
         if name.strip() in values:

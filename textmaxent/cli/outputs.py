@@ -3,7 +3,7 @@
 import io
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TextIO, cast
@@ -11,21 +11,23 @@ from typing import TYPE_CHECKING, Annotated, TextIO, cast
 from typer import Option
 
 from textmaxent.base.errors import TextmaxentError, suggest
-from textmaxent.base.files import replacing_text
-from textmaxent.cli.streams import ending_with_stdout
+from textmaxent.base.files import open_atomic_text
+from textmaxent.cli.process import stop_if_stdout_fails
 from textmaxent.cli.terminal import visible
 
 if TYPE_CHECKING:
     from textmaxent.data.writing.records import RecordWriter
+    from textmaxent.data.writing.tools import Draft, Project
 
 RECORD_FORMATS = ("jsonl", "csv", "xlsx")
+TOOL_FORMATS = ("label-studio", "prodigy", "doccano")
 ExactCsv = Annotated[
-    bool, Option("--exact-csv", help="Put no apostrophe before CSV cells that a spreadsheet would run.")
+    bool, Option("--exact-csv", help="Add no apostrophe to CSV cells that look like spreadsheet formulas.")
 ]
 
 
 def output_format(asked: str | None, path: Path | None, choices: Sequence[str], exact_csv: bool) -> str:
-    """What was asked for, or else what the file's name says, or else the first choice."""
+    """Return the format to write: that of --format, or else the file's extension, or else `choices[0]`."""
     if asked is not None and asked not in choices:
         raise TextmaxentError(f"Unknown format {asked!r}. {suggest(asked, choices)}")
     ending = "" if path is None else path.suffix.lower().removeprefix(".")
@@ -35,14 +37,14 @@ def output_format(asked: str | None, path: Path | None, choices: Sequence[str], 
     if form == "xlsx" and ending != "xlsx":
         raise TextmaxentError("A workbook needs a file whose name ends in .xlsx. Give -o FILE.xlsx.")
     if ending in ("xlsx", "parquet") and form != ending:
-        raise TextmaxentError(f"{path} would not open, since {form} is plain text. Give it another ending.")
+        raise TextmaxentError(f"{path} would not open, since {form} is plain text. Change its extension.")
     if exact_csv and form != "csv":
         raise TextmaxentError(f"--exact-csv has no effect on the {form} format. Leave it out.")
     return form
 
 
-class _Screen(io.TextIOBase):
-    """CSV and CoNLL keep every character in a file or a pipe, but a terminal would obey some."""
+class _EscapedStdout(io.TextIOBase):
+    """Standard output with control codes escaped, for a terminal. A file or a pipe gets them unchanged."""
 
     def write(self, text: str) -> int:
         sys.stdout.write(re.sub("[^\t\n]+", lambda cell: visible(cell[0]), text))
@@ -54,17 +56,18 @@ class _Screen(io.TextIOBase):
 
 @contextmanager
 def text_output(path: Path | None) -> Iterator[TextIO]:
+    """Open `path` for text, or standard output if it is None."""
     if path is None:
-        with ending_with_stdout():
-            yield cast("TextIO", _Screen()) if sys.stdout.isatty() else sys.stdout
+        with stop_if_stdout_fails():
+            yield cast("TextIO", _EscapedStdout()) if sys.stdout.isatty() else sys.stdout
         return
-    with replacing_text(path) as stream:
+    with open_atomic_text(path) as stream:
         yield stream
 
 
 @contextmanager
 def record_output(path: Path | None, form: str, exact_csv: bool) -> Iterator["RecordWriter"]:
-    """A writer of one of the `RECORD_FORMATS`."""
+    """Open `path`, or standard output, for records in one of the `RECORD_FORMATS`."""
     from textmaxent.data.writing.opening import records_to_file, records_to_stream
 
     if path is None:
@@ -73,3 +76,12 @@ def record_output(path: Path | None, form: str, exact_csv: bool) -> Iterator["Re
     else:
         with records_to_file(path, form, exact_csv=exact_csv) as writer:
             yield writer
+
+
+@contextmanager
+def tool_output(path: Path | None, form: str, project: "Project") -> Iterator[Callable[["Draft"], None]]:
+    """Open `path`, or standard output, for drafts in one of the `TOOL_FORMATS`."""
+    from textmaxent.data.writing.tools import draft_writer
+
+    with text_output(path) as stream, draft_writer(stream, form, project) as write:
+        yield write

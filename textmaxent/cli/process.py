@@ -1,68 +1,115 @@
-"""Savings for a process that runs one command and ends. A library could not ask them of its host."""
+"""Sets up the process of a command: its garbage collector, its allocator and its standard streams.
+
+These settings are process-wide, so the library must not use them.
+"""
 
 import atexit
 import ctypes
+import errno
 import gc
+import io
+import os
 import sys
-from contextlib import suppress
-from importlib import import_module
-from importlib.util import find_spec
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
-from textmaxent.cli.code import files_in_use
+from textmaxent.base.files import StdoutClosed
 
-if TYPE_CHECKING:
-    from textmaxent.features.rules import Plan
-
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_LARGEST_KEPT_BLOCK, _MOST_KEPT_BYTES = 2**18, 2**21
-
-_is_own_process = False
+_ALLOCATIONS_PER_COLLECTION = 200_000
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
+_MAX_HEAP_BLOCK_BYTES = 2**18
+_MAX_FREE_HEAP_BYTES = 2**21
 
 
 def tune_process() -> None:
-    global _is_own_process
-    _is_own_process = True
-    # Imports and examples are many objects and little garbage, and the last collection frees nothing of use.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    """Collect garbage less often, and return freed arrays to the operating system."""
+    # Imports and examples make many objects and little garbage. The collection at exit is of no use.
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     atexit.register(gc.freeze)
     if sys.platform == "linux":
-        # glibc would come to keep freed arrays of up to 32 MB, each for the thread that made it.
-        with suppress(AttributeError, OSError):
+        # By default glibc keeps freed blocks of up to 32 MB for each thread, which raises peak memory.
+        with suppress(AttributeError, OSError):  # Other C libraries lack mallopt.
             mallopt = ctypes.CDLL(None).mallopt
-            mallopt(_M_MMAP_THRESHOLD, _LARGEST_KEPT_BLOCK)
-            mallopt(_M_TRIM_THRESHOLD, _MOST_KEPT_BYTES)
+            mallopt(_M_MMAP_THRESHOLD, _MAX_HEAP_BLOCK_BYTES)
+            mallopt(_M_TRIM_THRESHOLD, _MAX_FREE_HEAP_BYTES)
 
 
-def import_spacy_for(*plans: "Plan") -> None:
-    """Without its own commands and PyTorch, which are most of its time and memory and do not tokenise.
+def guard_streams() -> None:
+    """Keep a closed, broken or full standard output or error from stopping the work.
 
-    spaCy then takes PyTorch for absent for good, so this is done only where no one else's code will use it.
+    For example, `train ... 2>&1 | head` still saves its model after `head` has exited.
     """
-    if not _is_own_process or "spacy" in sys.modules or files_in_use.get() or any(map(_has_pipeline, plans)):
+    # Open /dev/null on each closed standard descriptor. Otherwise the next file opened would get that
+    # number, and messages would be written into it.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    for descriptor, name in enumerate(("stdout", "stderr"), 1):
+        stream = getattr(sys, name) or open(descriptor, "w", closefd=False)  # noqa: SIM115
+        if isinstance(stream, io.TextIOWrapper):
+            stream.flush()
+            guarded = io.TextIOWrapper(
+                io.BufferedWriter(_GuardedFile(stream)),
+                stream.encoding,
+                "backslashreplace",
+                line_buffering=stream.line_buffering or stream.write_through or name == "stderr",
+            )
+            setattr(sys, name, guarded)
+            setattr(sys, f"__{name}__", guarded)
+
+
+def stdout_error() -> OSError | None:
+    """Return the error that lost some of standard output. A reader that stops early is not an error."""
+    sys.stdout.flush()
+    file = _guarded_stdout()
+    return None if file is None or isinstance(file.error, BrokenPipeError) else file.error
+
+
+@contextmanager
+def stop_if_stdout_fails() -> Iterator[None]:
+    """Raise `StdoutClosed` when a write fails, for work whose only result is standard output."""
+    file = _guarded_stdout()
+    if file is None:
+        yield
         return
-    stand_ins: dict[str, Any] = {"spacy.cli.info": SimpleNamespace(info=None)}
-    if "torch" not in sys.modules and find_spec("torch") and not _has_plugins():
-        stand_ins["torch"] = None
-    sys.modules.update(stand_ins)
+    file.raises = True
     try:
-        import_module("spacy")
+        yield
     finally:
-        for name in stand_ins:
-            del sys.modules[name]
+        file.raises = False
 
 
-def _has_plugins() -> bool:
-    """Even a blank language imports them all."""
-    from importlib.metadata import entry_points
+class _GuardedFile(io.RawIOBase):
+    """The file under a standard stream. It drops what cannot be written, and keeps the first error."""
 
-    return bool(entry_points(group="spacy_factories").names - {"textmaxent"})
+    def __init__(self, stream: io.TextIOWrapper) -> None:
+        self._stream = stream  # The stream would close its file if it were garbage-collected.
+        self._file: Any = getattr(stream.buffer, "raw", stream.buffer)
+        self.error: OSError | None = None
+        self.raises = False
+
+    def write(self, data: Any) -> int:
+        try:
+            if (written := self._file.write(data)) is None:
+                raise OSError(errno.EAGAIN, os.strerror(errno.EAGAIN))
+            return written
+        except OSError as error:
+            self.error = self.error or error
+            if self.raises:
+                raise StdoutClosed from error
+            return len(data)
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return self._file.fileno()
+
+    def isatty(self) -> bool:
+        return self._file.isatty()
 
 
-def _has_pipeline(plan: "Plan") -> bool:
-    from textmaxent.model.chaining import chained
-
-    inner = (tagger.model.plan for tagger in chained(plan).values())
-    return plan.template.pipeline is not None or any(map(_has_pipeline, inner))
+def _guarded_stdout() -> _GuardedFile | None:
+    raw = getattr(getattr(sys.stdout, "buffer", None), "raw", None)
+    return raw if isinstance(raw, _GuardedFile) else None

@@ -1,4 +1,4 @@
-"""What happens around every command: option groups, warnings, and errors without tracebacks."""
+"""Wraps every command: expands groups of options, protects files, and prints warnings and errors."""
 
 import dataclasses
 import functools
@@ -15,12 +15,10 @@ import typer
 from typer.core import TyperCommand
 
 from textmaxent.base import progress
-from textmaxent.base.errors import TextmaxentError, TextmaxentWarning
-from textmaxent.base.files import OutputLost, check_writable
-from textmaxent.base.overwriting import check_distinct, is_same_file, protecting_inputs
-from textmaxent.cli.code import CodeFiles, using_code
-from textmaxent.cli.process import tune_process
-from textmaxent.cli.streams import guard_streams, stdout_fault
+from textmaxent.base.errors import TextmaxentError, TextmaxentWarning, naming_flags
+from textmaxent.base.files import StdoutClosed, check_distinct, check_writable, is_same_file, protect_inputs
+from textmaxent.cli.code import CodeFiles, run_user_code
+from textmaxent.cli.process import guard_streams, stdout_error, tune_process
 from textmaxent.cli.terminal import note
 
 USER_ERROR = 2
@@ -30,7 +28,7 @@ _OUTPUTS = ("output", "report", "weights")
 
 
 class Command(TyperCommand):
-    """Refuses a repeated option that holds one value, of which the parser would keep the last."""
+    """A command that refuses a single-valued option given twice. Typer would silently keep the last."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         _, _, given = self.make_parser(ctx).parse_args(list(args))
@@ -43,16 +41,17 @@ class Command(TyperCommand):
 
 
 def run_program(app: typer.Typer) -> None:
+    """Set up the process, run the command that `sys.argv` names, and exit."""
     tune_process()
     guard_streams()
     progress.log_line = note
     try:
         app(prog_name="textmaxent")
-    except SystemExit as ending:
-        if (fault := stdout_fault()) is None:
+    except SystemExit as stop:
+        if (error := stdout_error()) is None:
             raise
-        note(f"Error: Cannot write to standard output: {fault.strerror or fault}.")
-        sys.exit(ending.code or USER_ERROR)
+        note(f"Error: Cannot write to standard output: {error.strerror or error}.")
+        sys.exit(stop.code or USER_ERROR)
 
 
 def command(
@@ -60,7 +59,7 @@ def command(
 ) -> Callable[..., None]:
     """Wrap a function as a command. A parameter whose type is a dataclass gives an option for each field.
 
-    Only a command that works `in_place` may write over the model that it reads.
+    `takes_code` adds the --code option. Only a command that works `in_place` may overwrite its input model.
     """
     parameters = inspect.signature(function).parameters.values()
     groups: dict[str, Any] = {
@@ -78,7 +77,7 @@ def command(
     @functools.wraps(function)
     def run(**given: Any) -> None:
         code = given.pop("code", None) or ()
-        with _reporting(), _protecting_files(given, in_place), using_code(code):
+        with _report_problems(), _protect_files(given, in_place), run_user_code(code):
             for name, group in groups.items():
                 given[name] = group(**{member: given.pop(member) for member in members[name]})
             function(**given)
@@ -89,19 +88,20 @@ def command(
     return run
 
 
-def _protecting_files(given: Mapping[str, Any], in_place: bool) -> AbstractContextManager[None]:
+def _protect_files(given: Mapping[str, Any], in_place: bool) -> AbstractContextManager[None]:
     """Keep a command's outputs from replacing one another, or anything that it reads."""
     check_distinct({f"--{name}": given[name] for name in (*_OUTPUTS, "checkpoint") if given.get(name)})
     outputs = {name: given.get(name) for name in _OUTPUTS}
     if in_place and is_same_file(given["output"], given["model_path"]):
-        # The old model is read whole at the start, and only a complete new one takes its place.
+        # This is safe: the old model is read first, and is replaced only by a complete new one.
         check_writable(given["output"])
         del outputs["output"]
-    return protecting_inputs(*outputs.values(), stdout=True)
+    return protect_inputs(*outputs.values(), stdout=True)
 
 
 @contextmanager
-def _reporting() -> Iterator[None]:
+def _report_problems() -> Iterator[None]:
+    """Print each warning once, and turn the errors that a user can fix into a message and an exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     shown: set[str] = set()
@@ -112,26 +112,28 @@ def _reporting() -> Iterator[None]:
             note(f"Warning: {message}")
 
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), naming_flags():
             warnings.simplefilter("always", TextmaxentWarning)
             warnings.showwarning = show
             yield
     except TextmaxentError as error:
-        raise _failure(*error.args) from None
+        raise _print_error(*error.args) from None
     except MemoryError:
-        raise _failure(
+        raise _print_error(
             "Out of memory. Use less data or fewer templates, or train with --memory-limit."
         ) from None
     except KeyboardInterrupt:
         note("Interrupted.")
         raise typer.Exit(INTERRUPTED) from None
-    except OutputLost:
-        pass  # Whether that is an error is for `run_program` to say.
+    except StdoutClosed:
+        pass  # `run_program` decides whether that is an error.
     except OSError as error:
-        raise _failure(f"{error.filename or 'Cannot read or write'}: {error.strerror or error}.") from None
+        raise _print_error(
+            f"{error.filename or 'Cannot read or write'}: {error.strerror or error}."
+        ) from None
 
 
-def _failure(message: str, *more: str) -> typer.Exit:
+def _print_error(message: str, *more: str) -> typer.Exit:
     for line in (f"Error: {message}", *more):
         note(line)
     return typer.Exit(USER_ERROR)

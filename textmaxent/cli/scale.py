@@ -1,6 +1,7 @@
 """The options of `train` for large corpora and long runs, and the dry run's report."""
 
 import math
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,10 +15,7 @@ from textmaxent.cli.cluster import ClusterOptions
 from textmaxent.cli.terminal import print_json, print_table, say
 
 if TYPE_CHECKING:
-    from textmaxent.distributed.checkpoints import CheckpointFolder
-    from textmaxent.features.extractor import FeatureExtractor
-    from textmaxent.templates.schema import Training
-    from textmaxent.training.preparing import Prepared
+    from textmaxent.training.run import Job, Scale
 
 _SIZES = {
     "model_bytes": "model file",
@@ -63,41 +61,27 @@ class ScaleOptions:
                 f"--checkpoint-every should be 0 or more seconds, not {self.checkpoint_every:g}."
             )
 
-    def limit(self) -> int | None:
-        if self.memory_limit is None:
-            return None
-        from textmaxent.distributed.budget import parse_size
+    def scale(self, cluster: ClusterOptions, stack: ExitStack) -> "Scale":
+        """Return these options for `train_model`. A cluster that it starts will close with the `stack`."""
+        from textmaxent.training.run import Scale
 
-        return parse_size(self.memory_limit)
-
-    def checkpoints(self, extractor: "FeatureExtractor", settings: "Training") -> "CheckpointFolder | None":
-        if self.checkpoint is None:
-            return None
-        from textmaxent.distributed.checkpoints import CheckpointFolder
-
-        return CheckpointFolder(
-            self.checkpoint, extractor, settings, resume=self.resume, seconds=self.checkpoint_every
-        )
+        connect = (lambda: stack.enter_context(cluster.client())) if cluster.is_used else None
+        return Scale(self.memory_limit, connect, self.checkpoint, self.resume, self.checkpoint_every)
 
 
 def print_forecast(
-    setup: dict[str, Any],
-    prepared: "Prepared",
-    memory_limit: int | None,
-    cluster: ClusterOptions,
-    *,
-    has_dev: bool,
-    as_json: bool,
+    setup: dict[str, Any], job: "Job", scale: ScaleOptions, cluster: ClusterOptions, *, as_json: bool
 ) -> None:
-    from textmaxent.distributed.forecast import forecast
+    from textmaxent.training.streaming.budget import parse_size
+    from textmaxent.training.streaming.forecast import forecast
 
     found = forecast(
-        prepared.extractor,
-        prepared.settings,
-        prepared.reader.examples(),
-        memory_limit=memory_limit,
+        job.extractor,
+        job.settings,
+        job.batches,
+        memory_limit=None if scale.memory_limit is None else parse_size(scale.memory_limit),
         workers=cluster.workers,
-        has_dev=has_dev,
+        has_dev="dev" in job.others,
     )
     if found["shortfall"]:
         warn(found["shortfall"])

@@ -1,4 +1,4 @@
-"""Scores and training summaries, as a person reads them."""
+"""Prints scores and training summaries as tables."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,12 +15,12 @@ from textmaxent.analysis.summary import (
     score_rows,
     setup_rows,
     summary_rows,
-    unseen_fate,
+    unseen_label_effect,
 )
 from textmaxent.base.errors import listing, warn
 from textmaxent.cli.terminal import print_table, say
 
-_MOST_ANSWERS = 10
+_MAX_CHANGED_ANSWERS = 10
 _VERDICTS = {
     "rising": "More labels should help",
     "flat": "More labels of this kind will help little, so work on the features or the labels' quality",
@@ -28,9 +28,24 @@ _VERDICTS = {
 }
 
 
+def format_interval(change: Mapping[str, Any]) -> str:
+    """Return the confidence interval of a change in score, such as "-0.0012 to +0.0240"."""
+    return f"{change['low']:+.4f} to {change['high']:+.4f}"
+
+
+def word_columns(row: Mapping[str, Any]) -> dict[str, str]:
+    """Return the keys and the headings of the further columns that a tagger's row has."""
+    return (
+        {"known_accuracy": "known words", "unknown_accuracy": "unknown words"}
+        if "known_accuracy" in row
+        else {}
+    )
+
+
 def print_scores(scores: Mapping[str, Any], *, in_full: bool = True) -> None:
+    """Print the main scores and, if `in_full`, the tables by label, confusions and comparisons."""
     print_table((), setup_rows(scores) + score_rows(scores))
-    _print_by_label("Precision at the thresholds", kept_table(scores))
+    _print_titled("Precision at the thresholds", kept_table(scores))
     if not in_full:
         return
     if "span_errors" in scores:
@@ -53,14 +68,15 @@ def print_scores(scores: Mapping[str, Any], *, in_full: bool = True) -> None:
     for comparison in scores.get("comparisons", ()):
         _print_comparison(comparison)
     if len(scores.get("comparisons", ())) > 1:
-        _print_standings(scores["comparisons"])
+        _print_all_models(scores["comparisons"])
 
 
 def print_assurance(summary: Mapping[str, Any]) -> None:
-    _print_by_label("Held-out precision at the thresholds", assurance_table(summary))
+    """Print the held-out precision of each label, for a model trained with --min-precision."""
+    _print_titled("Held-out precision at the thresholds", assurance_table(summary))
 
 
-def _print_by_label(heading: str, table: Table) -> None:
+def _print_titled(heading: str, table: Table) -> None:
     if table.rows:
         say()
         say(heading)
@@ -78,12 +94,16 @@ def _print_comparison(comparison: Mapping[str, Any]) -> None:
     for kind, meaning in (("broken", "wrong here, right in"), ("mended", "right here, wrong in")):
         if count := len(comparison[kind]):
             say()
-            part = f"{_MOST_ANSWERS} of {count:,}; --json lists all" if count > _MOST_ANSWERS else f"{count}"
+            part = (
+                f"{_MAX_CHANGED_ANSWERS} of {count:,}; --json lists all"
+                if count > _MAX_CHANGED_ANSWERS
+                else f"{count}"
+            )
             say(f"{kind.capitalize()}: {meaning} {comparison['other_name']} ({part})")
-            print_table(*changed_answer_table(comparison, kind, _MOST_ANSWERS))
+            print_table(*changed_answer_table(comparison, kind, _MAX_CHANGED_ANSWERS))
 
 
-def _print_standings(comparisons: Sequence[Mapping[str, Any]]) -> None:
+def _print_all_models(comparisons: Sequence[Mapping[str, Any]]) -> None:
     first = comparisons[0]
     rows = [(first["name"], first["score"], None, None, None, None)] + [
         (
@@ -97,28 +117,29 @@ def _print_standings(comparisons: Sequence[Mapping[str, Any]]) -> None:
         for one in comparisons
     ]
     say()
-    lead = f"lead of {first['name']}"
-    print_table(("model", score_name(first["metric"]), lead, "p-value", "broken", "mended"), rows)
+    lead = f"{first['name']} minus it"
+    print_table(("model", score_name(first["metric"]), lead, "p-value", "broken", "fixed"), rows)
 
 
 def warn_of_unseen_labels(scores: Mapping[str, Any]) -> None:
     if unseen := scores["unseen_labels"]:
         counts = listing(f"{label!r} ({count:,})" for label, count in unseen.items())
-        warn(f"Training never saw these labels, so {unseen_fate(scores)}: {counts}.")
+        warn(f"Training never saw these labels, so {unseen_label_effect(scores)}: {counts}.")
 
 
 def print_training(summary: Mapping[str, Any], test_name: str | None) -> None:
-    """Whichever of these the summary holds: a trained model, cross-validation, a learning curve, a test."""
+    """Print the parts that the summary has: the trained model, cross-validation, learning curve and test."""
     print_table((), setup_rows(summary) + (summary_rows(summary) if "objective" in summary else []))
     print_assurance(summary)
-    if folded := summary.get("cross_validation"):
+    if validation := summary.get("cross_validation"):
         say()
-        say(f"Cross-validation in {folded['folds']} folds")
-        by_fold = " ".join(f"{score:.4f}" for score in folded["fold_scores"])
+        say(f"Cross-validation in {validation['folds']} folds")
+        by_fold = " ".join(f"{score:.4f}" for score in validation["fold_scores"])
         print_table(
-            (), [*score_rows(folded), (f"{score_name(folded['interval']['metric'])} by fold", by_fold)]
+            (),
+            [*score_rows(validation), (f"{score_name(validation['interval']['metric'])} by fold", by_fold)],
         )
-        _print_by_label("Precision at the thresholds", kept_table(folded))
+        _print_titled("Precision at the thresholds", kept_table(validation))
     if "learning_curve" in summary:
         _print_curve(summary["learning_curve"])
     if "test" in summary:
@@ -131,16 +152,14 @@ def _print_curve(curve: Mapping[str, Any]) -> None:
     name, level, gain = score_name(curve["metric"]), f"{curve['level']:.0%} interval", curve["last_doubling"]
     say()
     say(f"Learning curve, scored on {curve['examples']:,} {'held-out' if curve['folds'] else 'dev'} examples")
+    words = word_columns(curve["points"][0])
     print_table(
-        ("trained on", name, level),
+        ("trained on", name, level, *words.values()),
         [
-            (one["examples"], one["score"], f"{one['low']:.4f} to {one['high']:.4f}")
+            (one["examples"], one["score"], f"{one['low']:.4f} to {one['high']:.4f}", *map(one.get, words))
             for one in curve["points"]
         ],
     )
     say()
-    say(
-        f"The last doubling changed {name} by {gain['difference']:+.4f} "
-        f"({level} {gain['low']:+.4f} to {gain['high']:+.4f})."
-    )
+    say(f"The last doubling changed {name} by {gain['difference']:+.4f} ({level} {format_interval(gain)}).")
     say(f"{_VERDICTS[curve['verdict']]}.")

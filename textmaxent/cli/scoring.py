@@ -7,17 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from textmaxent.base.errors import TextmaxentError
-from textmaxent.base.examples import Examples
-from textmaxent.cli.options import Report
+from textmaxent.cli.options import Metric, Report
 from textmaxent.cli.progress import watching_steps
 from textmaxent.cli.scoreboard import warn_of_unseen_labels
 from textmaxent.cli.terminal import note
 
 if TYPE_CHECKING:
-    from textmaxent.analysis.report import Page
-    from textmaxent.data.reading import ExampleReader
+    from textmaxent.analysis.explaining.report import Page
     from textmaxent.model.model import Model
-    from textmaxent.training.preparing import Prepared
+    from textmaxent.training.run import Job
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,7 @@ class ScoringOptions:
         bool, Option("--learning-curve", help="Show whether more labels would help; -o is then optional.")
     ] = False
     report: Report = None
+    metric: Metric = None
 
     @property
     def refitting(self) -> str | None:
@@ -37,46 +36,76 @@ class ScoringOptions:
         return "--folds" if self.folds is not None else "--learning-curve" if self.learning_curve else None
 
     def check(self, *, dry_run: bool) -> None:
+        if self.metric is not None and (dry_run or not (self.refitting or self.test)):
+            raise TextmaxentError(
+                "--metric needs scores to judge. Add --folds K, --learning-curve or --test DATA."
+            )
         if self.report is not None and dry_run:
             raise TextmaxentError("--dry-run trains no model, so it writes no --report.")
         if self.report is not None and self.folds is None and self.test is None:
             raise TextmaxentError("--report needs answers to report on. Add --folds K or --test DATA.")
 
-    def cross_validate(
-        self, prepared: "Prepared", name: str, examples: Examples, dev: Examples | None
-    ) -> dict[str, Any]:
-        from textmaxent.analysis.folds import cross_validate
+    def check_metric(self, job: "Job") -> None:
+        """Refuse an unknown metric now, and not after training. A stream's labels are not known yet."""
+        if self.metric is not None and not job.reader.source.streamed:
+            from textmaxent.analysis.metrics.primary import metric_for_data
 
-        assert self.folds is not None
-        page = self._page(f"{Path(name).name} in {self.folds} folds")
+            metric_for_data(self.metric, job.extractor, job.splits.train)
+
+    def cross_validate(self, job: "Job", data: str) -> dict[str, Any]:
+        """Return what --folds adds to the summary."""
+        if self.folds is None:
+            return {}
+        from textmaxent.analysis.evaluation import cross_validate
+
+        examples, dev = job.splits.train, job.splits.dev
+        page = self._page(f"{Path(data).name} in {self.folds} folds")
         with watching_steps() as observe:
             scores = cross_validate(
-                prepared.extractor, prepared.settings, examples, self.folds, dev, observe, page=page
+                job.extractor,
+                job.settings,
+                examples,
+                self.folds,
+                dev,
+                observe,
+                page=page,
+                metric=self.metric,
+                extras=job.extras,
             )
         if page is not None:
             note(f"Wrote {self.report}, from the folds' answers.")
-        return scores
+        return {"cross_validation": scores}
 
-    def curve(self, prepared: "Prepared", examples: Examples, dev: Examples | None) -> dict[str, Any]:
-        from textmaxent.analysis.learning_curve import learning_curve
+    def curve(self, job: "Job") -> dict[str, Any]:
+        """Return what --learning-curve adds to the summary."""
+        if not self.learning_curve:
+            return {}
+        from textmaxent.analysis.experiments.learning_curve import learning_curve
 
+        examples, dev = job.splits.train, job.splits.dev
         folds = self.folds if dev is None else None
         with watching_steps() as observe:
-            return learning_curve(prepared.extractor, prepared.settings, examples, dev, folds, observe)
+            return {
+                "learning_curve": learning_curve(
+                    job.extractor, job.settings, examples, dev, folds, observe, metric=self.metric
+                )
+            }
 
-    def evaluate(
-        self, model: "Model", name: str, reader: "ExampleReader", examples: Examples
-    ) -> dict[str, Any]:
+    def evaluate(self, model: "Model", name: str, job: "Job") -> dict[str, Any]:
+        """Return what --test adds to the summary."""
+        if job.splits.test is None:
+            return {}
         from textmaxent.analysis.evaluation import evaluate
 
+        reader = job.splits.readers["test"]
         page = self._page(f"{name} on {Path(self.test or '').name}") if self.folds is None else None
-        scores = evaluate(model, examples, origin=reader.origin, page=page)
+        scores = evaluate(model, job.splits.test, origin=reader.origin, page=page, metric=self.metric)
         if page is not None:
             note(f"Wrote {self.report}.")
         warn_of_unseen_labels(scores)
-        return scores | {"unlabelled": reader.unlabelled}
+        return {"test": scores | {"unlabelled": reader.unlabelled}}
 
     def _page(self, title: str) -> "Page | None":
-        from textmaxent.analysis.report import Page
+        from textmaxent.analysis.explaining.report import Page
 
         return None if self.report is None else Page(self.report, title)

@@ -1,21 +1,20 @@
+"""The `tag` command. Its output formats are in tag_writers.py."""
+
 from functools import partial
-from itertools import zip_longest
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from textmaxent.base.errors import TextmaxentError, listing, suggest
+from textmaxent.base.errors import TextmaxentError
 from textmaxent.cli.cluster import ClusterOptions, ManyData
 from textmaxent.cli.inputs import open_model, unlabelled_batches
 from textmaxent.cli.options import Beam, DataOptions, EncoderPlace, Fields, ModelPath, Output, Texts
-from textmaxent.cli.outputs import RECORD_FORMATS, ExactCsv, output_format
+from textmaxent.cli.outputs import RECORD_FORMATS, TOOL_FORMATS, ExactCsv, output_format
 
 if TYPE_CHECKING:
     from textmaxent.data.source import Rows
-    from textmaxent.model.model import Model
-    from textmaxent.model.tagging import Fixed
 
-_FORMATS = ("table", *RECORD_FORMATS, "conll", "conllu")
+_FORMATS = ("table", *RECORD_FORMATS, "conll", "conllu", *TOOL_FORMATS)
 
 
 def tag(
@@ -26,7 +25,11 @@ def tag(
     texts: Texts = None,
     fields: Fields = None,
     form: Annotated[
-        str | None, Option("--format", help="table (default), jsonl, csv, xlsx, conll or conllu.")
+        str | None,
+        Option(
+            "--format",
+            help="table (default), jsonl, csv, xlsx, conll, conllu, label-studio, prodigy or doccano.",
+        ),
     ] = None,
     output: Output = None,
     exact_csv: ExactCsv = False,
@@ -43,18 +46,22 @@ def tag(
             help="A column of DATA with tags to keep, or several for a joint tagger; _ leaves one free.",
         ),
     ] = None,
+    split_sentences: Annotated[
+        bool, Option(help="Find the sentences in raw text. Without this, each text or line is one sentence.")
+    ] = True,
     beam: Beam = None,
     encoder: EncoderPlace = None,
 ) -> None:
     """Tag raw text or given tokens. Output in the input's own format keeps its other columns."""
     from textmaxent.cli.tag_writers import tag_output
+    from textmaxent.data.labels.fixed import read_fixed_tags
     from textmaxent.model.raw_text import tag_inputs
     from textmaxent.model.scored_spans import check_spans, finds_spans
     from textmaxent.model.tagging import Search
 
     form = output_format(form, output, _FORMATS, exact_csv)
     is_conll = form in ("conll", "conllu")
-    if (marginals or n_best is not None) and is_conll:
+    if (marginals or n_best is not None) and (is_conll or form in TOOL_FORMATS):
         raise TextmaxentError(f"The {form} format has no place for --marginals or --n-best. Use jsonl.")
     if min_probability is not None and n_best is not None:
         raise TextmaxentError(
@@ -64,7 +71,7 @@ def tag(
     model = open_model(model_path, encoder, "tag")
     if min_probability is not None:
         check_spans(model, "--min-probability")
-        model.decision.threshold(min_probability)  # A wrong one is refused before any data is read.
+        model.decision.threshold(min_probability)  # Refuses a bad value before any data is read.
     batches = unlabelled_batches(
         model,
         data,
@@ -76,41 +83,23 @@ def tag(
     )
 
     def search(rows: "Rows") -> Search:
-        return Search(None if fixed_column is None else _fixed_tags(model, rows, fixed_column), beam)
+        return Search(
+            None if fixed_column is None else read_fixed_tags(model.schema, rows, fixed_column), beam
+        )
 
     jobs = (((examples, search(rows)), (examples, rows)) for examples, rows in batches)
     spans = not is_conll and finds_spans(model)
     tag_batch = partial(
-        tag_inputs, marginals=marginals, n_best=n_best, spans=spans, min_probability=min_probability
+        tag_inputs,
+        marginals=marginals,
+        n_best=n_best,
+        spans=spans,
+        min_probability=min_probability,
+        finds_sentences=split_sentences,
     )
     opened = tag_output(
         output, form, model, exact_csv=exact_csv, marginals=marginals, n_best=n_best is not None
     )
-    with cluster.applying(model, tag_batch, jobs) as answers, opened as write:
+    with cluster.map_jobs(model, tag_batch, jobs) as answers, opened as write:
         for tagged, (examples, rows) in answers:
-            write(examples.inputs[model.layout.texts[0]], tagged, rows)
-
-
-def _fixed_tags(model: "Model", rows: "Rows", given: str) -> list["Fixed"]:
-    """A joint tagger takes some of its columns by their names, all in its order, or one of whole tags."""
-    from textmaxent.data.names import all_matching, listed
-
-    names, parts = listed(given, tuple(rows.columns)), model.layout.tag_columns
-    own = all_matching(given, model.layout.label_parts)
-    if len(names) == 1 and not own:
-        return [tags or None for tags in _fixed_cells(rows, given)]
-    if len(names) not in (len(own), len(parts)):
-        raise TextmaxentError(f"--fixed-column names {listing(names)}, but the model gives {listing(parts)}.")
-    keys = own if len(own) == len(names) else parts
-    sentences = zip(*(_fixed_cells(rows, name) for name in names), strict=True)
-    return [[dict(zip(keys, tag, strict=True)) for tag in zip_longest(*cells)] or None for cells in sentences]
-
-
-def _fixed_cells(rows: "Rows", name: str) -> list[list[str | None]]:
-    from textmaxent.data.names import matching
-
-    found = matching(name, tuple(rows.columns))
-    if len(found) != 1:
-        raise TextmaxentError(f"The data has no column {name!r} of fixed tags. {suggest(name, rows.columns)}")
-    cells = (cell if isinstance(cell, list) else str(cell or "").split() for cell in rows.columns[found[0]])
-    return [[None if tag in ("_", "", None) else tag for tag in cell] for cell in cells]
+            write(examples.inputs[model.schema.texts[0]], tagged, rows)

@@ -1,3 +1,5 @@
+"""The `templates` command and its subcommands."""
+
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -5,7 +7,7 @@ from typing import Annotated
 import typer
 
 from textmaxent.base.errors import TextmaxentError, listing, suggest, warn
-from textmaxent.base.overwriting import check_inputs
+from textmaxent.base.files import check_inputs
 from textmaxent.cli.options import Output
 from textmaxent.cli.outputs import text_output
 from textmaxent.cli.running import Command, command
@@ -48,12 +50,12 @@ def show(name: Annotated[str, typer.Argument(help="A shipped template.")]) -> No
 def convert(
     file: Annotated[Path, typer.Argument(help="A CRF++ template.", readable=False)], output: Output = None
 ) -> None:
-    """Turn a CRF++ template into one of ours, naming each line that cannot be carried over."""
+    """Convert a CRF++ template to YAML, with a warning for each line that cannot be converted."""
     from textmaxent.features.crfpp import convert_crfpp
-    from textmaxent.templates.loading import MOST_TEMPLATE_BYTES, read_text
+    from textmaxent.templates.loading import MAX_TEMPLATE_BYTES, read_text
 
     check_inputs([file])
-    conversion = convert_crfpp(read_text(file, MOST_TEMPLATE_BYTES, "template"))
+    conversion = convert_crfpp(read_text(file, MAX_TEMPLATE_BYTES, "template"))
     for number, line, reason in conversion.left_out:
         warn(f"{file}, line {number}: left out {line[:80]!r}, because {reason}.")
     if conversion.merged:
@@ -70,7 +72,7 @@ def convert(
 @app.command(cls=Command)
 @command
 def schema() -> None:
-    """Print the JSON Schema of template files, with which editors complete and check them."""
-    from textmaxent.cli.json_schema import template_schema
+    """Print the JSON Schema of template files, which editors use to complete and check them."""
+    from textmaxent.features.json_schema import template_schema
 
     print_json(template_schema())

@@ -1,4 +1,4 @@
-"""Printing. Users' text never reaches the terminal as markup or as control codes."""
+"""Prints lines, JSON and tables. Users' text never reaches the terminal as markup or as control codes."""
 
 import json
 import re
@@ -13,19 +13,21 @@ if TYPE_CHECKING:
 
 # Control codes, line separators, the marks that reorder a line, and surrogates.
 _INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_UNWRAPPED = 10_000
+_WIDTH_WITHOUT_WRAPPING = 10_000
 
 
 def visible(text: object) -> str:
-    """One line, with anything that a terminal would obey written as its escape."""
+    r"""Return the text on one line, with control codes written as escapes such as \n and \x1b."""
     return _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
 def say(text: str = "") -> None:
+    """Print a line of results on standard output."""
     sys.stdout.write(visible(text) + "\n")
 
 
 def note(text: str) -> None:
+    """Print a message on standard error."""
     sys.stderr.write(visible(text) + "\n")
 
 
@@ -36,12 +38,12 @@ def print_json(content: Any) -> None:
 def console() -> "Console":
     from rich.console import Console
 
-    width = None if sys.stdout.isatty() else _UNWRAPPED
+    width = None if sys.stdout.isatty() else _WIDTH_WITHOUT_WRAPPING
     return Console(markup=False, highlight=False, emoji=False, width=width)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Numbers are set right. With an empty `header`, the rows stand alone."""
+    """Print a table, with numbers aligned right. An empty `header` gives a plain list of rows."""
     from rich.table import Table
     from rich.text import Text
 
@@ -59,14 +61,14 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def column_widths(lines: Sequence[Sequence[str]]) -> list[int]:
-    """Of all but the last column, which is never padded."""
+    """Return the width of each column but the last, which is never padded."""
     from rich.cells import cell_len
 
     return [max(map(cell_len, column)) for column in list(zip(*lines, strict=True))[:-1]]
 
 
 def aligned(lines: Sequence[Sequence[str]], widths: Sequence[int] | None = None) -> Iterator[str]:
-    """A plain table, for output too long to lay out with Rich."""
+    """Yield the lines of a plain table. This is for long output, on which Rich would be slow."""
     from rich.cells import cell_len
 
     widths = column_widths(lines) if widths is None else widths

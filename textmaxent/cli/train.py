@@ -1,16 +1,17 @@
-from contextlib import nullcontext
+"""The `train` command."""
+
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.cli.cluster import ClusterOptions
 from textmaxent.cli.options import (
     AsJson,
-    Data,
     DataOptions,
     Dev,
     EncoderName,
@@ -19,8 +20,7 @@ from textmaxent.cli.options import (
     TrainingOptions,
     WeightColumn,
 )
-from textmaxent.cli.process import import_spacy_for
-from textmaxent.cli.saving import train_and_save
+from textmaxent.cli.progress import train_and_save
 from textmaxent.cli.scale import ScaleOptions, print_forecast
 from textmaxent.cli.scoreboard import print_training
 from textmaxent.cli.scoring import ScoringOptions
@@ -28,17 +28,39 @@ from textmaxent.cli.terminal import print_json
 
 
 def train(
-    data: Data,
     training: TrainingOptions,
     reading: DataOptions,
     scoring: ScoringOptions,
     scale: ScaleOptions,
     cluster: ClusterOptions,
+    data: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[DATA...]", help="Labelled files, folders or datasets. With --labels, there may be none."
+        ),
+    ] = None,
     output: Annotated[
         Path | None,
         Option("--output", "-o", metavar="MODEL", help="The model file to write.", readable=False),
     ] = None,
     template: TemplateName = None,
+    labels: Annotated[
+        str | None,
+        Option(
+            metavar="FILE|none",
+            help="The labels' names, with any descriptions. With none, names are not used.",
+        ),
+    ] = None,
+    unlabelled: Annotated[
+        list[str] | None, Option(metavar="DATA", help="Also learn from these texts. Repeat it for several.")
+    ] = None,
+    segmentation: Annotated[
+        str | None,
+        Option(
+            metavar="spacy|TEMPLATE",
+            help="How a tagger splits raw text. Default: learnt, if DATA shows its text.",
+        ),
+    ] = None,
     dev: Dev = None,
     encoder: EncoderName = None,
     language: Language = None,
@@ -46,19 +68,9 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a classifier or a tagger, and save it."""
-    from textmaxent.analysis.data_checks import warn_of_data_faults
     from textmaxent.analysis.summary import setup_summary, training_summary
-    from textmaxent.data.reading import ExampleReader
-    from textmaxent.data.source import ColumnChoice
-    from textmaxent.model.coding import Coding
-    from textmaxent.model.model import Model
-    from textmaxent.training.fit import Observer
-    from textmaxent.training.preparing import DatasetReference, open_for, prepare
-    from textmaxent.training.settings import complete
-    from textmaxent.training.train import train as train_model
-    from textmaxent.training.training_set import TrainingData
+    from textmaxent.training.run import open_job, train_model
 
-    test = scoring.test
     if output is None and not scoring.refitting and not scale.dry_run:
         raise TextmaxentError(
             "Say where to save the model, with -o MODEL; or only score it, with --folds K or "
@@ -67,75 +79,49 @@ def train(
     scoring.check(dry_run=scale.dry_run)
     cluster.check(must_start=not scale.dry_run)
     scale.check(cluster, scoring.refitting)
-    limit = scale.limit()
-    streams = limit is not None or cluster.is_used
-    options = replace(reading.reading("train"), streaming=streams or scale.dry_run)
-    columns = reading.choice(weight_column)
-    prepared = prepare(data, options, columns, template, language, training.overrides(), encoder=encoder)
-    extractor, coding = prepared.extractor, Coding.of_training(prepared.reader)
-    import_spacy_for(extractor.plan)
-
-    def open_beside(other: str | None, split: str) -> ExampleReader | None:
-        if other is None:
-            return None
-        beside = replace(reading.beside(data, other).reading(split), streaming=options.streaming)
-        return coding.applied_to(open_for(extractor, other, beside, ColumnChoice(), chosen=columns.label))
-
-    dev_reader, test_reader = open_beside(dev, "dev"), open_beside(test, "test")
-    summary = setup_summary(extractor.template.name, prepared.reader.origin, prepared.reader.unread_texts)
-    if dev_reader is not None:
-        summary["dev_split"] = dev_reader.origin["split"]
+    if scoring.learning_curve and (unlabelled or labels not in (None, "none")):
+        raise TextmaxentError(
+            "--learning-curve trains on DATA alone, so it does not go with --labels or --unlabelled."
+        )
+    if not (data or unlabelled) and (reading != DataOptions() and not (dev or scoring.test)):
+        raise TextmaxentError("The options for reading DATA have no effect without any. Leave them out.")
+    of_labels = (
+        (reading.label_column, reading.label_separator, reading.no_label) if not (dev or scoring.test) else ()
+    )
+    if not data and any((weight_column, reading.multi_label, *of_labels)):
+        raise TextmaxentError(
+            "The options for reading labels and weights have no effect without labelled DATA."
+        )
+    first = [*(data or ()), *(unlabelled or ()), dev or scoring.test or ""][0]
+    job = open_job(
+        reading.input(data, "train", weight_column) if data else None,
+        replace(training.spec(template, encoder, language), segmentation=segmentation),
+        dev=reading.input_beside(first, dev, "dev"),
+        test=reading.input_beside(first, scoring.test, "test"),
+        labels=False if labels == "none" else labels,
+        unlabelled=reading.pool(first, unlabelled) if unlabelled else None,
+        streaming=scale.memory_limit is not None or cluster.is_used or scale.dry_run,
+    )
+    summary = setup_summary(job.extractor.template.name, job.reader.origin, job.reader.unread_texts)
+    if dev is not None:
+        summary["dev_split"] = job.others["dev"].source.split
     if scale.dry_run:
-        print_forecast(summary, prepared, limit, cluster, has_dev=dev is not None, as_json=as_json)
+        print_forecast(summary, job, scale, cluster, as_json=as_json)
         return
-    settings = complete(prepared.settings, extractor.plan, has_dev=dev is not None)
-    if streams:
-        from textmaxent.distributed.streaming import Stream
 
-        stream = Stream(extractor, settings, limit)
-    checkpoints = scale.checkpoints(extractor, settings)
-    test_examples, dev_examples = None, None
-    if test_reader is not None:
-        test_examples = stream.read(test_reader.read_all) if streams else test_reader.read_all()
-    if not streams:
-        examples = prepared.reader.read_all()
-        dev_examples = None if dev_reader is None else dev_reader.read_all()
-        warn_of_data_faults(extractor, examples, {"dev": dev_examples, "test": test_examples})
-
-    def extracted(client: Any, observe: Observer) -> TrainingData:
-        observe("extracting features", None)
-        reference, dev_batches = (
-            DatasetReference.of(data, options, columns),
-            None if dev_reader is None else dev_reader.examples(),
-        )
-        return stream.extract_features(prepared.reader.examples(), reference, dev_batches, client)
-
-    def fit(client: Any, observe: Observer) -> Model:
-        given = extracted(client, observe) if streams else examples
-        model = train_model(
-            extractor, given, settings, dev_examples, observe=observe, checkpoints=checkpoints
-        )
-        # A stream may have brought more names for its ids.
-        return replace(coding, class_names=prepared.reader.class_names).recorded_in(model)
-
-    def train_and_test() -> None:
-        model = train_and_save(fit, output, cluster.client(extractor.plan))
-        summary.update(training_summary(model))
-        if test_reader is not None and test_examples is not None:
-            name = output.name if output else "The model"
-            summary["test"] = scoring.evaluate(model, name, test_reader, test_examples)
-
-    show = print_json if as_json else partial(print_training, test_name=test)
-    with extractor.remembering() if scoring.refitting else nullcontext():
+    scoring.check_metric(job)
+    show = print_json if as_json else partial(print_training, test_name=scoring.test)
+    with job.extractor.cache_vectors() if scoring.refitting else nullcontext():
         try:
-            if scoring.folds is not None:
-                summary["cross_validation"] = scoring.cross_validate(prepared, data, examples, dev_examples)
-            if scoring.learning_curve:
-                summary["learning_curve"] = scoring.curve(prepared, examples, dev_examples)
-            if output is not None or test_examples is not None:
-                train_and_test()
+            summary |= scoring.cross_validate(job, first)
+            summary |= scoring.curve(job)
+            if output is not None or scoring.test is not None:
+                stack = ExitStack()
+                model = train_and_save(partial(train_model, job, scale.scale(cluster, stack)), output, stack)
+                summary |= training_summary(model)
+                summary |= scoring.evaluate(model, output.name if output else "The model", job)
         except KeyboardInterrupt:
-            if summary.keys() & {"cross_validation", "learning_curve"}:  # Their scores are finished work too.
+            if summary.keys() & {"cross_validation", "learning_curve"}:  # Finished scores are still shown.
                 show(summary)
             raise
     show(summary)

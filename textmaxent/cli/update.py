@@ -1,28 +1,34 @@
+"""The `update` command."""
+
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from textmaxent.base.examples import Examples
-from textmaxent.cli.options import AsJson, Data, DataOptions, EncoderPlace, ModelPath, WeightColumn
-from textmaxent.cli.saving import train_and_save
-from textmaxent.cli.scoreboard import print_training, warn_of_unseen_labels
+from textmaxent.base.errors import listing
+from textmaxent.cli.options import (
+    AsJson,
+    Batches,
+    DataOptions,
+    EncoderPlace,
+    ModelPath,
+    NewModel,
+    WeightColumn,
+)
+from textmaxent.cli.progress import train_and_save
+from textmaxent.cli.scoreboard import print_training
+from textmaxent.cli.scoring import ScoringOptions
 from textmaxent.cli.terminal import note, print_json
+
+if TYPE_CHECKING:
+    from textmaxent.data.inputs import Input
 
 
 def update(
     model_path: ModelPath,
-    data: Data,
-    output: Annotated[
-        Path,
-        Option(
-            "--output",
-            "-o",
-            metavar="NEW",
-            help="The model file to write, which may be MODEL.",
-            readable=False,
-        ),
-    ],
+    data: Batches,
+    output: NewModel,
     reading: DataOptions,
     replay: Annotated[
         str | None, Option(metavar="DATA", help="Old training examples, or a sample, so as not to forget.")
@@ -44,57 +50,35 @@ def update(
     as_json: AsJson = False,
 ) -> None:
     """Teach a saved model new examples, words and labels."""
-    from textmaxent.analysis.data_checks import warn_of_data_faults
-    from textmaxent.analysis.evaluation import evaluate
     from textmaxent.analysis.summary import setup_summary, training_summary
-    from textmaxent.base.errors import listing
-    from textmaxent.data.reading import ExampleReader
-    from textmaxent.model.coding import Coding
     from textmaxent.model.storage import load_model
-    from textmaxent.training import update as updating
-    from textmaxent.training.preparing import open_for
+    from textmaxent.training.run import open_update, update_model
+
+    def beside(other: str | None, split: str) -> "Input | None":
+        given = reading.input_beside(data[0], other, split)
+        if given is None or Path(data[0]).suffix != Path(str(other)).suffix:
+            return given
+        # The model does not remember this update's column names, so a file of the same kind needs them too.
+        return given.with_options(chosen=reading.input(data[0], split).options.chosen)
 
     old = load_model(model_path, encoder)
-    settings = old.record.settings.overridden({"max_iter": max_iter, "tol": tol})
-
-    def open_beside(other: str | None, split: str) -> ExampleReader | None:
-        if other is None:
-            return None
-        options = reading.beside(data, other)
-        # The update's own column names are not remembered, so a file of the same kind may need them too.
-        columns = reading.choice() if Path(data).suffix == Path(other).suffix else options.choice()
-        return coding.applied_to(open_for(old.extractor, other, options.reading(split), columns))
-
-    reader = open_for(old.extractor, data, reading.reading("train"), reading.choice(weight_column))
-    coding = Coding.of(old).meeting(reader.class_names)
-    reader = coding.applied_to(reader)
-    examples, summary = reader.read_all(), setup_summary(old.record.template, reader.origin)
-
-    def read_beside(other: str | None, split: str, role: str) -> Examples | None:
-        if (beside := open_beside(other, split)) is None:
-            return None
-        summary[f"{role}_split"] = beside.origin["split"]
-        return beside.read_all()
-
-    revision = updating.Revision(
-        examples, read_beside(replay, "train", "replay"), read_beside(dev, "dev", "dev")
+    job = open_update(
+        old,
+        reading.input(data, "train", weight_column),
+        {"max_iter": max_iter, "tol": tol},
+        replay=beside(replay, "train"),
+        dev=beside(dev, "dev"),
+        test=beside(test, "test"),
     )
-    test_reader = open_beside(test, "test")
-    test_examples = None if test_reader is None else test_reader.read_all()
-    warn_of_data_faults(old.extractor, examples, {"dev": revision.dev, "test": test_examples}, old.labels)
-    model = train_and_save(
-        lambda _, observe: coding.recorded_in(updating.update(old, revision, stiffness, settings, observe)),
-        output,
-    )
+    model = train_and_save(partial(update_model, old, job, stiffness), output)
 
     added = [label for label in model.labels if label not in old.labels]
-    summary |= training_summary(model) | {"new_labels": added}
     if added:
         note(f"New labels: {listing(added)}.")
-    if test_reader is not None and test_examples is not None:
-        summary["test"] = evaluate(model, test_examples, origin=test_reader.origin)
-        summary["test"]["unlabelled"] = test_reader.unlabelled
-        warn_of_unseen_labels(summary["test"])
+    summary = setup_summary(old.record.template, job.reader.origin)
+    summary |= {f"{name}_split": given.source.split for name, given in job.others.items() if name != "test"}
+    summary |= training_summary(model) | {"new_labels": added}
+    summary |= ScoringOptions(test=test).evaluate(model, "The model", job)
     if as_json:
         print_json(summary)
     else:

@@ -1,8 +1,13 @@
-"""Users' data → `Examples`, in three stages, and results → files.
+"""Reads users' data as `Examples`, and writes results to files.
 
-finding/   which reader a path, a name or an object needs
-formats/   1. bytes → rows, one reader a format
-roles/     2. rows → roles: the task, and the columns of texts, tokens, labels and sentence ids
-labels/    3. cells → labels
-reading.py joins the stages, and writing/ goes the other way.
+Reading has four steps. Each has its own package, and none imports a later one except `locations`, which
+hands the files that it finds to `formats`.
+
+1. `locations/` finds the files behind a folder, a corpus name or `hf:OWNER/NAME`.
+2. `formats/` turns a file into a `Source`: named columns, read in batches of `Rows`.
+3. `schema/` decides what a row is, and which columns hold the texts and the labels.
+4. `labels/` turns the cells of the label column into labels or tags.
+
+`opening.py` gives the `Source` for any data, and `reading.py` gives its `Examples`. `writing/` goes
+the other way.
 """

@@ -1,9 +1,9 @@
-"""Guarding CSV cells that a spreadsheet would run as formulas."""
+"""Guards CSV cells that a spreadsheet would run as formulas."""
 
 import re
 
 EXACT_SHEET = "textmaxent"
-"""The title of the sheet in a workbook that we write. Its cells are text, so none of them is guarded."""
+"""The title of the sheet in a workbook that textmaxent writes. Its cells are text, so none is guarded."""
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
@@ -19,5 +19,5 @@ def spreadsheet_safe(cell: str, *, reversible: bool = False) -> str:
 
 
 def as_written(cell: str) -> str:
-    """The cell that `spreadsheet_safe` was given."""
+    """Undo `spreadsheet_safe(cell, reversible=True)`."""
     return cell[1:] if cell[:1] == "'" and spreadsheet_safe(cell[1:], reversible=True) == cell else cell

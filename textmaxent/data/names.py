@@ -5,12 +5,14 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from textmaxent.base.errors import TextmaxentError, suggest
+from textmaxent.base.errors import TextmaxentError, flag, suggest
 
-# Each role has ranks. A name of an earlier rank wins; two names of one rank are ambiguous.
 Ranks = tuple[tuple[str, ...], ...]
+"""Usual names, in groups from best to worst. Two names of the same group are ambiguous."""
 
 TOKENS: Ranks = (("tokens",), ("words", "word", "token", "form", "forms"))
+ONE_TOKEN: Ranks = (("word", "token", "form"),)
+"""Names in the singular, which suggest a row for each token."""
 TEXTS: Ranks = (
     ("text",),
     (
@@ -25,20 +27,26 @@ LABELS: Ranks = (
     ("category", "intent", "class", "target", "sentiment", "topic", "polarity", "emotion", "categories"),
     ("tag", "tags", "y"),
 )
+PLAIN_LABELS = LABELS[:2]
+"""`label` and `labels`, which say that this is the column to learn, even beside tags or spans."""
 TAGS: Ranks = (
     ("label", "labels", "tag", "tags"),
     ("upos", "ner_tags", "ner"),
     ("pos_tags", "pos", "xpos", "chunk_tags", "chunk"),
 )
+SPANS: Ranks = (("ents", "entities", "spans"), ("label", "labels"))
+LEMMAS = ("lemma", "lemmas")
 MORPHOLOGY = ("feats", "morph")
 EXPORTED_LABELS: Ranks = (("cats", "accept"),)
-"""spaCy's and Prodigy's. As common words, they are no sign of a header."""
+"""The label columns of spaCy and Prodigy. They are common words, so they do not mark a row as a header."""
 PLACE = ("found_in", "found_at")
 UNCERTAINTY = "uncertainty"
-"""Added by `audit` and `suggest`, whose files they mark."""
+"""`audit` and `suggest` add these columns, by which their files are recognised."""
 PICKED_BY = "picked_by"
 """The column, or the key of a sentence's comment, that says how `suggest` picked a row."""
-_SUGGESTIONS = ("suggested_label", "suggested_tags")
+_FINDINGS = re.compile(
+    r"(given|suggested)_(label|tags|spans|probability)|found_(in|at)|uncertainty|picked_by|doubts|doubt_rank"
+)
 _NUMBER = r"[ _.-]*(#|id|idx|index|n[or]|num|number)\.?"
 SENTENCE_ID = re.compile(rf"sent(ence)?({_NUMBER})?")
 OTHER_ID = re.compile(rf"(doc(ument)?|utt(erance)?|tweet|post|text|seq(uence)?|s)?{_NUMBER}")
@@ -52,46 +60,57 @@ SPLITS = {
 
 
 def fold(name: str) -> str:
-    """The form in which names are compared: case, outer spaces and the encoding of accents do not count."""
+    """The name as it is compared: without case, outer spaces or differences in how accents are encoded."""
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
-def matching(name: str, columns: Sequence[str]) -> list[str]:
+def matches(name: str, columns: Sequence[str]) -> list[str]:
+    """The columns called `name`. An exact match wins over those that differ in case or spaces."""
     if name in columns:
         return [name]
     return [column for column in columns if fold(column) == fold(name)]
 
 
-def listed(given: str, columns: Sequence[str]) -> list[str]:
-    """The names that commas join. A comma within a column's own name joins nothing."""
+def split_names(given: str, columns: Sequence[str]) -> list[str]:
+    """Split `a,b` into column names. A comma that is part of a column's name does not split."""
     pieces, found = given.split(","), []
     longest = 1 + max((column.count(",") for column in columns), default=0)
     while pieces:
-        size = next((n for n in range(longest, 1, -1) if matching(",".join(pieces[:n]), columns)), 1)
+        size = next((n for n in range(longest, 1, -1) if matches(",".join(pieces[:n]), columns)), 1)
         found.append(",".join(pieces[:size]).strip())
         del pieces[:size]
     return found
 
 
-def all_matching(given: str | None, columns: Sequence[str]) -> list[str]:
-    return [column for name in listed(given or "", columns) for column in matching(name, columns)]
+def all_matches(given: str | None, columns: Sequence[str]) -> list[str]:
+    """The columns that match any of the comma-separated names in `given`."""
+    return [column for name in split_names(given or "", columns) for column in matches(name, columns)]
 
 
-def added_by_suggest(columns: Sequence[str]) -> list[str]:
-    """If the data came from `suggest`, its columns that describe the pick and not the text."""
-    folded = list(map(fold, columns))
-    is_listed = any(name in folded for name in _SUGGESTIONS)
-    added = (PICKED_BY, *((*PLACE, UNCERTAINTY, *_SUGGESTIONS) if is_listed else ()))
-    return [column for column, name in zip(columns, folded, strict=True) if name in added]
+def is_finding(column: str) -> bool:
+    """Whether `audit` or `suggest` added the column. It then holds neither a text nor a true label."""
+    return bool(_FINDINGS.fullmatch(fold(column)))
+
+
+def renamed_inputs(inputs: Iterable[str], results: Iterable[str]) -> dict[str, str]:
+    """Map each input column to its name beside the results. One with a result's name becomes `input_NAME`."""
+    renamed = {name: name for name in inputs}
+    reserved = set(map(fold, results))
+    for name in (name for name in renamed if fold(name) in reserved):
+        new = name
+        while new in renamed or new in renamed.values() or fold(new) in reserved:
+            new = f"input_{new}"
+        renamed[name] = new
+    return renamed
 
 
 def tag_stem(name: str) -> str:
-    """`pos_tags` in a dataset is `pos` in a column file."""
+    """The name without a final `_tags`, so that a dataset's `pos_tags` matches a column file's `pos`."""
     return re.sub(r"[_ -]tags?$", "", fold(name))
 
 
-def usual(ranks: Ranks, columns: Sequence[str]) -> list[str]:
-    """The columns whose names are of the first rank that has any."""
+def find_usual(ranks: Ranks, columns: Sequence[str]) -> list[str]:
+    """The columns that have a name from the best rank that any column has."""
     for rank in ranks:
         if found := [column for column in columns if fold(column) in rank]:
             return found
@@ -99,10 +118,10 @@ def usual(ranks: Ranks, columns: Sequence[str]) -> list[str]:
 
 
 def is_usual(name: str, ranks: Ranks) -> bool:
-    return bool(usual(ranks, [name]))
+    return bool(find_usual(ranks, [name]))
 
 
-def distinct(header: Iterable[str]) -> tuple[str, ...]:
+def unique_names(header: Iterable[str]) -> tuple[str, ...]:
     """Column names from a header. An empty one becomes its position; repeated ones are numbered."""
     names = [cell.strip() or str(position) for position, cell in enumerate(header, 1)]
     while len(set(names)) < len(names):
@@ -115,19 +134,22 @@ def distinct(header: Iterable[str]) -> tuple[str, ...]:
 
 
 def split_role(name: str) -> str:
-    """ "dev" for `validation`, and so on. Any other name stands for itself."""
+    """The usual name of a split: `dev` for `validation`, and so on. Other names are only folded."""
     return next((role for role, names in SPLITS.items() if fold(name) in names), fold(name))
 
 
 def splits_among(tables: Sequence[str], subset: str | None) -> list[str]:
-    """Those of a file's sheets or arrays that are its splits. One alone is none."""
+    """The sheets or arrays of a file that are named as splits, if there are at least two."""
     found = [] if subset else [table for table in tables if split_role(table) in SPLITS]
     return found if len(found) > 1 else []
 
 
 def choose_split(name: str, splits: Sequence[str], asked: str | None, default: str) -> str:
+    """The data's own name for the split that was `asked` for, or else for the `default` one."""
     wanted = asked or default
-    found = matching(wanted, splits) or [split for split in splits if split_role(split) == split_role(wanted)]
+    found = matches(wanted, splits) or [split for split in splits if split_role(split) == split_role(wanted)]
     if found:
         return found[0]
-    raise TextmaxentError(f"{name} has no split {wanted!r}. Name one with --split. {suggest(wanted, splits)}")
+    raise TextmaxentError(
+        f"{name} has no split {wanted!r}. Name one with {flag('split')}. {suggest(wanted, splits)}"
+    )

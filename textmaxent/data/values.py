@@ -1,4 +1,4 @@
-"""Cells as texts, labels, lists and weights. Each function raises `BadCell` for a value it cannot use."""
+"""Converts cells to texts, labels, lists and weights. A value that does not fit raises `BadCell`."""
 
 import ast
 import datetime
@@ -18,16 +18,21 @@ from textmaxent.base.examples import MOST_CHARACTERS
 
 _Value = TypeVar("_Value")
 
-_PRINTED_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[^\s,'"\[\]{}]+""")
-_WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]*)(\.0+)?")
-_MARKS = {**dict.fromkeys(("true", "yes", "y", "x"), 1.0), **dict.fromkeys(("false", "no", "n"), 0.0)}
+MIN_SCORE = 0.5
+"""A label applies if its score is at least this."""
+
+_NUMPY_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[^\s,'"\[\]{}]+""")
+_SCORE_WORDS = {**dict.fromkeys(("true", "yes", "y", "x"), 1.0), **dict.fromkeys(("false", "no", "n"), 0.0)}
 
 
 class BadCell(Exception):
-    """Says what is wrong with a value. The caller adds where it stands."""
+    """Says what is wrong with a value, as in "holds 3, where a list belongs". The caller adds the place."""
 
 
-def converted(cells: Iterable[Any], convert: Callable[[Any], Any], place: Callable[[int], str]) -> list[Any]:
+def convert_cells(
+    cells: Iterable[Any], convert: Callable[[Any], Any], place: Callable[[int], str]
+) -> list[Any]:
+    """Convert every cell. A `BadCell` becomes an error that starts with `place(row)`."""
     done = []
     try:
         for cell in cells:
@@ -37,8 +42,8 @@ def converted(cells: Iterable[Any], convert: Callable[[Any], Any], place: Callab
     return done
 
 
-def tried(convert: Callable[[Any], _Value], cell: Any, default: _Value) -> _Value:
-    """For a look at the data. A bad cell is left for the reader to report, with its place."""
+def convert_or(convert: Callable[[Any], _Value], cell: Any, default: _Value) -> _Value:
+    """Convert a cell, or return `default` if it is bad. The reader reports it later, with its place."""
     try:
         return convert(cell)
     except BadCell:
@@ -46,7 +51,7 @@ def tried(convert: Callable[[Any], _Value], cell: Any, default: _Value) -> _Valu
 
 
 def plain(value: Any) -> str:
-    """A single value as a person would type it. A missing one is empty."""
+    """A single value as a person would type it. A missing value gives an empty string."""
     if isinstance(value, str):
         return value
     if value is None:
@@ -64,7 +69,7 @@ def plain(value: Any) -> str:
 
 
 def name(value: Any) -> str:
-    """A label or a category."""
+    """A label or a category, without outer spaces and with accents composed (NFC)."""
     text = plain(value).strip()
     if text.isascii():
         return text
@@ -75,18 +80,12 @@ def name(value: Any) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def whole_number(label: str) -> str | None:
-    """`1` for `1` or `1.0`, as pandas writes it in a column with a gap. None for others, such as `007`."""
-    found = _WHOLE_NUMBER.fullmatch(label)
-    return found[1] if found else None
-
-
 def names(items: list[Any]) -> list[str]:
     return items if are_clean(items) else [name(item) for item in items]
 
 
 def are_clean(items: list[Any]) -> bool:
-    """A quick test that all items are strings which `name` would leave as they are."""
+    """A quick test that all items are strings which `name` would not change."""
     try:
         joined = "".join(items)
     except TypeError:
@@ -95,11 +94,11 @@ def are_clean(items: list[Any]) -> bool:
 
 
 def as_list(value: Any) -> list[Any] | None:
-    """The items of a list, also one that a CSV cell spells as JSON, Python or NumPy does. Otherwise None."""
+    """The items of a list, or of a string that writes one as JSON, Python or NumPy does. Otherwise None."""
     if isinstance(value, list):
         return value
     if isinstance(value, str):
-        return _spelled_list(value.strip()) if "[" in value[:3] else None
+        return _parse_list(value.strip()) if "[" in value[:3] else None
     if isinstance(value, tuple):
         return list(value)
     if isinstance(value, set | frozenset):
@@ -107,28 +106,45 @@ def as_list(value: Any) -> list[Any] | None:
     return value.tolist() if getattr(value, "ndim", 0) > 0 else None
 
 
-def unspelled(value: Any) -> Any:
-    """The dictionary, tuple or set that a CSV cell spells. Any other value stays as it is."""
-    found = _literal(value.strip()) if isinstance(value, str) and value.lstrip()[:1] in ("{", "(") else None
+def is_nested(value: Any) -> bool:
+    """Whether the value is a list or a dictionary that holds other lists or dictionaries."""
+    items = value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else ()
+    return any(isinstance(item, list | tuple | Mapping) for item in items)
+
+
+def is_spacy_pair(value: Any) -> bool:
+    """Whether the value is a text and its annotations, as in `("Bo left", {"entities": [(0, 2, "PER")]})`."""
+    if not (isinstance(value, list | tuple) and len(value) == 2):
+        return False
+    return isinstance(value[0], str) and isinstance(value[1], Mapping)
+
+
+def parse_literal(value: Any) -> Any:
+    """The dictionary, tuple or set that a string such as a CSV cell writes. Other values are unchanged."""
+    found = (
+        _parse_json_or_python(value.strip())
+        if isinstance(value, str) and value.lstrip()[:1] in ("{", "(")
+        else None
+    )
     return found if isinstance(found, dict | tuple | set) else value
 
 
-def _spelled_list(text: str) -> list[Any] | None:
+def _parse_list(text: str) -> list[Any] | None:
     if not (text.startswith("[") and text.endswith("]")):
         return None
     # NumPy prints ['a' 'b'], which Python would read as one string.
-    if _PRINTED_ITEM.sub("", text[1:-1]).isspace():
-        printed = _PRINTED_ITEM.findall(text)
+    if _NUMPY_ITEM.sub("", text[1:-1]).isspace():
+        printed = _NUMPY_ITEM.findall(text)
         if "..." in printed:
             raise BadCell(
                 "holds a list that was cut short with '...'. Save the data as JSON Lines or Parquet"
             )
         text = f"[{','.join(printed)}]"
-    items = _literal(text)
+    items = _parse_json_or_python(text)
     return items if isinstance(items, list) else None
 
 
-def _literal(text: str) -> Any:
+def _parse_json_or_python(text: str) -> Any:
     for parse in (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return parse(text)
@@ -146,6 +162,7 @@ def text(value: Any) -> Any:
 
 
 def field(value: Any) -> str | list[str]:
+    """The value that `field(NAME)` reads: a category, or a list of them."""
     items = None if isinstance(value, str) else as_list(value)
     if any(isinstance(item, float) and math.isfinite(item) and not item.is_integer() for item in items or ()):
         raise BadCell("holds real numbers, but features are binary. Give their buckets, such as int(10 * x)")
@@ -153,10 +170,10 @@ def field(value: Any) -> str | list[str]:
 
 
 def score(value: Any) -> float | None:
-    """How far a label applies, from 0 to 1. None if that is not known, as −1 says too."""
+    """How far a label applies, from 0 to 1. None for an empty cell or -1, which mean unknown."""
     spelled = plain(value).strip().lower()
     with suppress(ValueError):
-        number = _MARKS[spelled] if spelled in _MARKS else float(spelled.replace(",", ".") or -1)
+        number = _SCORE_WORDS[spelled] if spelled in _SCORE_WORDS else float(spelled.replace(",", ".") or -1)
         if number == -1 or 0 <= number <= 1:
             return None if number == -1 else number
     raise BadCell(f"holds {reprlib.repr(value)}, where a label's score from 0 to 1 belongs")
@@ -196,3 +213,12 @@ def weight(value: Any) -> float:
         shown = "nothing" if value is None or value == "" else reprlib.repr(value)
         raise BadCell(f"holds {shown}, but a weight is a number of 0 or more, such as 1 or 0.5")
     return number
+
+
+_ID = re.compile(r"(-100|-1|0|[1-9]\d{0,8})(\.0)?")
+
+
+def as_id(item: Any) -> int | None:
+    """The item as a class id, or None if it is not one. `7` and `7.0` are ids, but `007` is a name."""
+    found = _ID.fullmatch(convert_or(plain, item, "").strip())
+    return int(found[1]) if found else None

@@ -1,4 +1,4 @@
-"""Which of an encoder's files each back end reads, whether it is installed, and opening them with it."""
+"""Chooses the back end for an encoder and the files that it reads, and opens them with it."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from textmaxent.base import hub
 from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.encoders import recipe
-from textmaxent.encoders.encoder import FILE_NAME, Embedder
+from textmaxent.encoders.encoder import FILE_NAME, Embedder, RecipeVersion
 
 _SETTINGS = (*recipe.TRANSFORMER_SETTINGS, *recipe.SENTENCE_SETTINGS, recipe.USUAL_POOLING)
 _TOKENISER = ("tokenizer.json",)
@@ -21,21 +21,22 @@ _OLDER_TOKENISER = (
     *("spiece.model", "spm.model", "sentencepiece.bpe.model", "tokenizer.model"),
 )
 _SPACY_VECTORS = ("vocab/vectors", "vocab/key2row", "vocab/vectors.cfg")
-DESCRIPTIONS = _SETTINGS + _TOKENISER
+_SMALL_FILES = _SETTINGS + _TOKENISER
 """The small files that any transformer may have."""
-GIVE_FOLDER = "download it elsewhere and give its folder as the encoder"
+_GIVE_FOLDER = "download it elsewhere and give its folder as the encoder"
 _NO_PICKLES = "Pickled weights can run code, and are never loaded."
 
 
 class _Backend(NamedTuple):
     modules: tuple[str, ...]
     weights: tuple[tuple[str, ...], ...]
-    """Alternatives: the main file, then patterns for those that go with it."""
-    holds: str
+    """The possible layouts. Each has the main file, then patterns for the files that go with it."""
+    description: str
+    """What error messages call these weights."""
 
 
-# By the name of their extra, the faster first. Quantised ONNX files are left alone: with them a text's
-# vector depends on the others in its batch.
+# The keys are the names of the package's extras, with the faster back end first. Quantised ONNX files are
+# not used, because with them a text's vector depends on the other texts in its batch.
 _BACKENDS = {
     "onnx": _Backend(
         ("onnxruntime", "onnx", "tokenizers"),
@@ -50,27 +51,42 @@ _BACKENDS = {
 }
 
 
+def download_settings(repository: str, revision: str) -> Path:
+    """Download only a repository's small files, and return their folder, which is named after the commit."""
+    return hub.download(repository, revision or None, _SMALL_FILES, advice=_GIVE_FOLDER, is_large=False)
+
+
+def download(repository: str, revision: str, files: Sequence[str]) -> Path:
+    """Download the files that a model recorded, and return their folder."""
+    return hub.download(repository, revision or None, files or _SMALL_FILES, advice=_GIVE_FOLDER)
+
+
 def choose_files(name: str, path: Path, repository: str | None) -> list[str]:
-    """The files to read, with the weights first. Those of a `repository` are downloaded to `path`."""
+    """Return the files to read, weights first. For a `repository`, they are also downloaded to `path`."""
     if not path.is_file():
         is_spacy = (path / _SPACY_VECTORS[0]).is_file()
-        return _present(path, _SPACY_VECTORS) if is_spacy else _transformer_files(name, path, repository)
+        return (
+            _existing_files(path, _SPACY_VECTORS) if is_spacy else _transformer_files(name, path, repository)
+        )
     if path.suffix in (".onnx", ".safetensors", ".json"):
         raise TextmaxentError(f"{name} is one file of an encoder. Give the folder with its config.json.")
     return []
 
 
 def can_read(files: Sequence[str]) -> bool:
+    """Return whether any back end reads these files."""
     return not files or files[0] == _SPACY_VECTORS[0] or _extra_for(files[0]) is not None
 
 
 def check_installed(name: str, files: Sequence[str]) -> None:
+    """Refuse files whose back end is not installed."""
     if files and (extra := _extra_for(files[0])) and not _is_installed(extra):
-        raise TextmaxentError(f"The model's encoder {name} needs {_install(extra)}.")
+        raise TextmaxentError(f"The model's encoder {name} needs {_install_hint(extra)}.")
 
 
 @contextmanager
-def reporting_faults(name: str) -> Iterator[None]:
+def reporting_errors(name: str) -> Iterator[None]:
+    """Report any error from a back end's library as a `TextmaxentError` that names the encoder."""
     try:
         yield
     except MemoryError:
@@ -80,7 +96,7 @@ def reporting_faults(name: str) -> Iterator[None]:
         raise TextmaxentError(f"Cannot use the encoder {name}: {reason}.") from error
 
 
-def open_embedder(path: Path, files: Sequence[str], version: recipe.Version) -> Embedder:
+def open_embedder(path: Path, files: Sequence[str], version: RecipeVersion) -> Embedder:
     from textmaxent.encoders.static import read_spacy_vectors, read_word2vec
     from textmaxent.encoders.transformer import Transformer
     from textmaxent.encoders.word_pieces import WordPieces
@@ -107,42 +123,43 @@ def open_embedder(path: Path, files: Sequence[str], version: recipe.Version) -> 
 
 
 def _transformer_files(name: str, folder: Path, repository: str | None) -> list[str]:
-    """Those for the fastest back end that is installed."""
+    """Return the files for the fastest installed back end that can read this transformer."""
 
-    def fetched(patterns: Sequence[str]) -> list[str]:
+    def fetch(patterns: Sequence[str]) -> list[str]:
         if repository is not None and patterns:
-            hub.download(repository, folder.name, patterns, instead=GIVE_FOLDER)
-        return _present(folder, patterns)
+            hub.download(repository, folder.name, patterns, advice=_GIVE_FOLDER)
+        return _existing_files(folder, patterns)
 
-    def required(files: Sequence[str]) -> list[str]:
-        present = fetched([file for file in files if re.fullmatch(FILE_NAME, file)])
+    def require(files: Sequence[str]) -> list[str]:
+        present = fetch([file for file in files if re.fullmatch(FILE_NAME, file)])
         if absent := [file for file in files if file not in present]:
             hint = f" {_NO_PICKLES}" * absent[-1].endswith(".safetensors")
             raise TextmaxentError(f"The encoder {name} lacks {listing(absent)}.{hint}")
         return present
 
     if repository is not None:
-        # A setting that the cache lacks by chance would change the vectors without a word.
+        # A settings file that is missing from the cache would silently change the vectors.
         is_sentence_model = (folder / recipe.MODULES).is_file()
         settings = recipe.TRANSFORMER_SETTINGS + recipe.SENTENCE_SETTINGS * is_sentence_model
-        hub.check_nothing_missing(repository, folder, settings, instead=GIVE_FOLDER)
-    with reporting_faults(repository or folder.name):
+        hub.check_nothing_missing(repository, folder, settings, advice=_GIVE_FOLDER)
+    with reporting_errors(repository or folder.name):
         modules = recipe.module_files(folder)
-    settings_and_layers = list(dict.fromkeys(_present(folder, _SETTINGS) + required(modules)))
+    settings_and_layers = list(dict.fromkeys(_existing_files(folder, _SETTINGS) + require(modules)))
     installed = list(filter(_is_installed, _BACKENDS))
     for extra in installed:
-        tokeniser = fetched(_TOKENISER) or (fetched(_OLDER_TOKENISER) if extra == "transformers" else [])
+        tokeniser = fetch(_TOKENISER) or (fetch(_OLDER_TOKENISER) if extra == "transformers" else [])
         for patterns in _BACKENDS[extra].weights if tokeniser else ():
-            if patterns[0] in (weights := fetched(patterns)):
+            if patterns[0] in (weights := fetch(patterns)):
                 beside = (
                     _external_data(repository or folder.name, folder, weights[0]) if extra == "onnx" else []
                 )
-                return weights + required(beside) + tokeniser + settings_and_layers
+                return weights + require(beside) + tokeniser + settings_and_layers
     missing = [
-        f"for {backend.holds}, {_install(extra)}"
+        f"for {backend.description}, {_install_hint(extra)}"
         for extra, backend in _BACKENDS.items()
         # What a repository holds is not known without downloading it.
-        if extra not in installed and (repository or _present(folder, [one[0] for one in backend.weights]))
+        if extra not in installed
+        and (repository or _existing_files(folder, [one[0] for one in backend.weights]))
     ]
     if missing:
         raise TextmaxentError(f"The encoder {name} needs, {'; or, '.join(missing)}.")
@@ -155,17 +172,18 @@ def _transformer_files(name: str, folder: Path, repository: str | None) -> list[
 def _external_data(name: str, folder: Path, onnx_file: str) -> list[str]:
     from textmaxent.encoders.onnx_network import external_files
 
-    with reporting_faults(name):
+    with reporting_errors(name):
         return [
             Path(onnx_file).parent.joinpath(file).as_posix() for file in external_files(folder / onnx_file)
         ]
 
 
-def _present(folder: Path, patterns: Sequence[str]) -> list[str]:
+def _existing_files(folder: Path, patterns: Sequence[str]) -> list[str]:
     return [path.relative_to(folder).as_posix() for one in patterns for path in sorted(folder.glob(one))]
 
 
 def _extra_for(weights: str) -> str | None:
+    """Return the extra whose back end reads this file of weights."""
     backends = _BACKENDS.items()
     return next((extra for extra, backend in backends for one in backend.weights if one[0] == weights), None)
 
@@ -174,5 +192,5 @@ def _is_installed(extra: str) -> bool:
     return all(map(find_spec, _BACKENDS[extra].modules))
 
 
-def _install(extra: str) -> str:
+def _install_hint(extra: str) -> str:
     return f'the extra [{extra}]: pip install ".[{extra}]" in the clone of textmaxent'

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
@@ -13,8 +14,7 @@ import onnx
 
 from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.machine import stream_threads
-from textmaxent.encoders.encoder import FILE_NAME, States
-from textmaxent.encoders.transformer import middle
+from textmaxent.encoders.encoder import FILE_NAME, Float32s
 from textmaxent.encoders.word_pieces import Ids
 
 _INPUTS: dict[str, Callable[[Ids], Ids]] = {
@@ -27,8 +27,8 @@ _OUTPUTS = ("last_hidden_state", "token_embeddings")
 
 
 class OnnxNetwork:
-    pieces_a_batch = 512
-    fewest_pieces = 1
+    pieces_per_batch = 512
+    min_batch_pieces = 1
 
     def __init__(self, path: Path) -> None:
         model = onnx.load(path, load_external_data=False)
@@ -36,10 +36,13 @@ class OnnxNetwork:
         self._last = next((name for name in _OUTPUTS if name in outputs), None)
         if self._last is None:
             raise TextmaxentError(f"its ONNX file gives {listing(outputs, 3)}, not {_OUTPUTS[0]}")
-        layers = [*_layer_inputs(model.graph)[1:], self._last]
-        self._middle = [layers[number - 1] for number in middle(len(layers))]
-        model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in {*self._middle} - {*outputs})
-        onnxruntime = _runtime()
+        # If the layers cannot be told apart, the whole network counts as one.
+        self._layers = [*(_layer_inputs(model.graph) or [self._last]), self._last]
+        self.n_layers = len(self._layers) - 1
+        model.graph.output.extend(
+            onnx.ValueInfoProto(name=name) for name in sorted({*self._layers} - {*outputs})
+        )
+        onnxruntime = _import_runtime()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         options.add_session_config_entry(
@@ -55,30 +58,28 @@ class OnnxNetwork:
     def map(self, work: Callable[[Any], Any], batches: Sequence[Any]) -> Iterator[Any]:
         return stream_threads(work, batches)
 
-    def last_layer(self, ids: Ids) -> States:
-        return self._mean([self._last], ids)
-
-    def middle_layers(self, ids: Ids) -> States:
-        return self._mean(self._middle, ids)
-
-    def _mean(self, outputs: Sequence[Any], ids: Ids) -> States:
-        first, *others = self._session.run(outputs, {name: _INPUTS[name](ids) for name in self._inputs})
-        states = sum(others, first) / len(outputs) if others else first
-        return states.astype(np.float32, copy=False)
+    def layers(self, ids: Ids, numbers: Sequence[int]) -> list[Float32s]:
+        names = sorted({self._layers[number] for number in numbers})
+        states = self._session.run(names, {name: _INPUTS[name](ids) for name in self._inputs})
+        return [
+            states[names.index(self._layers[number])].astype(np.float32, copy=False) for number in numbers
+        ]
 
 
-def _runtime() -> Any:
-    """ONNX Runtime, with its telemetry off unless the user has chosen. It reads the variable on import."""
-    is_off = os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1") == "1"
+def _import_runtime() -> Any:
+    """Import ONNX Runtime, which reports its use to its makers unless this variable is set beforehand.
+
+    A value that the user has set is kept, and so is a runtime that the program has already started.
+    """
+    if "onnxruntime" not in sys.modules:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
-    if is_off:  # The program may have started the runtime before the variable was set.
-        onnxruntime.disable_telemetry_events()
     return onnxruntime
 
 
 def external_files(path: Path) -> list[str]:
-    """The files beside an ONNX file in which it keeps weights."""
+    """Return the files beside an ONNX file in which it keeps weights."""
     return _external_files(path, path.stat().st_ctime_ns)
 
 
@@ -88,7 +89,7 @@ def _external_files(path: Path, stamp: int) -> list[str]:
 
 
 def _locations(graph: Any) -> Iterator[Any]:
-    """For each tensor that is kept in another file, the entry that names the file."""
+    """Yield the entry that names the file, for each tensor that is kept in another file."""
     tensors = list(graph.initializer)
     for attribute in (attribute for node in graph.node for attribute in node.attribute):
         if attribute.HasField("t"):
@@ -102,7 +103,7 @@ def _locations(graph: Any) -> Iterator[Any]:
 
 
 def _resolve_external_data(model: Any, folder: Path) -> str:
-    """Points the model at the real files of its weights, and returns the folder that holds them.
+    """Point the model at the real files of its weights, and return the folder that holds them.
 
     The hub's cache links to files in another folder, and ONNX Runtime refuses to follow such links.
     """
@@ -115,7 +116,10 @@ def _resolve_external_data(model: Any, folder: Path) -> str:
 
 
 def _layer_inputs(graph: Any) -> list[str]:
-    """An export gives only the last layer. Each layer's input is multiplied by three matrices: Q, K and V."""
+    """Return the name of each layer's input, since an export has only the last layer as an output.
+
+    A layer's input is the one value that is multiplied by three weight matrices: Q, K and V.
+    """
     weights = {weight.name for weight in graph.initializer}
     products = (node.input for node in graph.node if node.op_type == "MatMul")
     uses = Counter(given for given, matrix in products if matrix in weights)

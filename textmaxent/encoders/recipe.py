@@ -10,25 +10,21 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from textmaxent.base.errors import TextmaxentError, listing
-from textmaxent.encoders.encoder import States
-
-Version = Literal[1, 2]
-"""Saved models keep the vectors that they were trained with. `_first_recipe` makes those of version 1."""
-LATEST: Version = 2
+from textmaxent.encoders.encoder import Float32s, RecipeVersion
 
 MODULES = "modules.json"
 TRANSFORMER_SETTINGS = ("config.json", "tokenizer_config.json", MODULES)
 SENTENCE_SETTINGS = ("sentence_bert_config.json", "config_sentence_transformers.json")
 USUAL_POOLING = "1_Pooling/config.json"
 
-_LONGEST_WINDOW = 512
+_MAX_WINDOW = 512
 # Each takes the pieces' states and their positions from 1. sentence-transformers joins them in this order.
-_POOLINGS: dict[str, Callable[[States, Any], States]] = {
+_POOLINGS: dict[str, Callable[[Float32s, Any], Float32s]] = {
     "cls": lambda states, positions: states[0],
     "max": lambda states, positions: states.max(axis=0),
     "mean": lambda states, positions: states.mean(axis=0),
@@ -36,31 +32,31 @@ _POOLINGS: dict[str, Callable[[States, Any], States]] = {
     "weightedmean": lambda states, positions: np.average(states, axis=0, weights=positions),
     "lasttoken": lambda states, positions: states[-1],
 }
-_ACTIVATIONS: dict[str, Callable[[States], Any]] = {
+_ACTIVATIONS: dict[str, Callable[[Float32s], Any]] = {
     "Identity": lambda values: values,
     "Tanh": np.tanh,
     "ReLU": lambda values: np.maximum(values, 0),
     "Sigmoid": lambda values: (1 + np.tanh(values / 2)) / 2,
     "GELU": lambda values: values * (1 + np.vectorize(math.erf)(values / math.sqrt(2))) / 2,
 }
-# Their names in tokenizer_config.json and in tokenizer.json.
+# Maps a setting's name in tokenizer_config.json to its name in tokenizer.json.
 _BERT_SETTINGS = {
     "do_lower_case": "lowercase",
     "strip_accents": "strip_accents",
     "tokenize_chinese_chars": "handle_chinese_chars",
 }
 _DENSE_WEIGHTS = "model.safetensors"
-# The only values of these settings that can be followed, besides empty ones.
-_PLAIN_TRANSFORMER = {
+# Each of these settings must be empty or have the value given here.
+_SUPPORTED_TRANSFORMER = {
     "transformer_task": "feature-extraction",
     "modality_config": {"text": {"method": "forward", "method_output_name": "last_hidden_state"}},
     "module_output_name": "token_embeddings",
     **dict.fromkeys(("processing_kwargs", "model_args", "tokenizer_args", "config_args")),
     **dict.fromkeys(("model_kwargs", "processor_kwargs", "config_kwargs")),
 }
-_PLAIN_LAYER = dict.fromkeys(("module_input_name", "module_output_name"), "sentence_embedding")
+_SUPPORTED_LAYER = dict.fromkeys(("module_input_name", "module_output_name"), "sentence_embedding")
 
-Layer = Callable[[States], States]
+Layer = Callable[[Float32s], Float32s]
 
 
 @dataclass(frozen=True)
@@ -70,6 +66,7 @@ class Recipe:
     window: int
     """The most word pieces that the transformer reads at once."""
     lowers: bool
+    """Whether text is put in lower case first."""
     poolings: Sequence[str]
     sums_poolings: bool = False
     prompt: str = ""
@@ -77,20 +74,21 @@ class Recipe:
     layers: Sequence[Layer] = ()
     kept_dimensions: int | None = None
 
-    def pool(self, states: States, first: int) -> States:
-        """One vector for a window's pieces from `first` on."""
+    def pool(self, states: Float32s, first: int) -> Float32s:
+        """Return one vector for a window, from the states of its pieces from position `first` on."""
         positions = np.arange(first, len(states)) + 1
         parts = [_POOLINGS[name](states[first:], positions) for name in self.poolings]
         return np.asarray(sum(parts) if self.sums_poolings else np.concatenate(parts), np.float32)
 
-    def finish(self, pooled: States) -> States:
+    def finish(self, pooled: Float32s) -> Float32s:
+        """Apply the layers after the pooling, and keep the first dimensions."""
         for layer in self.layers:
             pooled = layer(pooled)
         return pooled[: self.kept_dimensions]
 
 
 def module_files(folder: Path) -> list[str]:
-    """The files of the steps after the transformer. Raises if one of the steps cannot be followed."""
+    """Return the files of the steps after the transformer. Refuse a step that is not supported."""
     if not (folder / MODULES).is_file():
         return []
     needed = {"Pooling": ["config.json"], "Dense": ["config.json", _DENSE_WEIGHTS]}
@@ -98,16 +96,21 @@ def module_files(folder: Path) -> list[str]:
     return [f"{path}/{name}" for kind, path in modules for name in needed.get(kind, ())]
 
 
-def read_recipe(folder: Path, files: Sequence[str], tokeniser: Mapping[str, Any], version: Version) -> Recipe:
-    """Reads only `files`, which the model's checksum covers. `tokeniser` is the content of tokenizer.json."""
+def read_recipe(
+    folder: Path, files: Sequence[str], tokeniser: Mapping[str, Any], version: RecipeVersion
+) -> Recipe:
+    """Read the recipe from `files` only, because the model's checksum covers no others.
+
+    `tokeniser` is the content of tokenizer.json.
+    """
 
     def settings(name: str) -> Any:
         return json.loads((folder / name).read_bytes()) if name in files else {}
 
     if version == 1:
-        return _first_recipe(settings, tokeniser)
+        return _recipe_version_1(settings, tokeniser)
     config, (sentence, model) = settings("config.json"), map(settings, SENTENCE_SETTINGS)
-    _check_plain(sentence, _PLAIN_TRANSFORMER, SENTENCE_SETTINGS[0])
+    _check_supported(sentence, _SUPPORTED_TRANSFORMER, SENTENCE_SETTINGS[0])
     layers: list[Layer] = []
     if MODULES in files:
         (_, path), *later = _modules(settings(MODULES))
@@ -122,7 +125,7 @@ def read_recipe(folder: Path, files: Sequence[str], tokeniser: Mapping[str, Any]
     # The truncation in tokenizer.json is ignored: it is left over from the last call before saving.
     limit = sentence.get("max_seq_length") or settings("tokenizer_config.json").get("model_max_length")
     return Recipe(
-        tokeniser=_configured(tokeniser, settings("tokenizer_config.json")),
+        tokeniser=_apply_tokeniser_config(tokeniser, settings("tokenizer_config.json")),
         window=_window(config, limit),
         lowers=bool(sentence.get("do_lower_case")),
         poolings=_poolings(pooling),
@@ -134,8 +137,8 @@ def read_recipe(folder: Path, files: Sequence[str], tokeniser: Mapping[str, Any]
     )
 
 
-def _first_recipe(settings: Callable[[str], Any], tokeniser: Mapping[str, Any]) -> Recipe:
-    """It has no prompt and no layers, sums the poolings, and takes the tokeniser's truncation as a limit."""
+def _recipe_version_1(settings: Callable[[str], Any], tokeniser: Mapping[str, Any]) -> Recipe:
+    """Version 1 has no prompt or layers, sums the poolings, and obeys the tokeniser's truncation."""
     sentence, truncation = settings(SENTENCE_SETTINGS[0]), tokeniser.get("truncation") or {}
     limits = (
         sentence.get("max_seq_length") or truncation.get("max_length"),
@@ -146,7 +149,7 @@ def _first_recipe(settings: Callable[[str], Any], tokeniser: Mapping[str, Any]) 
     return Recipe(tokeniser, window, bool(sentence.get("do_lower_case")), poolings, sums_poolings=True)
 
 
-def _configured(tokeniser: Mapping[str, Any], config: Mapping[str, Any]) -> Mapping[str, Any]:
+def _apply_tokeniser_config(tokeniser: Mapping[str, Any], config: Mapping[str, Any]) -> Mapping[str, Any]:
     """transformers lets tokenizer_config.json overrule how a BERT's tokenizer.json normalises text."""
     normaliser = tokeniser.get("normalizer") or {}
     is_generic = config.get("tokenizer_class") in ("PreTrainedTokenizerFast", "TokenizersBackend")
@@ -157,7 +160,7 @@ def _configured(tokeniser: Mapping[str, Any], config: Mapping[str, Any]) -> Mapp
 
 
 def _modules(described: Sequence[Mapping[str, Any]]) -> list[tuple[str, str]]:
-    """The kind and folder of each step from the pooling on. Dropout acts only in training, so is left out."""
+    """Return the kind and folder of each step from the pooling on. Dropout only acts in training."""
     steps = []
     for at, module in enumerate(described):
         kind, path = module["type"].rpartition(".")[2], module["path"]
@@ -176,17 +179,18 @@ def _modules(described: Sequence[Mapping[str, Any]]) -> list[tuple[str, str]]:
     return steps
 
 
-def _check_plain(settings: Mapping[str, Any], plain: Mapping[str, Any], file: str) -> None:
-    for name, value in plain.items():
+def _check_supported(settings: Mapping[str, Any], supported: Mapping[str, Any], file: str) -> None:
+    for name, value in supported.items():
         if settings.get(name) and settings[name] != value:
             raise TextmaxentError(f"its {file} sets {name} to {settings[name]!r:.80}, which is not supported")
 
 
 def _window(config: Mapping[str, Any], *limits: int | None) -> int:
+    """Return the most pieces that the model reads at once: the smallest of all the limits that are set."""
     positions = max(config.get("max_position_embeddings") or 0, 0)
-    # RoBERTa and its kin number positions from after the padding id, and so have two more than they use.
+    # Models like RoBERTa number positions from after the padding id, and so have two more than they use.
     usable = positions - 2 if positions % 8 == 2 else positions
-    return int(min(filter(None, [_LONGEST_WINDOW, usable, config.get("n_positions"), *limits])))
+    return int(min(filter(None, [_MAX_WINDOW, usable, config.get("n_positions"), *limits])))
 
 
 def _poolings(config: Mapping[str, Any]) -> list[str]:
@@ -216,12 +220,12 @@ def _default_prompt(model: Mapping[str, Any], tokeniser: Mapping[str, Any]) -> s
     return prompt
 
 
-def _normalise(vector: States) -> States:
+def _normalise(vector: Float32s) -> Float32s:
     return vector / max(np.sqrt((vector * vector).sum()), np.float32(1e-12))
 
 
 def _dense(folder: Path, config: Mapping[str, Any]) -> Layer:
-    _check_plain(config, _PLAIN_LAYER | {"use_residual": False}, f"{folder.name}/config.json")
+    _check_supported(config, _SUPPORTED_LAYER | {"use_residual": False}, f"{folder.name}/config.json")
     name = config.get("activation_function", "torch.nn.Tanh")
     activation = _ACTIVATIONS.get(name.rpartition(".")[2]) if name.startswith("torch.nn.") else None
     if activation is None:
@@ -234,7 +238,7 @@ def _dense(folder: Path, config: Mapping[str, Any]) -> Layer:
     return lambda vector: np.asarray(activation(np.einsum("oi,i->o", matrix, vector) + bias), np.float32)
 
 
-def _read_weights(path: Path) -> dict[str, States]:
+def _read_weights(path: Path) -> dict[str, Float32s]:
     from safetensors import deserialize
 
     weights = {}

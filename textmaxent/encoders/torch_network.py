@@ -17,30 +17,28 @@ from transformers import (
 from transformers.utils import logging
 
 from textmaxent.base.errors import TextmaxentError, listing
-from textmaxent.encoders.encoder import States
-from textmaxent.encoders.transformer import middle
+from textmaxent.base.forking import fork_safe_lock
+from textmaxent.encoders.encoder import Float32s
 from textmaxent.encoders.word_pieces import Ids
 
 _LOCAL = {"local_files_only": True, "trust_remote_code": False}
-
-if hasattr(os, "register_at_fork"):
-    # A forked child would wait for ever on the parent's OpenMP threads, which it does not have.
-    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
+_IMPORTING_PROCESS = os.getpid()
+_thread_count_lock = fork_safe_lock()
 
 
 class TorchNetwork:
-    # A matrix of fewer rows is multiplied by other code, which rounds otherwise.
-    fewest_pieces = 32
+    # PyTorch multiplies a matrix with fewer rows by other code, which rounds differently.
+    min_batch_pieces = 32
 
     def __init__(self, folder: Path) -> None:
         self._device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-        self.pieces_a_batch = 1024 if self._device.type == "cpu" else 16384
-        with _quietly():
+        self.pieces_per_batch = 1024 if self._device.type == "cpu" else 16384
+        with _quietly(), _one_thread_after_fork():
             config = AutoConfig.from_pretrained(folder, **_LOCAL)
             # A T5 saved without its decoder no longer says that it is an encoder-decoder.
             has_encoder_class = config.is_encoder_decoder or type(config) in MODEL_FOR_TEXT_ENCODING_MAPPING
             loader: Any = AutoModelForTextEncoding if has_encoder_class else AutoModel
-            # Left open, the attention could be a kernel that the config names, which is code from the hub.
+            # The attention is fixed, because a config could otherwise name a kernel to run from the hub.
             model, report = loader.from_pretrained(
                 folder,
                 use_safetensors=True,
@@ -52,33 +50,47 @@ class TorchNetwork:
         if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
             raise TextmaxentError(f"its weights lack {listing(missing, 3)}")
         self._model = model.to(self._device).eval()
+        self.n_layers: int = self._model.config.num_hidden_layers
 
     def map(self, work: Callable[[Any], Any], batches: Sequence[Any]) -> Iterator[Any]:
         return map(work, batches)  # PyTorch uses every core itself.
 
-    def last_layer(self, ids: Ids) -> States:
-        return self._forward(ids).last_hidden_state.cpu().numpy()
-
-    def middle_layers(self, ids: Ids) -> States:
-        layers = self._forward(ids, output_hidden_states=True).hidden_states
-        chosen = [layers[number] for number in middle(len(layers) - 1)]
-        return (sum(chosen[1:], chosen[0]) / len(chosen)).cpu().numpy()
-
-    def _forward(self, ids: Ids, **options: bool) -> Any:
-        given = torch.from_numpy(ids).to(self._device)
-        with torch.inference_mode():
-            return self._model(input_ids=given, attention_mask=torch.ones_like(given), **options)
+    def layers(self, ids: Ids, numbers: Sequence[int]) -> list[Float32s]:
+        given, needs_all = torch.from_numpy(ids).to(self._device), min(numbers) < self.n_layers
+        with torch.inference_mode(), _one_thread_after_fork():
+            found = self._model(
+                input_ids=given, attention_mask=torch.ones_like(given), output_hidden_states=needs_all
+            )
+        chosen = (
+            found.last_hidden_state if at == self.n_layers else found.hidden_states[at] for at in numbers
+        )
+        return [states.cpu().numpy() for states in chosen]
 
 
 def converted_tokeniser(folder: Path) -> bytes:
-    """The tokenizer.json of a model that has only the older files."""
+    """Build the content of tokenizer.json for a model that has only the older tokeniser files."""
     with _quietly():
         return AutoTokenizer.from_pretrained(folder, **_LOCAL).backend_tokenizer.to_str().encode()
 
 
 @contextmanager
+def _one_thread_after_fork() -> Iterator[None]:
+    """In a forked child, PyTorch would wait for ever for the parent's OpenMP threads, so it must use none."""
+    if os.getpid() == _IMPORTING_PROCESS:
+        yield
+        return
+    with _thread_count_lock:
+        n_threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(n_threads)
+
+
+@contextmanager
 def _quietly() -> Iterator[None]:
-    """Without transformers' report on the heads that an encoder leaves unused."""
+    """Silence transformers' report on the heads that an encoder leaves unused, within this context only."""
     verbosity, has_bar = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()

@@ -1,4 +1,4 @@
-"""A transformer's own tokeniser, which splits text into word pieces.
+"""The one adapter for the `tokenizers` library, which splits text into a transformer's word pieces.
 
 It gives the same results with tokenizers 0.x, which transformers requires, and with 1.x. The later version
 must be compiled before use, and no longer says which characters a piece came from.
@@ -45,10 +45,11 @@ class WordPieces:
         self.closing: list[int] = framed[start + length :]
 
     def of_text(self, text: str) -> list[int]:
+        """Return the ids of a text's pieces, without special pieces."""
         return self._encode(text, add_special_tokens=False).ids
 
     def of_words(self, words: Sequence[str]) -> tuple[list[int], Ids]:
-        """A sentence's pieces, and for each piece the index of its word."""
+        """Return the ids of a sentence's pieces, and the position of each piece's word."""
         # Some models spell a word differently after a space, so the first word gets a space too.
         pieces = self.of_text("".join(f" {word}" for word in words))
         after_sample = {word: self.of_text(f"{_SAMPLE_WORD} {word}") for word in set(words)}
@@ -64,9 +65,9 @@ class WordPieces:
 
 
 def _realigned(owners: Ids, separate: list[int], pieces: list[int]) -> Ids:
-    """The owners of `pieces`, given those of the slightly different pieces that the words have separately.
+    """Return the word of each of `pieces`, given the words of the pieces that were made word by word.
 
-    They differ where a piece depends on the next word, as when the spaces around an empty word are merged.
+    The two differ where a piece depends on the next word, as when the spaces around an empty word are merged.
     """
     aligned = np.zeros(len(pieces), np.int64)
     for _, first, last, start, end in SequenceMatcher(None, separate, pieces).get_opcodes():

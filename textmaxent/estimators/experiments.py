@@ -1,28 +1,119 @@
-"""`ablate`, `tune` and `induce`: experiments with an estimator's template, which leave it unchanged."""
+"""Experiments with an estimator's template and settings. They leave the estimator unchanged."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
-from sklearn.base import clone
-
-from textmaxent.analysis import ablation, tuning, writing
-from textmaxent.analysis.data_checks import check_scorable, warn_of_data_faults
-from textmaxent.analysis.induction import search
-from textmaxent.analysis.induction.columns import NO_FEATURES, Spare, has_text, starting_point
+from textmaxent.analysis import evaluation
+from textmaxent.analysis.experiments import ablation, template_files, tuning
+from textmaxent.analysis.experiments import learning_curve as curves
+from textmaxent.analysis.experiments.induction import search
+from textmaxent.analysis.experiments.induction.start import read_start
+from textmaxent.analysis.explaining import firing
+from textmaxent.analysis.explaining.report import Page
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.examples import Examples
-from textmaxent.base.overwriting import protecting_inputs
-from textmaxent.base.progress import bar, has_display
-from textmaxent.data.finding.opening import open_source
-from textmaxent.data.source import ReadOptions, Source
+from textmaxent.base.files import protect_inputs
+from textmaxent.base.progress import has_display, progress_bar
 from textmaxent.estimators.base import TemplateEstimator
-from textmaxent.estimators.inputs import later_input, peeked, table_or_pair
 from textmaxent.features.extractor import FeatureExtractor
-from textmaxent.templates.loading import TemplateSource
-from textmaxent.templates.schema import Training
-from textmaxent.training.preparing import DEFAULT_TEMPLATES
+from textmaxent.templates.template import Training
+from textmaxent.training.preparing import DEFAULT_TEMPLATES, open_training_data
+
+
+def cross_validate(
+    estimator: TemplateEstimator,
+    X: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    *,
+    folds: int = 5,
+    labels: Any = None,
+    unlabelled: Any = None,
+    dev: Any = None,
+    report: str | os.PathLike[str] | None = None,
+    metric: str | None = None,
+) -> dict[str, Any]:
+    """Score each example with a model that was trained without it.
+
+    Parameters
+    ----------
+    estimator : TextClassifier or SequenceTagger
+        It gives the template and the settings, and need not be fitted.
+    X, y, sample_weight
+        Labelled examples, as for `fit`.
+    folds : int, default 5
+        The number of folds.
+    labels, unlabelled : optional
+        Descriptions of the labels, and more texts for every fold to learn from, as for `fit`.
+    dev : table or tuple of (X, y), optional
+        Data on which to calibrate each fold's model.
+    report : path, optional
+        An HTML file to write, with the scores, the confusions and the errors.
+    metric : str, optional
+        The score to judge by: "accuracy", "macro_f1", "log_loss", "f1:LABEL", "micro_f1" for multi-label
+        data, or a tagger's, such as "span_f1". The default follows the task, and is "macro_f1" if a label is
+        rare.
+
+    Returns
+    -------
+    dict
+        The `cross_validation` of `textmaxent train --folds K --json`.
+
+    Examples
+    --------
+    >>> from textmaxent import TextClassifier, cross_validate
+    >>> cross_validate(TextClassifier("words"), "demo", folds=2)["accuracy"] > 0.3
+    True
+    """
+    check_estimator(estimator)
+    with protect_inputs(report):
+        job = estimator._open_job(X, y, sample_weight, dev, labels, unlabelled)
+        examples, dev = job.splits.train, job.splits.dev
+    page = None if report is None else Page(report, f"{type(estimator).__name__} in {folds} folds")
+    return evaluation.cross_validate(
+        job.extractor, job.settings, examples, folds, dev, page=page, metric=metric, extras=job.extras
+    )
+
+
+def learning_curve(
+    estimator: TemplateEstimator,
+    X: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    *,
+    dev: Any = None,
+    folds: int | None = None,
+    metric: str | None = None,
+) -> dict[str, Any]:
+    """Train on growing parts of the data, to show whether more labels would help.
+
+    Parameters
+    ----------
+    estimator : TextClassifier or SequenceTagger
+        It gives the template and the settings, and need not be fitted.
+    X, y, sample_weight
+        Labelled examples, as for `fit`.
+    dev : table or tuple of (X, y), optional
+        Data to score on.
+    folds : int, optional
+        Score by this many folds. With neither option, five are used, or only the first if X is large.
+    metric : str, optional
+        The score to judge by, as for `cross_validate`.
+
+    Returns
+    -------
+    dict
+        The `learning_curve` of `textmaxent train --learning-curve --json`.
+
+    Examples
+    --------
+    >>> from textmaxent import TextClassifier, learning_curve
+    >>> learning_curve(TextClassifier("words"), "demo", folds=2)["metric"]
+    'accuracy'
+    """
+    return curves.learning_curve(*_read(estimator, X, y, sample_weight, dev), folds, metric=metric)
 
 
 def ablate(
@@ -33,13 +124,39 @@ def ablate(
     *,
     dev: Any = None,
     folds: int | None = None,
+    metric: str | None = None,
+    groups: Mapping[str, Sequence[str]] | None = None,
 ) -> dict[str, Any]:
-    """Drop each template in turn, and return what `textmaxent ablate --json` prints.
+    """Drop each entry of the template in turn, and measure how the score changes.
 
-    Scores come from `dev` (a table, or a pair of X and y), or from `folds`. By default they come from one
-    fifth of X or, if X is small, from five folds.
+    Parameters
+    ----------
+    estimator : TextClassifier or SequenceTagger
+        It gives the template and the settings, and need not be fitted.
+    X, y, sample_weight
+        Labelled examples, as for `fit`.
+    dev : table or tuple of (X, y), optional
+        Data to score on.
+    folds : int, optional
+        Score by this many folds. With neither option, one fifth of X is used, or five folds if X is small.
+    metric : str, optional
+        The score to judge by, as for `cross_validate`.
+    groups : dict, optional
+        Lists of entries to drop together, by a name for each list. The other entries are dropped one by one.
+
+    Returns
+    -------
+    dict
+        What `textmaxent ablate --json` prints.
+
+    Examples
+    --------
+    >>> from textmaxent import TextClassifier, ablate
+    >>> template = {"features": {"word": "lower", "ending": "suffix(3)"}}
+    >>> ablate(TextClassifier(template), "demo", folds=2)["metric"]
+    'accuracy'
     """
-    return ablation.ablate(*_experiment(estimator, X, y, sample_weight, dev), folds)
+    return ablation.ablate(*_read(estimator, X, y, sample_weight, dev), folds, metric=metric, groups=groups)
 
 
 def tune(
@@ -53,18 +170,44 @@ def tune(
     dev: Any = None,
     folds: int | None = None,
     output: str | os.PathLike[str] | None = None,
+    metric: str | None = None,
 ) -> dict[str, Any]:
-    """Choose the variance and the cutoff, and return what `textmaxent tune --json` prints.
+    """Choose the prior's variance and `min_count` by their held-out scores.
 
-    Pass the result's "best" to `set_params`, or give `output` to have it written as a template file.
+    Parameters
+    ----------
+    estimator : TextClassifier or SequenceTagger
+        It gives the template and the other settings, and need not be fitted.
+    X, y, sample_weight
+        Labelled examples, as for `fit`.
+    variances, min_counts : list, optional
+        The values to try. By default, some around the present ones.
+    dev, folds
+        What to score on, as for `ablate`.
+    output : path, optional
+        A template file to write, with the best settings.
+    metric : str, optional
+        The score to judge by, as for `cross_validate`.
+
+    Returns
+    -------
+    dict
+        What `textmaxent tune --json` prints. Its "best" can be passed to `set_params`.
+
+    Examples
+    --------
+    >>> from textmaxent import TextClassifier, tune
+    >>> found = tune(TextClassifier("words"), "demo", variances=[1, 10], min_counts=[1], folds=2)
+    >>> model = TextClassifier("words").set_params(**found["best"])
     """
-    with protecting_inputs(output):
-        extractor, settings, examples, held = _experiment(estimator, X, y, sample_weight, dev)
-    source = extractor.template.name if estimator.template is None else estimator.template
-    assert source is not None
-    found = tuning.tune(extractor, settings, examples, held, folds, tuning.Grid(variances, min_counts))
+    with protect_inputs(output):
+        extractor, settings, examples, dev = _read(estimator, X, y, sample_weight, dev)
+    found = tuning.tune(
+        extractor, settings, examples, dev, folds, tuning.Grid(variances, min_counts), metric=metric
+    )
     if output is not None:
-        writing.write_tuned(output, source, extractor, settings, found)
+        template = estimator.template or str(extractor.template.name)
+        template_files.write_tuned(output, template, extractor, settings, found)
     return found
 
 
@@ -78,71 +221,87 @@ def induce(
     use_columns: Sequence[str] | None = None,
     max_seconds: float | None = None,
     output: str | os.PathLike[str] | None = None,
+    metric: str | None = None,
 ) -> dict[str, Any]:
-    """Find entries that improve the template, and return what `textmaxent induce --json` prints.
+    """Find new entries that improve the template, by their gain in held-out likelihood.
 
-    Pass the result's "template" to `set_params`, or give `output` to have it written as a template file.
-    `use_columns` names the other columns of X that may be read; by default, those that look safe.
+    Parameters
+    ----------
+    estimator : TextClassifier or SequenceTagger
+        It gives the template and the settings, and need not be fitted.
+    X, y, sample_weight
+        Labelled examples, as for `fit`.
+    dev : table or tuple of (X, y), optional
+        Data on which to confirm the entries. By default a part of X is used.
+    use_columns : list of str, optional
+        The other columns of X that the entries may read. By default, those that look safe.
+    max_seconds : float, optional
+        Stop after this long, and keep what has been confirmed by then.
+    output : path, optional
+        A file to write the improved template to.
+    metric : str, optional
+        The score to judge by, as for `cross_validate`.
+
+    Returns
+    -------
+    dict
+        What `textmaxent induce --json` prints, and a "template" that can be passed to `set_params`.
+
+    Examples
+    --------
+    >>> from textmaxent import TextClassifier, induce
+    >>> found = induce(TextClassifier("words"), "demo", max_seconds=1)
+    >>> model = TextClassifier(found["template"])
     """
     clock = search.Clock(max_seconds)
     check_estimator(estimator)
     if isinstance(use_columns, str):
         raise TextmaxentError(f"use_columns should be a list of names, such as [{use_columns!r}].")
-    # The data is looked at for its columns before it is read with them.
-    X, y, sample_weight, dev_X, dev_y = (
-        list(one) if isinstance(one, Iterator) else one for one in (X, y, sample_weight, *table_or_pair(dev))
-    )
-    with protecting_inputs(output):
-        wide, template, extractor, spare = _widened(estimator, X, y, sample_weight, dev_X, use_columns)
-        _, settings, examples, held = _experiment(
-            wide, X, y, sample_weight, None if dev is None else (dev_X, dev_y)
+    with protect_inputs(output):
+        start = read_start(
+            estimator._input(X, y, sample_weight, split="train"),
+            estimator._spec(),
+            estimator._other_input(dev, "dev"),
+            use_columns,
+            is_default=estimator.template == DEFAULT_TEMPLATES["classify"],
         )
-    source, extractor, spare = starting_point(template, extractor, spare, examples)
-    with bar("starting") if has_display() else nullcontext() as update:
+    template, extractor, settings, examples, dev, spare = start
+    with progress_bar("starting") if has_display() else nullcontext() as update:
         observe = (lambda step, _: update(description=step)) if update else None
-        found = search.induce(extractor, settings, examples, held, spare, clock, observe)
+        found = search.induce(extractor, settings, examples, dev, spare, clock, observe, metric)
     if output is not None:
-        writing.write_induced(output, source, extractor, settings, found)
-    return found | {"template": writing.induced_content(extractor, found)}
+        template_files.write_induced(output, template, extractor, settings, found)
+    return found | {"template": template_files.induced_content(extractor, found)}
 
 
-def _widened(
-    estimator: TemplateEstimator, X: Any, y: Any, weights: Any, dev_X: Any, use_columns: Sequence[str] | None
-) -> tuple[TemplateEstimator, TemplateSource, FeatureExtractor, Spare]:
-    """A copy that reads the spare columns too; the template without them, and its extractor; the columns."""
-    table, dev_table = (
-        _table(estimator, X, "train", use_columns),
-        _table(estimator, dev_X, "dev", use_columns),
+def describe_features(estimator: TemplateEstimator, X: Any, y: Any = None) -> dict[str, Any]:
+    """Show how often each entry of the template fires, with which labels, and where. Nothing is trained.
+
+    Parameters
+    ----------
+    estimator : TextClassifier or SequenceTagger
+        It gives the template, and need not be fitted.
+    X, y
+        Examples, as for `fit`. They need no labels.
+
+    Returns
+    -------
+    dict
+        What `textmaxent features TEMPLATE DATA --json` prints. Its "entries" are records for a DataFrame.
+
+    Examples
+    --------
+    >>> from textmaxent import TextClassifier, describe_features
+    >>> template = {"features": {"shouts": "is_upper"}}
+    >>> describe_features(TextClassifier(template), ["WIN now", "hello"])["entries"][0]["share"]
+    0.5
+    """
+    check_estimator(estimator)
+    given = estimator._input(X, y, split="train")
+    extractor, reader = open_training_data(
+        given, estimator._spec(), labelled="if found" if y is None else True
     )
-    template: TemplateSource | None = estimator.template
-    is_default = template == DEFAULT_TEMPLATES["classify"] and not (
-        estimator.text_column or estimator.encoder
-    )
-    if table and is_default and not has_text(table):
-        template = NO_FEATURES
-    wide = clone(estimator).set_params(template=template)
-    data = wide._training_input(X, y, weights)
-    extractor, spare = data.extractor, Spare(data.extractor.layout)
-    if table and data.origin:
-        in_dev = None if dev_X is None else dev_table.columns if dev_table else ()
-        spare = Spare.of(extractor, table, data.origin, use_columns, in_dev)
-    elif use_columns:
-        raise TextmaxentError("use_columns names columns, but X is a plain list, which has none.")
-    if spare.columns and data.origin:
-        content = extractor.template.content()
-        content["features"] |= {f"spare {name}": of for name, of in spare.expressions.items()}
-        wide.set_params(template=content, label_column=data.origin["label_column"])
-    return wide, template or str(extractor.template.name), extractor, spare
-
-
-def _table(estimator: TemplateEstimator, X: Any, split: str, wanted: Sequence[str] | None) -> Source | None:
-    """None for a plain list, which has no columns."""
-    if X is None or peeked(X, may_be_path=True)[1] is not None:
-        return None
-    chosen, task = estimator._columns(), estimator._task
-    return open_source(
-        X, ReadOptions(default_split=split, chosen=chosen, wanted=tuple(wanted or ()), task=task)
-    )
+    return firing.describe_features(extractor, reader.read_all())
 
 
 def check_estimator(estimator: object) -> None:
@@ -152,15 +311,9 @@ def check_estimator(estimator: object) -> None:
         )
 
 
-def _experiment(
+def _read(
     estimator: TemplateEstimator, X: Any, y: Any, weights: Any, dev: Any
 ) -> tuple[FeatureExtractor, Training, Examples, Examples | None]:
     check_estimator(estimator)
-    columns, data = estimator._columns(), estimator._training_input(X, y, weights)
-    extractor, examples = data.extractor, data.read_all()
-    if dev is not None:
-        habits = data.habits(examples)
-        dev = later_input(habits, columns, *table_or_pair(dev), split="dev").read_all()
-        check_scorable(habits.coding.labels, dev)
-    warn_of_data_faults(extractor, examples, {"dev": dev})
-    return extractor, extractor.template.training.overridden(estimator._overrides()), examples, dev
+    job = estimator._open_job(X, y, weights, dev)
+    return job.extractor, job.settings, job.splits.train, job.splits.dev

@@ -14,8 +14,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from textmaxent.base.errors import TextmaxentError, listing, suggest
-from textmaxent.solvers.problem import BinaryMatrix, Prior, Problem
-from textmaxent.solvers.solve import seen_pairs, solve
+from textmaxent.base.sparse import BinaryMatrix
+from textmaxent.solvers.objective import seen_pairs
+from textmaxent.solvers.problem import Prior, Problem
+from textmaxent.solvers.solve import solve
 
 _DEFAULT_VARIANCE = 10.0
 _PAIRS = ("all", "seen")
@@ -26,20 +28,36 @@ class MaxEnt(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    solver : the name of the algorithm; all reach the same optimum.
-    variance : σ² of the Gaussian prior: a number, one number a column, or None for no prior. "scale" is
-        10, divided by the mean weight if that is under 1, so that small weights are no strong prior.
-    pairs : "all" pairs each column with every label; "seen" only with those it occurs with.
-    tol : training ends when the objective is within about this fraction of its optimum; 0 never ends early.
-    max_iter : the most iterations to run.
-    class_weight : "balanced", or a mapping from labels to weights.
+    solver : str, default "iis"
+        The algorithm: "iis", "dual", "iis-classic", "gis" or "lbfgs". All reach the same optimum.
+    variance : float, array, "scale" or None, default "scale"
+        σ² of the Gaussian prior: one number, one for each column, or None for no prior. "scale" means 10,
+        divided by the mean sample weight if that is under 1, so that small weights do not act as a prior.
+    pairs : {"all", "seen"}, default "all"
+        Whether a column has a weight for every label, or only for the labels that it occurs with.
+    tol : float, default 1e-4
+        Training ends when the objective is within about this fraction of its optimum. 0 never ends early.
+    max_iter : int, default 100
+        The most iterations to run.
+    class_weight : "balanced" or dict, optional
+        A weight for each label's examples.
 
     Attributes
     ----------
-    classes_ : the labels, sorted.
-    coef_ : the weights, labels × columns, also when there are two labels.
-    objective_history_ : the objective after each iteration.
-    n_iter_, converged_, stop_reason_ : how training ended.
+    classes_ : ndarray
+        The labels, sorted.
+    coef_ : ndarray of shape (n_labels, n_columns)
+        The weights. It has a row for each label, even if there are only two.
+    objective_history_ : ndarray
+        The objective after each iteration.
+    n_iter_, converged_, stop_reason_
+        How training ended.
+
+    Examples
+    --------
+    >>> from textmaxent import MaxEnt
+    >>> MaxEnt().fit([[1, 0], [0, 1]], ["a", "b"]).predict([[0, 1]]).tolist()
+    ['b']
     """
 
     def __init__(
@@ -60,6 +78,21 @@ class MaxEnt(ClassifierMixin, BaseEstimator):
         self.class_weight = class_weight
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Train a new model.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_examples, n_columns)
+            It may hold only 0 and 1.
+        y : array of shape (n_examples,)
+            Each example's label.
+        sample_weight : array of shape (n_examples,), optional
+            Each example's weight.
+
+        Returns
+        -------
+        self
+        """
         if not isinstance(self.pairs, str) or self.pairs not in _PAIRS:
             raise TextmaxentError(f"Unknown pairs {self.pairs!r}. {suggest(str(self.pairs), _PAIRS)}")
         with _as_users_mistake():
@@ -92,17 +125,20 @@ class MaxEnt(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """Return the likeliest label for each row of the binary matrix X."""
         best = self._scores(X).argmax(axis=1)
         return self.classes_[best]
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Return P(label | row) for each row of X, with a column for each of `classes_`."""
         return softmax(self._scores(X), axis=1)
 
     def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
+        """Return the natural logarithm of `predict_proba`."""
         return log_softmax(self._scores(X), axis=1)
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
-        """Each label's score. With two labels, scikit-learn expects one number: the second's log odds."""
+        """Return each label's score or, if there are two labels, the log odds of the second."""
         scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 

@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -17,19 +16,44 @@ from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.examples import Examples
 from textmaxent.base.keys import is_bias
 from textmaxent.base.machine import stream_threads
-from textmaxent.estimators.inputs import column_choice, later_input, training_input
+from textmaxent.base.sparse import BinaryMatrix
+from textmaxent.data.inputs import Input, python_input, read_unlabelled
+from textmaxent.data.source import ColumnChoice, ReadOptions
 from textmaxent.features.extractor import FeatureExtractor, renumbered, stacked
 from textmaxent.features.names import name_sites
 from textmaxent.features.table import TokenTable
-from textmaxent.solvers.problem import BinaryMatrix
 from textmaxent.templates.loading import TemplateSource, load_template
+from textmaxent.training.preparing import ModelSpec, open_training_data
 from textmaxent.training.training_set import warn_of_idle_entries
 
 
 class TemplateVectorizer(TransformerMixin, BaseEstimator):
-    """Turns examples into rows of 0s and 1s, with one column a predicate and none for the bias.
+    """Turns examples into rows of 0s and 1s, with a column for each predicate and none for the bias.
 
-    It reads what `TextClassifier` reads. A template with `task: tag` reads sentences and gives a row a token.
+    It reads what `TextClassifier` reads. With a template that has `task: tag`, it reads lists of tokens and
+    gives a row for each token.
+
+    Parameters
+    ----------
+    template : str, path or dict, default "text"
+        The feature template: a shipped name, a YAML file, or the same content as a dict.
+    encoder : str or path, optional
+        A pretrained encoder whose vectors add predicates.
+    language : str, optional
+        The spaCy language code of the tokeniser. The default is "en".
+    min_count : int, optional
+        Drop the predicates that fire fewer times than this.
+    text_column : str or list of str, optional
+        The columns of text in a table. By default they are inferred from their names.
+
+    Examples
+    --------
+    >>> from textmaxent import TemplateVectorizer
+    >>> vectorizer = TemplateVectorizer({"features": {"word": "lower"}})
+    >>> vectorizer.fit_transform(["good film", "bad film"]).shape
+    (2, 3)
+    >>> vectorizer.get_feature_names_out()[0]
+    'word[lower]=bad'
     """
 
     def __init__(
@@ -48,22 +72,24 @@ class TemplateVectorizer(TransformerMixin, BaseEstimator):
         self.text_column = text_column
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn which predicates there are. `y` is not used."""
+        """Learn the predicates of the examples in X, and return self. `y` is not used."""
         self._learn(X)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> csr_matrix:
+        """Return `fit(X).transform(X)`, extracting the features only once."""
         return self._matrix(self._learn(X))
 
     def transform(self, X: Any) -> csr_matrix:
+        """Return a sparse matrix with a 1 wherever a learnt predicate fires on an example of X."""
         check_is_fitted(self)
-        data = later_input(self._habits, column_choice(self.text_column), X, labelled=False)
-        extractor = self._habits.extractor
-        tables = _tables(extractor, data.read_all())
+        extractor = self._extractor
+        options = ReadOptions(default_split="test", chosen=ColumnChoice.of(self.text_column))
+        tables = _tables(extractor, read_unlabelled(python_input(X, options, labelled=False), extractor))
         return self._matrix(stacked([extractor.transform(extractor.extract(table)) for table in tables]))
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        """Each column's name, such as `pair[lower@-1 & lower]=thank you`."""
+        """Return each column's name, such as `pair[lower@-1 & lower]=thank you`."""
         check_is_fitted(self)
         return self._names.copy()
 
@@ -78,20 +104,21 @@ class TemplateVectorizer(TransformerMixin, BaseEstimator):
 
     def _learn(self, X: Any) -> BinaryMatrix:
         task = load_template(self.template).task or "classify"
-        setup = (task, self.template, self.language, column_choice(self.text_column))
-        data = training_input(*setup, X, None, labelled=False, encoder=self.encoder)
-        extractor, examples = data.extractor, data.read_all()
+        given = Input(X, ReadOptions(chosen=ColumnChoice.of(self.text_column), task=task))
+        spec = ModelSpec(self.template, self.encoder, self.language)
+        extractor, reader = open_training_data(given, spec, labelled=False)
+        examples = reader.read_all()
         plan = extractor.plan
         if history := dict.fromkeys(rule.entry for rule in plan.rules if rule.history):
             raise TextmaxentError(
                 f"A vectorizer has no labels for {listing(map(repr, history))} to read. Use a template that "
                 f"extends this one with 'features': {history}."
             )
-        least = plan.template.training.overridden({"min_count": self.min_count}).min_count
+        min_count = plan.template.training.overridden({"min_count": self.min_count}).min_count
         tables = _tables(extractor, examples)
-        extractor = extractor.fit_states(extractor.count_states(lambda: tables), min_count=least)
+        extractor = extractor.fit_states(extractor.count_states(lambda: tables), min_count=min_count)
         extracted = stream_threads(partial(extractor.extract, trace=True), tables)
-        extractor, matrix, sites = extractor.fit_transform(extracted, least)
+        extractor, matrix, sites = extractor.fit_transform(extracted, min_count)
         kept = np.flatnonzero(~is_bias(extractor.vocabulary.keys))
         if not len(kept):
             raise TextmaxentError("No template fired on these examples, or none reached min_count.")
@@ -100,7 +127,7 @@ class TemplateVectorizer(TransformerMixin, BaseEstimator):
         values = name_sites(extractor, [(table, ()) for table in tables], keys, sites[kept])
         columns = sorted(zip(plan.rule_numbers(keys).tolist(), values, kept.tolist(), strict=True))
         heads = [f"{rule.entry}[{plan.expression(number)}]=" for number, rule in enumerate(plan.rules)]
-        self._habits = replace(data.habits(examples), extractor=extractor)
+        self._extractor = extractor
         self._column_of = np.full(matrix.n_predicates, -1, np.int32)
         self._column_of[[predicate for _, _, predicate in columns]] = np.arange(len(columns))
         self._names = np.array(_distinct([heads[rule] + value for rule, value, _ in columns]), object)
@@ -115,9 +142,9 @@ class TemplateVectorizer(TransformerMixin, BaseEstimator):
 
 
 def _tables(extractor: FeatureExtractor, examples: Examples) -> list[TokenTable]:
-    if extractor.layout.task == "tag" and str in map(type, examples.inputs[extractor.layout.texts[0]]):
+    if extractor.schema.task == "tag" and str in map(type, examples.inputs[extractor.schema.texts[0]]):
         raise TextmaxentError("This template has 'task: tag', so each example should be a list of tokens.")
-    return list(map(extractor.tables.table, extractor.tables.batches(examples)))
+    return list(map(extractor.table_maker.table, extractor.table_maker.batches(examples)))
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""A token column from another model: texts → the sentences that it is given → its tags."""
+"""Fills a token column with the tags of another model, as a template's `columns` asks."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
@@ -6,17 +6,21 @@ from itertools import chain, pairwise
 from typing import Any
 
 from textmaxent.base.examples import is_doc
-from textmaxent.templates.schema import ColumnTagger
+from textmaxent.templates.template import ColumnTagger
 
 
 def chained_tags(
     tagger: ColumnTagger,
     texts: Sequence[Any],
     tokens: Sequence[Sequence[str]],
-    read: Callable[[Any], list[Any]],
+    doc_tokens: Callable[[Any], list[Any]],
     are_sentences: bool,
 ) -> list[str]:
-    """One for each token of all the texts. `read` picks those tokens from a given Doc."""
+    """Return one tag for each token of all the texts.
+
+    Unless the texts `are_sentences`, they are split into sentences first. `doc_tokens` picks the same tokens
+    from a text that is a spaCy Doc.
+    """
     sentences: list[Any] = []
     needs_docs = tagger.needs_docs
     for text, words in zip(texts, tokens, strict=True):
@@ -28,8 +32,8 @@ def chained_tags(
             continue
         cuts = [0, *_sentence_starts(words), len(words)]
         if keeps_doc:
-            # A Span keeps the Doc's annotations, but cannot skip the whitespace that a classifier does.
-            places = [token.i for token in read(text)]
+            # A Span keeps the Doc's annotations. It cannot skip whitespace tokens, so it is cut at them.
+            places = [token.i for token in doc_tokens(text)]
             gaps = (at for at in range(1, len(places)) if places[at] > places[at - 1] + 1)
             bounds = pairwise(sorted({*cuts, *gaps}))
             sentences += [text.doc[places[start] : places[end - 1] + 1] for start, end in bounds]
@@ -39,10 +43,10 @@ def chained_tags(
 
 
 def _sentence_starts(words: Sequence[str]) -> Iterator[int]:
-    """After the first. They depend on the tokens alone, so raw and pre-split text agree."""
-    stops, has_ended = _stops(), False
+    """Yield where each sentence but the first starts. Only tokens count, so raw and pre-split text agree."""
+    ends, has_ended = _sentence_ends(), False
     for at, word in enumerate(words):
-        if word in stops:
+        if word in ends:
             has_ended = True
         elif has_ended and any(map(str.isalnum, word)):
             has_ended = False
@@ -50,7 +54,7 @@ def _sentence_starts(words: Sequence[str]) -> Iterator[int]:
 
 
 @cache
-def _stops() -> frozenset[str]:
+def _sentence_ends() -> frozenset[str]:
     from spacy.pipeline import Sentencizer
 
     return frozenset(Sentencizer.default_punct_chars)

@@ -1,7 +1,7 @@
-"""A CRF++ template → ours.
+"""Converts a CRF++ template to a textmaxent template.
 
-`%x[row,column]` is `column(N)@row`. A `U` line is the conjunction of its macros, and a `B` line adds the
-label before.
+`%x[row,column]` becomes `column(N)@row`. A `U` line is the conjunction of its macros, and a `B` line also
+reads the previous label.
 """
 
 import json
@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass
 
 from textmaxent.features.rules import BIAS
-from textmaxent.features.syntax import FARTHEST
+from textmaxent.features.syntax import MAX_OFFSET
 
 _MACRO = re.compile(r"%x\[\s*([-+]?[0-9]{1,9})\s*,\s*([0-9]{1,9})\s*\]")
 _OTHER_MACRO = re.compile(r"%\w?\[?")
@@ -19,12 +19,12 @@ _OTHER_MACRO = re.compile(r"%\w?\[?")
 class Conversion:
     features: dict[str, str]
     left_out: list[tuple[int, str, str]]
-    """Each line that was not carried over: its number, its text and the reason."""
+    """The number and text of each line that could not be converted, and the reason."""
     merged: list[int]
     """Lines that shared their predicates with an earlier line in CRF++, and have their own here."""
 
     def yaml(self) -> str:
-        lines = [f"  {_key(name)}: {expression}\n" for name, expression in self.features.items()]
+        lines = [f"  {_yaml_key(name)}: {expression}\n" for name, expression in self.features.items()]
         return "task: tag\nfeatures:\n" + "".join(lines)
 
 
@@ -35,7 +35,7 @@ def convert_crfpp(text: str) -> Conversion:
         if not line or line.startswith("#"):
             continue
         macros = [(int(row), int(column)) for row, column in _MACRO.findall(line)]
-        if reason := _obstacle(line, macros):
+        if reason := _why_unsupported(line, macros):
             conversion.left_out.append((number, line, reason))
             continue
         terms = ["label@-1"] * line.startswith("B")
@@ -51,15 +51,15 @@ def convert_crfpp(text: str) -> Conversion:
     return conversion
 
 
-def _obstacle(line: str, macros: list[tuple[int, int]]) -> str | None:
+def _why_unsupported(line: str, macros: list[tuple[int, int]]) -> str | None:
     if line[0] not in "UB":
         return "a CRF++ template line starts with U or B"
     if other := _OTHER_MACRO.search(_MACRO.sub("", line)):
         return f"it has a macro that starts {other[0]!r} and is not of the form %x[row,column]"
-    if any(abs(row) > FARTHEST for row, _ in macros):
-        return f"it reads a token more than {FARTHEST:,} away"
+    if any(abs(row) > MAX_OFFSET for row, _ in macros):
+        return f"it reads a token more than {MAX_OFFSET:,} away"
     return None
 
 
-def _key(name: str) -> str:
+def _yaml_key(name: str) -> str:
     return name if name.replace("_", "").isalnum() else json.dumps(name)

@@ -1,4 +1,7 @@
-"""Readable values of predicates, rebuilt from where they fired only when they are to be shown or saved."""
+"""Gives predicates their readable names, such as "new york".
+
+Extraction yields only hashes. A name is rebuilt, when it is to be shown or saved, from a site where it fired.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -13,14 +16,14 @@ from textmaxent.features.extractor import FeatureExtractor, Sites
 from textmaxent.features.rules import Rule
 from textmaxent.features.table import TokenTable
 
-# Making a name takes several times the memory of keeping it.
-_NAMED_AT_ONCE = 100_000
+# Names are built in batches, because building one takes several times the memory of keeping it.
+_NAMES_AT_ONCE = 100_000
 
 
 def name_sites(
     extractor: FeatureExtractor, tables: Iterable[tuple[TokenTable, Sequence[str]]], keys: Keys, sites: Sites
 ) -> list[str]:
-    """`tables` are those that `fit_transform` found the sites in, each with its tags."""
+    """Return the name of each key. `tables` are those given to `fit_transform`, each with its tags."""
     names = np.empty(len(keys), object)
     for number, (table, tags) in enumerate(tables):
         own = np.flatnonzero(sites[:, 0] == number)
@@ -35,38 +38,48 @@ def name_keys(
     sites: NDArray[np.int32],
     tags: Sequence[str] = (),
 ) -> list[str]:
-    """The values of the keys that fired at these sites, joined by spaces. A tagger gives its `tags`."""
+    """Return the names of keys that fired at these sites of one table. A tagger also gives its `tags`."""
     plan, names = extractor.plan, np.empty(len(keys), object)
     numbers = plan.rule_numbers(keys)
     present = np.unique(numbers)
     table = extractor.completed(table, {atom.attribute for at in present for atom in plan.rules[at].atoms})
     for number in present:
         own = np.flatnonzero(numbers == number)
-        for chosen in np.array_split(own, len(own) // _NAMED_AT_ONCE + 1):
+        for chosen in np.array_split(own, len(own) // _NAMES_AT_ONCE + 1):
             names[chosen] = values_at(plan, plan.rules[number], table, sites[chosen], tags)
     return names.tolist()
 
 
-def tokens_read(rule: Rule, token: int, start: int, end: int) -> list[int]:
-    """The tokens of the segment `start`..`end` that a firing at `token` is about, counted from its start."""
-    read = {token + atom.offset for atom in rule.atoms if atom.attribute.kind.level.has_place}
+def _tokens_read(rule: Rule, token: int, start: int, end: int) -> list[int]:
+    """Return the tokens that a firing at `token` read, counted from the `start` of its segment."""
+    placed = (
+        atom for atom in rule.atoms if atom.attribute.level.has_place and atom.attribute.name != "anywhere"
+    )
+    read = {token + atom.offset for atom in placed}
     return sorted(at - start for at in read if start <= at < end)
 
 
 @dataclass(frozen=True)
 class Predicate:
+    """A predicate that fired in one event."""
+
     key: int
     rule: int
+    """Its rule's position in the plan."""
     value: str
     tokens: list[int] = field(default_factory=list)
-    """Every token that it read, wherever it fired, counted from the start of its rule's text column."""
+    """The tokens that it read in all its firings, counted from the start of its rule's text column."""
     count: int = 1
+    """How often it fired."""
 
 
 def list_predicates(
     extractor: FeatureExtractor, table: TokenTable, tags: Sequence[str] = (), only: int | None = None
 ) -> list[list[Predicate]]:
-    """Each event's distinct predicates, or `only` one's, in the template's order. A tagger gives `tags`."""
+    """Return the distinct predicates of each event, in the template's order.
+
+    With `only`, the result has just that event. A tagger also gives its `tags`.
+    """
     plan = extractor.plan
     extracted = extractor.extract(table, hash_strings(tags), trace=True, repeats=True)
     if only is not None:
@@ -87,7 +100,7 @@ def list_predicates(
         segment = example * max(len(plan.sources), 1) + rule.source
         fired = events[event].setdefault(key, Predicate(key, number, value))
         repeats[event, key] += 1
-        fired.tokens.extend(tokens_read(rule, token, starts[segment], starts[segment + 1]))
+        fired.tokens.extend(_tokens_read(rule, token, starts[segment], starts[segment + 1]))
     return [
         [Predicate(f.key, f.rule, f.value, sorted(set(f.tokens)), repeats[at, f.key]) for f in event.values()]
         for at, event in enumerate(events)

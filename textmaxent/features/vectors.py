@@ -1,14 +1,14 @@
-"""An encoder's vectors as binary predicates.
+"""Turns an encoder's vectors into binary predicates.
 
     z_d = (v_d − mean_d) / deviation_d
     tails(t)    "d+" where z_d > t, and "d-" where z_d < −t
     near(k)     the k neighbourhoods whose centres have the largest cosine with z
 
 v is N × D. The mean, the deviations and the K × D centres are fitted to a sample of the training vectors,
-the centres by spherical k-means. They are then fixed, as the weights that refer to them require.
+the centres by spherical k-means. Updates leave them as they are, because the weights refer to them.
 
-Directions are rounded to whole numbers, small enough that float32 adds their products exactly. So no
-cosine depends on how a matrix product was split, and no text's neighbourhoods on the others in its batch.
+Directions are rounded to whole numbers, small enough that float32 adds their products exactly. So a cosine
+does not depend on how a matrix product was split, and a text's neighbourhoods do not depend on its batch.
 """
 
 import json
@@ -22,41 +22,46 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textmaxent.base.errors import TextmaxentError
-from textmaxent.base.forking import cached_property, delaying_forks
+from textmaxent.base.forking import cached_property, delay_forks
 from textmaxent.base.jit import kernel
 from textmaxent.base.keys import Keys, extend
-from textmaxent.encoders.encoder import States, Vectors
+from textmaxent.encoders.encoder import Float32s, Vectors
 from textmaxent.features.table import Choices, Level, TokenTable, Values
 
-_MOST_SAMPLED = 10_000
-_MOST_NEIGHBOURHOODS = 512
-_VECTORS_A_NEIGHBOURHOOD = 5
-# What is saved is a mean of at least so many different vectors, so a model holds no text's own.
-_FEWEST_MEMBERS = 3
+_MAX_SAMPLE_SIZE = 10_000
+_MAX_NEIGHBOURHOODS = 512
+_VECTORS_PER_NEIGHBOURHOOD = 5
+# A saved mean or centre averages at least this many distinct vectors, so that it is no single text's vector.
+_MIN_MEMBERS = 3
 _K_MEANS_STEPS = 4
 _DIRECTION_LENGTH = 4000
 _ROWS_AT_ONCE = 4096
-_WORDS_A_TEXT = 60
-_WORDS_A_NAME = 3
-_LONGEST_WORD = 24
+_WORDS_PER_TEXT = 60
+_WORDS_PER_NAME = 3
+_MAX_WORD_LENGTH = 24
 # Kernels cannot read float16, so they look its bits up here.
 _AS_FLOAT32 = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The distinct vectors of the lowest hashes, which are the same however the data was divided."""
+    """A sample of distinct training vectors.
+
+    It keeps those with the lowest hashes, so it is the same however the data was divided into tables.
+    """
 
     hashes: Keys
     vectors: Vectors
     words: list[str]
-    """For each, its token or its text's first words, with spaces between."""
+    """For each vector, its token or the first words of its text. Neighbourhoods are named after them."""
 
     def lowest(self, rows: NDArray[np.intp]) -> "Sample":
-        rows = rows[np.unique(self.hashes[rows], return_index=True)[1][:_MOST_SAMPLED]]
+        """Return the sample of these rows."""
+        rows = rows[np.unique(self.hashes[rows], return_index=True)[1][:_MAX_SAMPLE_SIZE]]
         return Sample(self.hashes[rows], self.vectors[rows], [self.words[row] for row in rows.tolist()])
 
     def plus(self, other: "Sample") -> "Sample":
+        """Return the sample of both samples together."""
         hashes = np.concatenate([self.hashes, other.hashes])
         both = Sample(hashes, np.concatenate([self.vectors, other.vectors]), self.words + other.words)
         return both.lowest(np.arange(len(hashes)))
@@ -64,23 +69,27 @@ class Sample:
 
 @dataclass(frozen=True, eq=False)
 class Scales:
-    """The state of `tails`. It is a `Sample` until it is settled, and no more data changes it after that."""
+    """The `State` of `tails`. Its parts are `Sample`s. Once it is fitted, more data does not change it."""
 
-    mean: States
-    deviations: States
+    mean: Float32s
+    deviations: Float32s
 
     @classmethod
     def of(cls, table: TokenTable, column: int) -> Sample:
         level = table.levels[column]
         vectors, spellings = (
-            table.vectors[level],
+            table.vectors[table.vector_keys[column]],
             np.array(table.values.pick(np.arange(table.n_words)), object),
         )
-        spellings[table.private[table.private < table.n_words]] = ""  # They must not name a neighbourhood.
+        spellings[table.private[table.private < table.n_words]] = (
+            ""  # Private words must not be used in names.
+        )
         words = spellings[table.word_ids].tolist()
         if level == Level.TEXT:
             spans = pairwise(table.starts.tolist())
-            words = [" ".join(words[start : min(end, start + _WORDS_A_TEXT)]).lower() for start, end in spans]
+            words = [
+                " ".join(words[start : min(end, start + _WORDS_PER_TEXT)]).lower() for start, end in spans
+            ]
         sample = Sample(_hash_rows(vectors.view(np.uint16)), vectors, words)
         return sample.lowest(np.flatnonzero(sample.hashes))
 
@@ -94,13 +103,13 @@ class Scales:
         return whole
 
     @classmethod
-    def settled(cls, total: Any, min_count: int) -> Any:
-        return cls._fitted(total, min_count) if isinstance(total, Sample) else total
+    def fitted(cls, total: Any, min_count: int) -> Any:
+        return cls._from_sample(total, min_count) if isinstance(total, Sample) else total
 
     @classmethod
-    def _fitted(cls, sample: Sample, min_count: int) -> "Scales":
+    def _from_sample(cls, sample: Sample, min_count: int) -> "Scales":
         vectors, width = sample.vectors.astype(np.float32), sample.vectors.shape[1]
-        if len(vectors) < _FEWEST_MEMBERS:  # Those of a random direction.
+        if len(vectors) < _MIN_MEMBERS:  # Use the mean and deviations of a random unit vector.
             return Scales(np.zeros(width, np.float32), np.full(width, width**-0.5, np.float32))
         deviations = np.maximum(vectors.std(axis=0, dtype=np.float64), 1e-6)
         return Scales(
@@ -116,20 +125,21 @@ class Scales:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> "Scales":
         mean, deviations = arrays["mean"], arrays["deviations"]
-        is_sound = (mean.dtype, deviations.dtype, len(mean)) == (np.float32, np.float32, len(deviations))
-        if not (is_sound and len(mean) and (np.abs(mean) <= 1).all() and (deviations >= 1e-7).all()):
+        is_valid = (mean.dtype, deviations.dtype, len(mean)) == (np.float32, np.float32, len(deviations))
+        if not (is_valid and len(mean) and (np.abs(mean) <= 1).all() and (deviations >= 1e-7).all()):
             raise ValueError
         return Scales(mean, deviations)
 
-    def standardised(self, vectors: Vectors) -> States:
-        """z; zeros where the encoder could read nothing."""
+    def standardised(self, vectors: Vectors) -> Float32s:
+        """Return z. A vector of zeros, for which the encoder could read nothing, stays zeros."""
         if vectors.shape[1] != len(self.mean):
             raise TextmaxentError("The model is damaged: its thresholds do not fit its encoder's vectors.")
         return _standardise(vectors.view(np.uint16), _AS_FLOAT32, self.mean, self.deviations)
 
     def tails(self, vectors: Vectors, thresholds: Sequence[float]) -> list[Choices]:
+        """Return the column of `tails` for each threshold."""
         scores = self.standardised(vectors)
-        return [Choices(self._tail_names, *_beyond(scores, np.float32(one))) for one in thresholds]
+        return [Choices(self._tail_names, *_find_tails(scores, np.float32(one))) for one in thresholds]
 
     @cached_property
     def _tail_names(self) -> Values:
@@ -138,18 +148,21 @@ class Scales:
 
 @dataclass(frozen=True, eq=False)
 class Neighbourhoods(Scales):
-    """The state of `near`."""
+    """The `State` of `near`."""
 
     centres: NDArray[np.int16]
     names: Sequence[str]
-    """Each one's typical words, and its number to keep it apart."""
+    """For each neighbourhood, its typical words and its number, such as "refund money back #12"."""
 
     @classmethod
-    def _fitted(cls, sample: Sample, min_count: int) -> Self:
-        scales = Scales._fitted(sample, min_count)
+    def _from_sample(cls, sample: Sample, min_count: int) -> Self:
+        scales = Scales._from_sample(sample, min_count)
         centres, owners = _k_means(_directions(scales.standardised(sample.vectors)))
         return cls(
-            scales.mean, scales.deviations, centres.astype(np.int16), _names(sample.words, owners, min_count)
+            scales.mean,
+            scales.deviations,
+            centres.astype(np.int16),
+            _name_neighbourhoods(sample.words, owners, min_count),
         )
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
@@ -168,16 +181,17 @@ class Neighbourhoods(Scales):
         )
 
     def near(self, vectors: Vectors, counts: Sequence[int]) -> list[Choices]:
+        """Return the column of `near` for each count."""
         directions = _directions(self.standardised(vectors))
-        is_read = directions.any(axis=1)
-        ranked = _nearest(directions[is_read], self._centre_columns, min(max(counts), len(self.names)))
+        has_vector = directions.any(axis=1)
+        ranked = _nearest(directions[has_vector], self._centre_columns, min(max(counts), len(self.names)))
         nearest = (ranked[:, :count] for count in counts)
         return [
-            Choices(self._names, codes.ravel(), np.where(is_read, codes.shape[1], 0)) for codes in nearest
+            Choices(self._names, codes.ravel(), np.where(has_vector, codes.shape[1], 0)) for codes in nearest
         ]
 
     @cached_property
-    def _centre_columns(self) -> States:
+    def _centre_columns(self) -> Float32s:
         return np.ascontiguousarray(self.centres.T, np.float32)
 
     @cached_property
@@ -186,7 +200,8 @@ class Neighbourhoods(Scales):
 
 
 @kernel()
-def _directions(vectors: States) -> States:
+def _directions(vectors: Float32s) -> Float32s:
+    """Scale each vector to a fixed length, and cut its numbers to whole ones."""
     directions = np.empty_like(vectors)
     for row in range(len(vectors)):
         squares = np.float32(1e-30)
@@ -198,20 +213,23 @@ def _directions(vectors: States) -> States:
     return directions
 
 
-def _nearest(directions: States, centre_columns: States, count: int) -> NDArray[np.int32]:
-    """N × count, the nearest first."""
+def _nearest(directions: Float32s, centre_columns: Float32s, count: int) -> NDArray[np.int32]:
+    """Return the `count` nearest centres of each direction, nearest first."""
     codes = np.empty((len(directions), count), np.int32)
     for first in range(0, len(codes) if count else 0, _ROWS_AT_ONCE):
         rows = slice(first, first + _ROWS_AT_ONCE)
-        with delaying_forks():
+        with delay_forks():
             products = directions[rows] @ centre_columns
-        _largest(products, codes[rows])
+        _find_largest(products, codes[rows])
     return codes
 
 
-def _k_means(directions: States) -> tuple[States, NDArray[np.intp]]:
-    """The centres, and each direction's own or −1. The sample's order is random, so its first rows start."""
-    centres = directions[: min(max(len(directions) // _VECTORS_A_NEIGHBOURHOOD, 1), _MOST_NEIGHBOURHOODS)]
+def _k_means(directions: Float32s) -> tuple[Float32s, NDArray[np.intp]]:
+    """Return the centres, and each direction's centre, or −1 if that had too few members and was dropped.
+
+    The sample is in the order of its hashes, so its first rows are random starting centres.
+    """
+    centres = directions[: min(max(len(directions) // _VECTORS_PER_NEIGHBOURHOOD, 1), _MAX_NEIGHBOURHOODS)]
     owners = np.full(len(directions), -1)
     for _ in range(_K_MEANS_STEPS):
         if not len(centres):
@@ -220,15 +238,15 @@ def _k_means(directions: States) -> tuple[States, NDArray[np.intp]]:
         sizes = np.bincount(owners, minlength=len(centres))
         firsts = (np.cumsum(sizes) - sizes)[sizes > 0]
         sums = np.add.reduceat(directions[np.argsort(owners, kind="stable")], firsts, dtype=np.float64)
-        is_kept = sizes >= _FEWEST_MEMBERS
+        is_kept = sizes >= _MIN_MEMBERS
         centres = _directions(sums[is_kept[sizes > 0]].astype(np.float32))
         owners = np.where(is_kept, np.cumsum(is_kept) - 1, -1)[owners]
     return centres, owners
 
 
-def _names(texts: Sequence[str], owners: NDArray[np.intp], min_count: int) -> list[str]:
-    """A word is typical if many members have it and few other texts do. Punctuation comes last."""
-    words = [dict.fromkeys(word for word in text.split() if len(word) <= _LONGEST_WORD) for text in texts]
+def _name_neighbourhoods(texts: Sequence[str], owners: NDArray[np.intp], min_count: int) -> list[str]:
+    """Name each after words that many of its members have and few other texts do. Punctuation ranks last."""
+    words = [dict.fromkeys(word for word in text.split() if len(word) <= _MAX_WORD_LENGTH) for text in texts]
     overall = Counter(chain.from_iterable(words))
     counts = [Counter[str]() for _ in range(owners.max(initial=-1) + 2)]
     for owner, own in zip(owners.tolist(), words, strict=True):
@@ -236,16 +254,16 @@ def _names(texts: Sequence[str], owners: NDArray[np.intp], min_count: int) -> li
 
     def typical(own: Counter[str]) -> list[str]:
         def rank(word: str) -> tuple[bool, float]:
-            return not word[0].isalnum(), -(own[word] ** 2) / (overall[word] + _FEWEST_MEMBERS)
+            return not word[0].isalnum(), -(own[word] ** 2) / (overall[word] + _MIN_MEMBERS)
 
-        return sorted(own, key=rank)[:_WORDS_A_NAME]
+        return sorted(own, key=rank)[:_WORDS_PER_NAME]
 
     return [" ".join([*typical(own), f"#{number}"]) for number, own in enumerate(counts[:-1])]
 
 
 @kernel()
 def _hash_rows(bits: NDArray[np.uint16]) -> Keys:
-    """0 for a row of zeros."""
+    """Return a hash of each row, or 0 for a row of zeros."""
     hashes = np.zeros(len(bits), np.uint64)
     for row in range(len(bits)):
         folded = np.uint64(0)
@@ -256,7 +274,9 @@ def _hash_rows(bits: NDArray[np.uint16]) -> Keys:
 
 
 @kernel()
-def _standardise(bits: NDArray[np.uint16], as_float: States, mean: States, deviations: States) -> States:
+def _standardise(
+    bits: NDArray[np.uint16], as_float: Float32s, mean: Float32s, deviations: Float32s
+) -> Float32s:
     scores = np.zeros(bits.shape, np.float32)
     for row in range(len(bits)):
         for column in range(bits.shape[1] if bits[row].any() else 0):
@@ -265,13 +285,13 @@ def _standardise(bits: NDArray[np.uint16], as_float: States, mean: States, devia
 
 
 @kernel()
-def _beyond(scores: States, threshold: np.float32) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-    """2d for each dimension d above the threshold and 2d + 1 for each below, and how many each row has."""
+def _find_tails(scores: Float32s, threshold: np.float32) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    """Return the code 2d for each dimension d above the threshold and 2d + 1 below, and each row's count."""
     codes, counts, total = np.empty(scores.size + 1, np.int32), np.empty(len(scores), np.int64), 0
     for row in range(len(scores)):
         before = total
         for column in range(scores.shape[1]):
-            # Written and then perhaps overwritten, since a branch here could not be predicted.
+            # The code is always written, and kept only if it counts. A branch here would be slow.
             codes[total] = 2 * column + (scores[row, column] < 0)
             total += abs(scores[row, column]) > threshold
         counts[row] = total - before
@@ -279,8 +299,8 @@ def _beyond(scores: States, threshold: np.float32) -> tuple[NDArray[np.int32], N
 
 
 @kernel()
-def _largest(values: States, places: NDArray[np.int32]) -> None:
-    """Fills each row of `places` with those of the row's largest values; among equals, the first."""
+def _find_largest(values: Float32s, places: NDArray[np.int32]) -> None:
+    """Fill each row of `places` with the columns of that row's largest values. The first wins a tie."""
     count = places.shape[1]
     best = np.empty(count, np.float32)
     for row in range(len(values)):

@@ -1,1 +1,1 @@
-"""What other libraries load: the spaCy component."""
+"""Code that other libraries load, such as the spaCy pipeline component."""

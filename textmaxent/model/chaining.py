@@ -1,4 +1,4 @@
-"""A tagger inside another model, where it fills a token column."""
+"""A tagger inside another model, where it fills a token column: part-of-speech tags for a chunker, say."""
 
 import hashlib
 from collections.abc import Sequence
@@ -9,22 +9,24 @@ from textmaxent.base.errors import TextmaxentError, listing
 from textmaxent.base.examples import Examples
 from textmaxent.features.rules import Plan
 from textmaxent.model.model import Model
-from textmaxent.templates.schema import ColumnTagger
+from textmaxent.templates.template import ColumnTagger
 
-LONGEST_CHAIN = 4
-"""Models one within another, the outermost included."""
+MAX_CHAIN_LENGTH = 4
+"""How deeply models may be nested, counting the outermost."""
 
 
 class ChainedTagger(ColumnTagger):
+    """A tagger that needs nothing but tokens. Any other model is refused, and called `name` in the error."""
+
     def __init__(self, model: Model, name: str) -> None:
-        """Refuses, under that name, a model that tokens alone cannot feed."""
-        layout, source = model.layout, model.extractor.source
-        if layout.task != "tag":
+        schema, source = model.schema, model.extractor.encoder
+        if schema.task != "tag":
             raise TextmaxentError(f"{name} is a classifier, and only a tagger can fill a column.")
-        if others := layout.fields + layout.token_columns:
+        if others := schema.fields + schema.token_columns:
             raise TextmaxentError(
-                f"{name} reads {listing(map(repr, others))} from the data, and a model that fills a column "
-                "is given only tokens. Train it without that, or with 'columns' in its own template."
+                f"{name} reads {listing(map(repr, others))} from the data, but a model that fills a column "
+                "is given only tokens. Train it without those columns, or fill them with 'columns' in its "
+                "own template."
             )
         if source is not None and source.record.origin == "path":
             raise TextmaxentError(
@@ -32,17 +34,21 @@ class ChainedTagger(ColumnTagger):
                 "it with an encoder from the hub or an installed spaCy pipeline."
             )
         self.model = model
-        self.length: int = 1 + max((inner.length for inner in chained(model.plan).values()), default=0)
-        if self.length >= LONGEST_CHAIN:
-            raise TextmaxentError(f"{name} is already a chain of {LONGEST_CHAIN} models, which is the limit.")
+        self.length: int = 1 + max(
+            (inner.length for inner in chained_taggers(model.plan).values()), default=0
+        )
+        if self.length >= MAX_CHAIN_LENGTH:
+            raise TextmaxentError(
+                f"{name} is already a chain of {MAX_CHAIN_LENGTH} models, which is the limit."
+            )
 
     def __repr__(self) -> str:
         return f"<tagger of {listing(self.model.labels, 3)}>"
 
     def tags(self, sentences: Sequence[Any]) -> list[list[str]]:
-        from textmaxent.model.tagging import best_tags  # A plain classifier need not load the search.
+        from textmaxent.model.tagging import best_tags  # Imported late, so that classifiers skip it.
 
-        found = best_tags(self.model, Examples({self.model.layout.texts[0]: sentences}))
+        found = best_tags(self.model, Examples({self.model.schema.texts[0]: sentences}))
         return [list(map(str, tags)) for tags in found]
 
     @property
@@ -51,6 +57,7 @@ class ChainedTagger(ColumnTagger):
 
     @cached_property
     def checksum(self) -> str:
+        """A hash of everything that decides the tagger's predictions."""
         model = self.model
         digest = hashlib.sha256(ascii(model.labels).encode())
         for part in (model.plan.template, model.decision, model.record.settings):
@@ -60,5 +67,6 @@ class ChainedTagger(ColumnTagger):
         return digest.hexdigest()
 
 
-def chained(plan: Plan) -> dict[str, ChainedTagger]:
+def chained_taggers(plan: Plan) -> dict[str, ChainedTagger]:
+    """Return the taggers that fill a template's columns, by the name of the column."""
     return {name: tagger for name, tagger in plan.taggers.items() if isinstance(tagger, ChainedTagger)}

@@ -1,64 +1,81 @@
-"""The fitted model: everything between raw text and a label."""
+"""The fitted model. A prediction takes these steps:
 
-from collections.abc import Iterator
+    Examples ─ tables → TokenTable ─ extract → keys ─ evidence → Evidence ─ Decision.scores → scores
+
+`Model.scores` does the last three, and `decision.py` states the equation of the whole score. `classifying.py`
+turns scores into probabilities and labels. A tagger's scores depend on the labels before each token, so
+`tagging.py` takes `Model.sums` of the other predicates, and searches over the labels.
+
+N is the number of events (texts, or a tagger's tokens), F that of predicates, and L that of labels.
+"""
+
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from textmaxent.base.arrays import Floats
 from textmaxent.base.errors import warn
-from textmaxent.base.examples import Examples, Layout
+from textmaxent.base.examples import Examples, Schema
 from textmaxent.base.forking import cached_property
-from textmaxent.base.keys import Floats, Index, Keys, is_bias
+from textmaxent.base.keys import Index, Keys, is_bias
 from textmaxent.features.extraction import NO_LABELS, FeatureKeys
-from textmaxent.features.extractor import FeatureExtractor
+from textmaxent.features.extractor import FeatureExtractor, TableMaker
 from textmaxent.features.rules import Plan
-from textmaxent.features.table import TableMaker, TokenTable
-from textmaxent.model.decision import Decision, Evidence
-from textmaxent.model.excerpts import excerpt_chances
+from textmaxent.features.table import TokenTable
+from textmaxent.model.decision import Decision
+from textmaxent.model.evidence import Evidence, SeenPairs, count_predicates, excerpt_presences
 from textmaxent.model.labels import Label, label_numbers
 from textmaxent.model.record import TrainingRecord
-from textmaxent.model.weights import NO_ROWS, DenseRows, SeenPairs, SparseWeights, add_rows, score_events
+from textmaxent.model.weights import NO_ROWS, DenseRows, SparseWeights, add_rows
 from textmaxent.sequence.spans import Scheme
+from textmaxent.text.pieces import COLUMNS
 from textmaxent.text.tokeniser import describe_spacy
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_NO_FLOATS = np.empty(0, np.float32)
+
+SEGMENTER, EXPANDER, LEMMATISER = "segmenter", "expander", "lemmatiser"
+HELPER_INPUTS = {
+    SEGMENTER: ("tag", ("tokens", *COLUMNS)),
+    EXPANDER: ("tag", ("tokens",)),
+    LEMMATISER: ("classify", ("word", "tag", "details")),
+}
+"""The task of each of a tagger's helpers, and the columns that it is given."""
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Never changed once made, so any number of threads can use it."""
+    """A classifier or a tagger. It never changes once it is made, so any number of threads can use it."""
 
     extractor: FeatureExtractor
     labels: tuple[Label, ...]
     multi_label: bool
     scheme: Scheme | None
-    """For a tagger of spans, the rules that its output keeps."""
+    """For a span tagger, the scheme (such as BIO) that its sequences of tags must follow."""
     weights: SparseWeights
-    """For a multi-label model, the weights of each label's log odds."""
+    """F × L. In a multi-label model each column gives one label's log odds."""
     variances: NDArray[np.float32]
-    """One a predicate; all 1 with no prior."""
+    """F: each predicate's prior variance. All are 1 if there was no prior."""
     decision: Decision = field(default_factory=Decision)
     record: TrainingRecord = field(default_factory=TrainingRecord)
     packed_names: NDArray[np.uint8] = field(default_factory=lambda: np.empty(0, np.uint8))
-    """Each predicate's values as UTF-8, with a NUL after each."""
+    """The predicates' names in UTF-8, with a NUL after each."""
     word_tags: NDArray[np.uint8] = field(default_factory=lambda: np.empty((0, 0), np.uint8))
-    """With a tag dictionary, for each training word, one bit for each label it was seen with."""
+    """The tag dictionary, if there is one: for each training word, a bit for each label that it had."""
     pair_counts: SparseWeights = NO_ROWS
-    """For a classifier of single labels, how many training events had each predicate and label.
-
-    A count is NaN if the model's file said only that the pair was seen.
-    """
+    """F × L, in a single-label classifier: how many training events had each predicate and label."""
     is_private: NDArray[np.bool_] = field(default_factory=lambda: np.empty(0, np.bool_))
-    """For each predicate, whether only one training text holds it. Its name is then not saved."""
+    """For each predicate, whether it occurred in only one training text. Its name is then not saved."""
+    helpers: Mapping[str, "Model"] = field(default_factory=dict)
+    """A tagger's segmenter, expander and lemmatiser, by those names. See `treebank.py`."""
 
     @property
-    def layout(self) -> Layout:
-        return self.extractor.layout
+    def schema(self) -> Schema:
+        return self.extractor.schema
 
     @property
     def plan(self) -> Plan:
@@ -66,20 +83,21 @@ class Model:
 
     @property
     def measures_familiarity(self) -> bool:
+        """Whether `Evidence.familiar` is counted. It needs calibration, length scaling and pair counts."""
         is_scaled = self.decision.reference_mass is not None
-        return bool(self.record.settings.calibrate and is_scaled and len(self.pair_counts.values))
+        return bool(self.record.settings.calibrate and is_scaled and self.has_counts)
 
     @property
     def has_counts(self) -> bool:
-        return len(self.pair_counts.values) > 0 and not np.isnan(self.pair_counts.values).any()
+        return len(self.pair_counts.values) > 0
 
-    @cached_property
-    def table_maker(self) -> TableMaker:
-        maker = self.extractor.tables
-        then, now = (
-            self.record.versions,
-            describe_spacy(maker.tokeniser.nlp, bool(self.plan.template.pipeline)),
-        )
+    def warn_if_spacy_changed(self) -> None:
+        """Warn, once, if spaCy's tokeniser or pipeline is not the one that the model was trained with."""
+        if vars(self).get("_has_checked_spacy"):
+            return
+        vars(self)["_has_checked_spacy"] = True  # The dataclass is frozen.
+        then = self.record.versions
+        now = describe_spacy(self.extractor.table_maker.tokeniser.nlp, bool(self.plan.template.pipeline))
         for part in ("pipeline", "tokeniser"):
             if then.get(part, now[part]) != now[part]:
                 warn(
@@ -87,7 +105,15 @@ class Model:
                     f"{then.get('spacy')}, and is {now[part]} in spaCy {now['spacy']}. Predictions may "
                     "differ; train the model again to be sure of them."
                 )
-        return maker
+
+    @property
+    def table_maker(self) -> TableMaker:
+        self.warn_if_spacy_changed()
+        return self.extractor.table_maker
+
+    @cached_property
+    def label_array(self) -> NDArray[Any]:
+        return np.array(self.labels)
 
     @cached_property
     def _dense_rows(self) -> DenseRows:
@@ -101,66 +127,72 @@ class Model:
     def _bias_mass(self) -> float:
         return float(self.variances[is_bias(self.extractor.vocabulary.keys)].sum())
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
+        """Pickle the fields, and not the cached properties."""
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
-    def tables(self, examples: Examples) -> Iterator[TokenTable]:
-        for batch in self.table_maker.batches(examples, shared=True):
-            yield self.table_maker.table(batch)
+    def tables(self, examples: Examples, n_scores: int = 0) -> Iterator[TokenTable]:
+        """Tokenise the examples, and yield a table for each batch.
+
+        `n_scores` is how many numbers the caller will hold for each example. More make the batches smaller.
+        """
+        maker = self.table_maker
+        return map(maker.table, maker.batches(examples, shared=True, n_scores=n_scores))
 
     def extract(self, table: TokenTable, history: Keys = NO_LABELS) -> FeatureKeys:
-        """A tagger gives the hash of each token's label as the `history`."""
+        """Return the keys of each event's predicates. For a tagger, `history` is each token's label hash."""
         self.extractor.check(table)
         count = self.decision.most_predicates is not None
         return self.extractor.extract(table, history, count=count)
 
     def look_up(self, extracted: FeatureKeys) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-        """Each key's predicate and, if any text is so long that it is scored by excerpts, its chance."""
-        predicates, most = self.extractor.vocabulary.find(extracted.keys), self.decision.most_predicates
-        if most is None or not len(
-            long := np.flatnonzero(extracted.indptr[1:] - extracted.indptr[:-1] > most)
-        ):
-            return predicates, _NO_FLOATS
-        return predicates, excerpt_chances(self.plan, extracted, predicates >= 0, long, most)
+        """Return each key's predicate, or −1 if it is unknown, and its presence (see `evidence.py`).
+
+        The presences are empty if all are 1, as they are unless a text is long enough to be cut.
+        """
+        predicates = self.extractor.vocabulary.find(extracted.keys)
+        if self.decision.most_predicates is None or len(predicates) <= self.decision.most_predicates:
+            return predicates, np.empty(0, np.float32)
+        return predicates, excerpt_presences(self.plan, extracted, predicates, self.decision.most_predicates)
 
     def sums(self, extracted: FeatureKeys, start: Floats | None = None) -> Floats:
-        """N × L: the weights of each event's predicates, added to `start` in place."""
+        """Return each event's summed weights, N × L. If `start` is given they are added to it, in place."""
         sums = np.zeros((len(extracted.indptr) - 1, len(self.labels))) if start is None else start
-        predicates, chances = self.look_up(extracted)
-        add_rows(extracted.indptr, predicates, chances, *self.weights, *self._dense_rows, sums)
+        predicates, presences = self.look_up(extracted)
+        add_rows(extracted.indptr, predicates, presences, *self.weights, *self._dense_rows, sums)
         return sums
 
     def evidence(self, extracted: FeatureKeys) -> Evidence:
-        variances = _NO_FLOATS if self.decision.reference_mass is None else self.variances
-        sums, (masses, *counts) = score_events(
-            extracted.indptr,
-            *self.look_up(extracted),
-            self.weights,
-            self._dense_rows,
-            variances,
-            self._seen_pairs,
-        )
-        return Evidence(sums, masses, masses - self._bias_mass if len(variances) else masses, *counts)
+        """Return each event's summed weights, with the counts that `Decision` needs to correct them."""
+        predicates, presences = self.look_up(extracted)
+        n_events, fired = len(extracted.indptr) - 1, (extracted.indptr, predicates, presences)
+        sums, totals = np.zeros((n_events, len(self.labels))), np.zeros((4, n_events))
+        add_rows(*fired, *self.weights, *self._dense_rows, sums)
+        masses, n_fired, n_known, n_familiar = totals
+        if self.decision.reference_mass is None:
+            return Evidence(sums, masses, masses, n_fired, n_known, n_familiar)
+        count_predicates(*fired, self.variances, *self._seen_pairs, sums, totals)
+        return Evidence(sums, masses, masses - self._bias_mass, n_fired, n_known, n_familiar)
 
     def scores(self, table: TokenTable, history: Keys = NO_LABELS) -> Floats:
-        """N × L."""
+        """Return each event's scores, N × L."""
         return self.decision.scores(self.evidence(self.extract(table, history)))
 
     def names(self) -> list[str]:
-        """Each predicate's values. One with no weight has no name, nor has a private one that was loaded."""
+        """Return the predicates' names. A name is empty if it has no weight, or was private when saved."""
         return self.packed_names.tobytes().decode(errors="replace").split("\0")[:-1]
 
     def public_names(self) -> NDArray[np.uint8]:
-        """`packed_names`, with the private ones left empty."""
+        """Return `packed_names` with the private names left empty."""
         is_end = self.packed_names == 0
         sizes = np.diff(np.flatnonzero(is_end), prepend=-1)
         return self.packed_names[is_end | ~np.repeat(self.is_private, sizes)]
 
     def weights_over(self, vocabulary: Index, labels: tuple[Label, ...]) -> "csr_array":
-        """A copy of the weights, over other predicates and labels."""
-        from textmaxent.solvers.pairs import sparse_rows
+        """Return the weights for another vocabulary and other labels, with 0 where this model has none."""
+        from textmaxent.base.sparse import sparse_rows
 
-        # What the model lacks has the number −1, which finds an empty last row or column.
+        # A predicate or label that the model lacks has the index −1, which picks an empty last row or column.
         indptr, own_labels, values = self.weights
         padded = sparse_rows(np.append(indptr, indptr[-1]), own_labels, values, len(self.labels) + 1)
         found = padded[self.extractor.vocabulary.find(vocabulary.keys)]
@@ -168,8 +200,10 @@ class Model:
             return sparse_rows(found.indptr, found.indices, found.data, len(labels))
         return found[:, label_numbers(self.labels, labels)].sorted_indices()
 
-    def deciding(self, **changes: Any) -> "Model":
+    def with_decision(self, **changes: object) -> "Model":
+        """Return a copy with these fields of the decision changed."""
         return replace(self, decision=self.decision.model_copy(update=changes))
 
-    def recording(self, **changes: Any) -> "Model":
+    def with_record(self, **changes: object) -> "Model":
+        """Return a copy with these fields of the record changed."""
         return replace(self, record=self.record.model_copy(update=changes))

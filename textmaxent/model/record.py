@@ -1,11 +1,14 @@
-"""What a model remembers of its training. It holds no time or path, so equal runs give equal files."""
+"""The record of a model's training, which is saved with it and shown by `inspect`.
+
+It holds no time or path, so that equal runs give equal files. The fields' names are part of the file format.
+"""
 
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, StrictStr
 
-from textmaxent.model.weights import MOST_LABELS
-from textmaxent.templates.schema import Training
+from textmaxent.model.weights import MAX_LABELS
+from textmaxent.templates.template import Training
 
 StopReason = Literal["converged", "max_iter", "stalled", "early", "interrupted"]
 
@@ -19,24 +22,25 @@ class _Precision(_Strict):
     """Whether the assured precision is at least the one that was asked for."""
     precision: float | None
     assured_precision: float
-    """The precision less a margin for chance."""
+    """The lower end of a confidence interval for the precision. See `training/precision.py`."""
 
 
 class LabelPrecision(_Precision):
-    """That of one label's, or one type of span's, held-out answers at its threshold."""
+    """The precision of the held-out predictions of one label, or one type of span, at its threshold."""
 
     answers: int
+    """The number of predictions that reach the threshold."""
 
 
 class PrecisionReached(_Precision):
-    """What the thresholds for `min_precision` gave on all the held-out answers."""
+    """The precision and coverage of all the held-out predictions, at the thresholds for `min_precision`."""
 
     coverage: float
     per_label: dict[str, LabelPrecision] = {}
 
 
 class HeldOutScore(_Strict):
-    """What the data that was set aside, or given as dev data, showed."""
+    """The model's results on the dev data, or on the part of the training data that was held out."""
 
     source: Literal["dev", "split"]
     examples: int
@@ -47,21 +51,28 @@ class HeldOutScore(_Strict):
     """Each variance tried, with its log loss."""
     at_threshold: PrecisionReached | None = None
     random_picks: int = 0
-    """How many of the examples that were set aside are random picks of `suggest`."""
+    """How many of the held-out examples `suggest` had picked at random."""
 
 
 class TrainingRecord(_Strict):
+    """The settings that a model was trained with, the size of its data, and how training went."""
+
     template: str | None = None
     """The template's shipped name or file name, if it had one."""
     settings: Training = Training()
-    """With every default filled in."""
+    """The training settings, with every default filled in."""
     examples: int = 0
+    descriptions: int = 0
+    """How many names and descriptions of labels were trained on, beside the `examples`."""
+    guessed: int = 0
+    """How many unlabelled texts were trained on, with labels that were guessed or came from a teacher."""
     events: int = 0
+    """The number of things that were labelled: texts for a classifier, and tokens for a tagger."""
     weight_unit: Annotated[float, Field(gt=0, le=1)] = 1.0
-    """The weight that counted as one event."""
+    """The example weight that counted as one event: 1, or the mean weight if that was less."""
     label_counts: tuple[float, ...] = ()
     predicates: dict[str, int] = {}
-    """For each template entry, before pruning."""
+    """The number of predicates of each template entry, before pruning."""
     trained_features: int = 0
     pruned_below: float = 0.0
     objective_history: tuple[float, ...] = ()
@@ -69,15 +80,13 @@ class TrainingRecord(_Strict):
     held_out: HeldOutScore | None = None
     updates: int = 0
     separate_types: tuple[str, ...] = ()
-    """The kinds of span, or multi-label labels, that updates added without marking any of the others."""
-    indicator_columns: Annotated[int, Field(ge=0, le=MOST_LABELS)] = 0
-    """If the labels were given as a matrix of 0s and 1s, its width: answers then take that form."""
+    """The span types or multi-label labels that an update added, from data that marked no old ones."""
+    indicator_columns: Annotated[int, Field(ge=0, le=MAX_LABELS)] = 0
+    """If the labels were given as a matrix of 0s and 1s, its width. Predictions then take that form."""
     indicator_names: tuple[StrictStr | StrictBool | StrictInt | StrictFloat, ...] = ()
-    """In place of that width, the matrix's column names, if it had any: they are then the labels."""
+    """That matrix's column names, if it had any. They are then the labels, and `indicator_columns` is 0."""
     class_names: tuple[str, ...] = ()
     """A `ClassLabel`'s names in the order of their ids. The labels are these names, or else those ids."""
-    given_tokens: bool = False
-    """Whether the texts were given as lists of tokens, and so a later list is likely to be one."""
     versions: dict[str, str] = {}
 
     @property

@@ -1,4 +1,9 @@
-"""Model ↔ named arrays. Kernels check no bounds, so whatever is loaded is checked here first."""
+"""Saves and loads models, by converting them to and from named arrays.
+
+`container.py` puts the arrays into a file, and `migration.py` brings an older file's up to date. A model file
+is untrusted and kernels check no bounds, so everything that is loaded is checked here first.
+docs/model-files.md lists the arrays.
+"""
 
 import json
 import os
@@ -12,23 +17,25 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, StrictBool, StrictFloat, StrictInt, StrictStr, ValidationError
 
 from textmaxent.base import hub
+from textmaxent.base.arrays import running_total
 from textmaxent.base.errors import TextmaxentError
-from textmaxent.base.examples import Layout
-from textmaxent.base.keys import Index, running_total
+from textmaxent.base.examples import Schema
+from textmaxent.base.keys import Index
 from textmaxent.encoders.source import EncoderRecord, EncoderSource
 from textmaxent.features.extractor import FeatureExtractor
-from textmaxent.model.chaining import LONGEST_CHAIN, ChainedTagger, chained
+from textmaxent.model.chaining import MAX_CHAIN_LENGTH, ChainedTagger, chained_taggers
 from textmaxent.model.container import damaged, read_arrays, write_arrays
 from textmaxent.model.decision import Decision
 from textmaxent.model.labels import sorted_labels
-from textmaxent.model.model import Model
+from textmaxent.model.migration import json_array
+from textmaxent.model.model import HELPER_INPUTS, Model
 from textmaxent.model.record import TrainingRecord
 from textmaxent.model.weights import NO_ROWS, SparseWeights
 from textmaxent.sequence.joint import parts_of
 from textmaxent.sequence.spans import Scheme, scheme_of
-from textmaxent.templates.schema import Template
+from textmaxent.templates.template import Conventions, Template
 
-_ARRAYS = {
+_ARRAY_TYPES = {
     "description": np.uint8,
     "keys": np.uint64,
     "names": np.uint8,
@@ -42,22 +49,22 @@ _ARRAYS = {
     "large_counts": np.float32,
 }
 CHAINED = "tagger "
-"""With a number and a slash, this opens the name of each array of a model that fills a column."""
-_FORMAT_1_NAMES = {"words": "words/keys", "word_counts": "words/counts"}
-# A look-up reads through one bucket. Real keys are spread evenly, a few to a bucket.
-_FULLEST_BUCKET = 64
-_LARGEST_BYTE = 255
-_MOST_EVENTS = 1e15
+"""The arrays of a model that fills a column are named "tagger 0/keys", "tagger 1/keys" and so on."""
+# A look-up reads one whole bucket of the index. Real keys are hashes, so each bucket holds only a few.
+_MAX_BUCKET_SIZE = 64
+_MAX_BYTE = 255
+_MAX_COUNT = 1e15
 
 
 class _Description(BaseModel):
+    """Everything in a model that is not an array. The file holds it as JSON."""
+
     model_config = ConfigDict(extra="forbid")
 
     template: dict[str, Any]
-    format_1: StrictBool = True
-    """Such a model goes on reading text and making keys as it was trained to, also once it is saved again."""
+    conventions: Conventions = Conventions()
     encoder: EncoderRecord | None = None
-    layout: Layout
+    layout: Schema
     labels: tuple[StrictStr | StrictBool | StrictInt | StrictFloat, ...]
     multi_label: bool
     scheme: Scheme | None
@@ -66,22 +73,31 @@ class _Description(BaseModel):
 
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
+    """Write a model to a file, replacing any old one only when the new one is complete."""
     write_arrays(path, to_arrays(model))
 
 
 def load_model(path: str | os.PathLike[str], encoder: str | os.PathLike[str] | None = None) -> Model:
-    """With its encoder found and checked. `encoder` says where that is, in place of the model's record."""
+    """Load a model, and open and verify any encoder. `encoder` overrides the location in its record."""
     return load_models([path], [] if encoder is None else [encoder])[0]
 
 
 def load_models(
     paths: Sequence[str | os.PathLike[str]], encoders: Sequence[str | os.PathLike[str]]
 ) -> list[Model]:
-    """`encoders` has one for each model that has an encoder, or else one for all whose own is on disk."""
+    """Load several models, and open their encoders.
+
+    `encoders` has a location for each model that has an encoder, in order. Or it has a single one, which
+    serves all the models that were trained with an encoder on disk.
+    """
     models = list(map(read_model, paths))
-    sources = {at: model.extractor.source for at, model in enumerate(models) if model.extractor.source}
+    sources = {at: model.extractor.encoder for at, model in enumerate(models) if model.extractor.encoder}
     if len(encoders) > len(sources):
-        fault = "Only one model has an encoder" if sources else "The model was trained with no encoder"
+        fault = (
+            f"Only {len(sources)} of the models had an encoder"
+            if sources
+            else "The model was trained with no encoder"
+        )
         raise TextmaxentError(f"{fault}, so one that is given has no effect. Leave it out.")
     places = dict(zip(sources, encoders, strict=False))
     on_disk = [at for at, source in sources.items() if source.record.origin == "path"]
@@ -95,12 +111,12 @@ def load_models(
 def _with_encoder(model: Model, source: EncoderSource) -> Model:
     source.open()
     old = model.extractor
-    extractor = FeatureExtractor(old.template.with_encoder(source.name), old.layout, source)
-    return replace(model, extractor=extractor.having(states=old.states, vocabulary=old.vocabulary))
+    extractor = FeatureExtractor(old.template.with_encoder(source.name), old.schema, source)
+    return replace(model, extractor=extractor.with_fitted(states=old.states, vocabulary=old.vocabulary))
 
 
 def read_model(path: str | os.PathLike[str]) -> Model:
-    """From a file or the hub. Its encoder is left alone."""
+    """Read a model from a file or from `hf:OWNER/NAME`, without opening its encoder."""
     name = Path(path).as_posix()
     arrays = read_arrays(hub.model_file(name) if name.startswith(hub.HUB_PREFIX) else path)
     try:
@@ -114,7 +130,10 @@ def read_model(path: str | os.PathLike[str]) -> Model:
 
 
 def with_taggers(template: Template) -> Template:
-    """With the models that its `columns` names opened. Only for a user's template, never a model file's."""
+    """Return the template with the models that its `columns` names opened.
+
+    This reads the paths in the template, so it is only for a user's template and never a model file's.
+    """
     taggers = {}
     for name, given in template.columns.items():
         try:
@@ -125,7 +144,7 @@ def with_taggers(template: Template) -> Template:
 
 
 def save_taggers(template: Template, folder: Path) -> dict[str, Any]:
-    """Its content as plain data. A tagger that has no file gets one in the folder, named by its checksum."""
+    """Save the template's opened taggers in a folder, and return its content with their file names."""
     names = {}
     for name, given in template.columns.items():
         if isinstance(given, ChainedTagger):
@@ -135,14 +154,15 @@ def save_taggers(template: Template, folder: Path) -> dict[str, Any]:
 
 
 def to_arrays(model: Model) -> dict[str, NDArray[Any]]:
-    encoder = None if model.extractor.source is None else model.extractor.source.record
-    template, taggers = model.extractor.template, chained(model.plan)
-    prefixes = _prefixes(template)
+    """Return a model, with its states and the taggers inside it, as one-dimensional arrays."""
+    encoder = None if model.extractor.encoder is None else model.extractor.encoder.record
+    template, taggers = model.extractor.template, chained_taggers(model.plan)
+    prefixes = _tagger_prefixes(template)
     description = _Description(
         template=template.with_encoder(encoder.name if encoder else None).with_columns(prefixes).content(),
         encoder=encoder,
-        format_1=template.is_format_1,
-        layout=model.layout,
+        conventions=template.conventions,
+        layout=model.schema,
         labels=model.labels,
         multi_label=model.multi_label,
         scheme=model.scheme,
@@ -150,7 +170,7 @@ def to_arrays(model: Model) -> dict[str, NDArray[Any]]:
         record=model.record,
     )
     arrays: dict[str, NDArray[Any]] = {
-        "description": np.frombuffer(json.dumps(description.model_dump()).encode(), np.uint8),
+        "description": json_array(description.model_dump()),
         "keys": model.extractor.vocabulary.keys,
         "names": model.public_names(),
         "variances": model.variances,
@@ -158,24 +178,26 @@ def to_arrays(model: Model) -> dict[str, NDArray[Any]]:
         "weight_labels": model.weights.labels,
         "weight_values": model.weights.values,
         "word_tags": model.word_tags.ravel(),
-        **_count_arrays(model.pair_counts, len(model.labels)),
+        **_pack_counts(model.pair_counts, len(model.labels)),
     }
     states = {
         f"{name}/{part}": array
         for name, state in model.extractor.states.items()
         for part, array in state.to_arrays().items()
     }
-    inner = {
-        prefixes[name] + part: array
-        for name, tagger in taggers.items()
-        for part, array in to_arrays(tagger.model).items()
-    }
-    return {name: array.astype(_ARRAYS[name], copy=False) for name, array in arrays.items()} | states | inner
+    models = {prefixes[name]: tagger.model for name, tagger in taggers.items()}
+    models |= {f"{name}/": helper for name, helper in model.helpers.items()}
+    inner = {prefix + part: array for prefix, one in models.items() for part, array in to_arrays(one).items()}
+    return (
+        {name: array.astype(_ARRAY_TYPES[name], copy=False) for name, array in arrays.items()}
+        | states
+        | inner
+    )
 
 
-def _count_arrays(counts: SparseWeights, n_labels: int) -> dict[str, NDArray[Any]]:
-    """Most counts fit a byte. A 0 stands for the next of the others."""
-    is_small = counts.values <= _LARGEST_BYTE
+def _pack_counts(counts: SparseWeights, n_labels: int) -> dict[str, NDArray[Any]]:
+    """Store the counts by label compactly. Most fit a byte, and a 0 stands for the next of `large_counts`."""
+    is_small = counts.values <= _MAX_BYTE
     rows = np.concatenate([np.diff(counts.indptr), counts.labels]).astype(_label_type(n_labels))
     return {
         "count_rows": rows.view(np.uint8),
@@ -185,96 +207,110 @@ def _count_arrays(counts: SparseWeights, n_labels: int) -> dict[str, NDArray[Any
 
 
 def _label_type(n_labels: int) -> np.dtype[Any]:
-    return np.dtype("u1" if n_labels <= _LARGEST_BYTE else "<u2")
+    return np.dtype("u1" if n_labels <= _MAX_BYTE else "<u2")
 
 
-def _prefixes(template: Template) -> dict[str, str]:
+def _tagger_prefixes(template: Template) -> dict[str, str]:
     return {name: f"{CHAINED}{number}/" for number, name in enumerate(template.columns)}
 
 
-def _inner_taggers(
+def _read_taggers(
     template: Template, arrays: Mapping[str, NDArray[Any]], depth: int
 ) -> dict[str, ChainedTagger]:
-    _require(template.columns == _prefixes(template), "it names a model that it does not hold")
-    _require(depth < LONGEST_CHAIN or not template.columns, "its models are nested too deeply")
+    _require(template.columns == _tagger_prefixes(template), "it names a model that it does not hold")
+    _require(depth < MAX_CHAIN_LENGTH or not template.columns, "its models are nested too deeply")
     taggers = {}
-    for name, prefix in _prefixes(template).items():
-        own = {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
+    for name, prefix in _tagger_prefixes(template).items():
         try:
-            taggers[name] = ChainedTagger(from_arrays(own, depth + 1), "it")
+            taggers[name] = ChainedTagger(from_arrays(_arrays_under(prefix, arrays), depth + 1), "it")
         except TextmaxentError as error:
             raise TextmaxentError(f"in its model for column({name:.60}), {error}") from None
     return taggers
 
 
+def _arrays_under(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    return {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
+
+
+def _read_helpers(schema: Schema, arrays: Mapping[str, NDArray[Any]]) -> dict[str, Model]:
+    """A helper is read at the greatest depth, so it can hold no further tagger."""
+    helpers = {}
+    for name, (task, columns) in HELPER_INPUTS.items():
+        if own := _arrays_under(f"{name}/", arrays):
+            _require(
+                not any(key.partition("/")[0] in HELPER_INPUTS for key in own), "it is nested too deeply"
+            )
+            helpers[name] = helper = from_arrays(own, MAX_CHAIN_LENGTH)
+            fits = (schema.task, helper.schema.task, helper.schema.texts) == ("tag", task, columns[:1])
+            _require(fits and {*helper.schema.inputs} <= {*columns}, f"its {name} reads other columns")
+    expected = {*schema.tag_columns, schema.lemma_column} if "lemmatiser" in helpers else set()
+    _require(
+        {*schema.outputs} == expected and bool(expected) == bool(schema.lemma_column), "its lemmas do not fit"
+    )
+    return helpers
+
+
 def from_arrays(arrays: Mapping[str, NDArray[Any]], depth: int = 1) -> Model:
-    """`depth` is the model's place in a chain, from the outermost."""
-    arrays = {_FORMAT_1_NAMES.get(name, name): array for name, array in arrays.items()}
-    seen_pairs = arrays.pop("seen_pairs", np.empty(0, np.uint8))
-    if "count_rows" not in arrays:
-        arrays |= {name: np.empty(0, _ARRAYS[name]) for name in _count_arrays(NO_ROWS, 0)}
-    _require({name for name in arrays if "/" not in name} == set(_ARRAYS), "it has the wrong set of arrays")
+    """Check the arrays and build the model. `depth` is 1, or more for a tagger inside another model."""
+    _require(
+        {name for name in arrays if "/" not in name} == set(_ARRAY_TYPES), "it has the wrong set of arrays"
+    )
     for name, array in arrays.items():
         _require(
-            array.dtype == _ARRAYS.get(name, array.dtype) and array.ndim == 1,
+            array.dtype == _ARRAY_TYPES.get(name, array.dtype) and array.ndim == 1,
             f"the array {name:.60} has the wrong type",
         )
-    described = _Description.model_validate(json.loads(arrays["description"].tobytes()))
-    template = Template.checked(described.template, {(): "the model's template"})
-    _require(template.encoder == (described.encoder and described.encoder.name), "its encoder has no record")
-    source = None if described.encoder is None else EncoderSource(described.encoder)
-    template = template.with_columns(_inner_taggers(template, arrays, depth))
-    template = template.as_format_1() if described.format_1 else template
-    extractor = FeatureExtractor(template, described.layout, source)
-    _check_description(described, extractor)
-    extractor = extractor.having(states=_states(extractor, arrays))
-    _check_arrays(arrays, described, extractor)
+    description = _Description.model_validate(json.loads(arrays["description"].tobytes()))
+    template = Template.checked(description.template, {(): "the model's template"})
+    _require(
+        template.encoder == (description.encoder and description.encoder.name), "its encoder has no record"
+    )
+    source = None if description.encoder is None else EncoderSource(description.encoder)
+    template = template.with_columns(_read_taggers(template, arrays, depth))
+    template = template.with_conventions(description.conventions)
+    extractor = FeatureExtractor(template, description.layout, source)
+    _check_description(description, extractor)
+    extractor = extractor.with_fitted(states=_read_states(extractor, arrays))
+    _check_arrays(arrays, description, extractor)
     vocabulary = Index.of(arrays["keys"])
-    _require(np.diff(vocabulary.directory).max() <= _FULLEST_BUCKET, "its keys are not hashes")
+    _require(np.diff(vocabulary.directory).max() <= _MAX_BUCKET_SIZE, "its keys are not hashes")
     return Model(
-        extractor.having(vocabulary=vocabulary),
-        described.labels,
-        described.multi_label,
-        described.scheme,
+        extractor.with_fitted(vocabulary=vocabulary),
+        description.labels,
+        description.multi_label,
+        description.scheme,
         SparseWeights(running_total(arrays["row_sizes"]), arrays["weight_labels"], arrays["weight_values"]),
         arrays["variances"],
-        described.decision,
-        described.record,
+        description.decision,
+        description.record,
         arrays["names"],
-        arrays["word_tags"].reshape(-1, _bytes_a_row(described)),
-        _uncounted(seen_pairs, arrays, described) if seen_pairs.size else _pair_counts(arrays, described),
+        arrays["word_tags"].reshape(-1, _bytes_per_word(description)),
+        _unpack_counts(arrays, description),
         np.zeros(len(vocabulary.keys), np.bool_),
+        _read_helpers(extractor.schema, arrays),
     )
 
 
-def _pair_counts(arrays: Mapping[str, NDArray[Any]], described: _Description) -> SparseWeights:
+def _unpack_counts(arrays: Mapping[str, NDArray[Any]], description: _Description) -> SparseWeights:
+    """Check and reverse what `_pack_counts` did."""
     n_keys, small, large = len(arrays["keys"]), arrays["count_values"], arrays["large_counts"]
-    if not (len(small) or described.decision.usual_familiarity):
+    if not (len(small) or description.decision.usual_familiarity):
         return NO_ROWS
-    _require(described.layout.task == "classify" and not described.multi_label, "it should have no counts")
-    kind, fault = _label_type(len(described.labels)), "its counts are incomplete"
+    _require(
+        description.layout.task == "classify" and not description.multi_label, "it should have no counts"
+    )
+    kind, fault = _label_type(len(description.labels)), "its counts are incomplete"
     _require(len(arrays["count_rows"]) == (n_keys + len(small)) * kind.itemsize, fault)
     sizes, labels = np.split(arrays["count_rows"].view(kind), [n_keys])
     indptr, values, places = running_total(sizes), small.astype(np.float32), np.flatnonzero(small == 0)
     _require(0 < indptr[-1] == len(small) and len(places) == len(large), fault)
-    _require(labels.max() < len(described.labels), "a count belongs to no label")
-    _require(not ((large <= _LARGEST_BYTE) | (large > _MOST_EVENTS)).any(), "a count is out of range")
+    _require(labels.max() < len(description.labels), "a count belongs to no label")
+    _require(((large > _MAX_BYTE) & (large <= _MAX_COUNT)).all(), "a count is out of range")
     values[places] = large
     return SparseWeights(indptr, labels.astype(np.uint16), values)
 
 
-def _uncounted(
-    seen_pairs: NDArray[Any], arrays: Mapping[str, NDArray[Any]], described: _Description
-) -> SparseWeights:
-    """Some files have a bit for each predicate and label, in place of counts."""
-    shape = (len(arrays["keys"]), _bytes_a_row(described))
-    is_whole = seen_pairs.dtype == np.uint8 and seen_pairs.size == shape[0] * shape[1]
-    _require(is_whole, "its seen pairs are incomplete")
-    seen = SparseWeights.of(np.unpackbits(seen_pairs.reshape(shape), axis=1, count=len(described.labels)))
-    return seen._replace(values=np.full_like(seen.values, np.nan))
-
-
-def _states(extractor: FeatureExtractor, arrays: Mapping[str, NDArray[Any]]) -> dict[str, Any]:
+def _read_states(extractor: FeatureExtractor, arrays: Mapping[str, NDArray[Any]]) -> dict[str, Any]:
     states = {}
     for name, (kind, _) in extractor.state_types.items():
         own = {
@@ -287,21 +323,23 @@ def _states(extractor: FeatureExtractor, arrays: Mapping[str, NDArray[Any]]) -> 
     return states
 
 
-def _check_description(described: _Description, extractor: FeatureExtractor) -> None:
-    labels, layout, record, plan = described.labels, described.layout, described.record, extractor.plan
+def _check_description(description: _Description, extractor: FeatureExtractor) -> None:
+    """Check that the parts of the description agree with each other and with the template."""
+    labels, schema, record, plan = description.labels, description.layout, description.record, extractor.plan
     _require(bool(labels) and labels == sorted_labels(labels), "its labels are not sorted and distinct")
-    _require(len(labels) > 1 or described.multi_label, "it has only one label")
-    n_thresholds = len(described.decision.thresholds)
+    _require(len(labels) > 1 or description.multi_label, "it has only one label")
+    n_thresholds = len(description.decision.thresholds)
     _require(
-        n_thresholds == len(labels) or not (n_thresholds or described.multi_label), "its thresholds are wrong"
+        n_thresholds == len(labels) or not (n_thresholds or description.multi_label),
+        "its thresholds are wrong",
     )
     _require(
         len(record.label_counts) == len(labels) and bool(record.objective_history), "its record is incomplete"
     )
-    decision = described.decision
+    decision = description.decision
     _require(
         {len(decision.base_scores), len(decision.usual_familiarity)} <= {0, len(labels)}
-        and not (described.multi_label and (decision.usual_familiarity or decision.flattening)),
+        and not (description.multi_label and (decision.usual_familiarity or decision.flattening)),
         "its calibration does not fit its labels",
     )
     _require(
@@ -314,26 +352,27 @@ def _check_description(described: _Description, extractor: FeatureExtractor) -> 
             all(type(label) is int and 0 <= label < record.indicator_columns for label in labels),
             "its labels are not columns",
         )
-    _require(described.scheme in (None, scheme_of(labels)), "its labels do not fit its span scheme")
+    _require(description.scheme in (None, scheme_of(labels)), "its labels do not fit its span scheme")
     _require(
-        (layout.fields, layout.token_columns) == (plan.subjects("field"), plan.subjects("column")),
+        (schema.fields, schema.token_columns) == (plan.subjects("field"), plan.subjects("column")),
         "its columns do not fit its template",
     )
-    if layout.task == "tag":
+    if schema.task == "tag":
         is_plain = (
-            not described.multi_label
-            and described.decision.reference_mass is None
-            and not described.decision.flattening
+            not description.multi_label
+            and description.decision.reference_mass is None
+            and not description.decision.flattening
         )
-        _require(is_plain and len(layout.texts) == 1, "it is not laid out as a tagger is")
-    if parts := layout.label_parts:
+        _require(is_plain and len(schema.texts) == 1, "it is not laid out as a tagger is")
+    if parts := schema.label_parts:
         sizes = {len(parts_of(str(label))) for label in labels}
-        _require(layout.task == "tag" and sizes == {len(parts)}, "its labels do not fit its columns")
+        _require(schema.task == "tag" and sizes == {len(parts)}, "its labels do not fit its columns")
 
 
 def _check_arrays(
-    arrays: Mapping[str, NDArray[Any]], described: _Description, extractor: FeatureExtractor
+    arrays: Mapping[str, NDArray[Any]], description: _Description, extractor: FeatureExtractor
 ) -> None:
+    """Check that the arrays' lengths and indices agree, so that no kernel reads out of bounds."""
     keys, values = arrays["keys"], arrays["weight_values"]
     _require(0 < len(keys) < 2**31 and (keys[1:] > keys[:-1]).all(), "its keys are not sorted")
     _require(extractor.plan.rule_numbers(keys).min() >= 0, "a predicate belongs to no template")
@@ -343,19 +382,22 @@ def _check_arrays(
         arrays["row_sizes"].sum(dtype=np.int64) == len(values) == len(arrays["weight_labels"]),
         "its weights are incomplete",
     )
-    _require(arrays["weight_labels"].max(initial=0) < len(described.labels), "a weight belongs to no label")
+    _require(arrays["weight_labels"].max(initial=0) < len(description.labels), "a weight belongs to no label")
     _require(np.isfinite(values).all(), "a weight is not a finite number")
     _require(
         (np.isfinite(arrays["variances"]) & (arrays["variances"] > 0)).all(), "a variance is not above 0"
     )
-    listed = len(extractor.word_counts.keys) if described.record.settings.tag_dictionary else 0
-    _require(len(arrays["word_tags"]) == listed * _bytes_a_row(described), "its tag dictionary is incomplete")
+    listed = len(extractor.word_counts.keys) if description.record.settings.tag_dictionary else 0
+    _require(
+        len(arrays["word_tags"]) == listed * _bytes_per_word(description), "its tag dictionary is incomplete"
+    )
 
 
-def _bytes_a_row(described: _Description) -> int:
-    return (len(described.labels) + 7) // 8
+def _bytes_per_word(description: _Description) -> int:
+    """Return the size of a word's row in the tag dictionary, which has one bit for each label."""
+    return (len(description.labels) + 7) // 8
 
 
-def _require(holds: bool | np.bool_, fault: str) -> None:
-    if not holds:
-        raise TextmaxentError(fault)
+def _require(condition: bool | np.bool_, problem: str) -> None:
+    if not condition:
+        raise TextmaxentError(problem)

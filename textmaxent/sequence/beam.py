@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from textmaxent.base.arrays import Floats
 from textmaxent.base.jit import kernel
-from textmaxent.base.keys import Floats
 
 
 @kernel()

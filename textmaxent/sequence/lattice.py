@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from textmaxent.base.arrays import Floats
 from textmaxent.base.jit import kernel
-from textmaxent.base.keys import RULE_MASK, Floats, Keys, extend, find, padding
+from textmaxent.base.keys import RULE_MASK, Keys, extend, find, padding
 
 # Keeps a forced but very unlikely label from leaving a sentence with no probability at all.
 _LOWEST_SCORE = -300.0

@@ -11,8 +11,8 @@ forward pass is enough.
 
 import numpy as np
 
+from textmaxent.base.arrays import Floats
 from textmaxent.base.jit import kernel
-from textmaxent.base.keys import Floats
 from textmaxent.sequence.forward import forward, step_probabilities, successors
 from textmaxent.sequence.lattice import Lattice
 

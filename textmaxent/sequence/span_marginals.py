@@ -12,8 +12,8 @@ Paths and probabilities have T places. `kinds` is L, and `continues` (L + 1) × 
 import numpy as np
 from numpy.typing import NDArray
 
+from textmaxent.base.arrays import Floats
 from textmaxent.base.jit import kernel
-from textmaxent.base.keys import Floats
 from textmaxent.sequence.forward import forward, step_probabilities, successors
 from textmaxent.sequence.lattice import Lattice
 

@@ -13,8 +13,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from textmaxent.base.arrays import Floats
 from textmaxent.base.jit import kernel
-from textmaxent.base.keys import Floats
 from textmaxent.sequence.beam import choose_cells, list_contexts, place_of, push, with_capacity
 from textmaxent.sequence.lattice import Lattice, is_exact, local_scores
 

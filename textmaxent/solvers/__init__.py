@@ -1,15 +1,14 @@
-"""The objective and its solvers, on arrays only. A default fit reads in this order:
+"""The objective J of a maximum-entropy model, and the solvers that minimise it. They see only arrays.
 
-problem            Problem, Prior and Solution, with the objective J
-solve              checks a problem and calls the solver by name
-iis                the default solver's loop, which `monitor` ends
-columns, merged    the problem with equal columns merged, in the arrays that kernels read
-iis_root           the IIS equation for one predicate, and the relaxation of its root
-iis_many_labels    one sweep, written in the SIMD operations of `lanes`; or `iis_two_labels`
+    problem        `Problem`, `Prior` and `Solution`, with the definition of J
+    solve          checks a problem, and calls a solver by its name
+    monitor        decides when a solver stops
+    objective      J and its gradient, from sums over events
+    iis_step       the IIS step of one feature, its relaxation, and centring
+    merging        merges the predicates that hold in the same events
+    active_pairs   the pairs that have a weight in a sparse problem
+    sequential/    solvers that update one predicate or event at a time: the default `iis`, and `dual`
+    simultaneous/  solvers that update all the weights at once: `iis-classic`, `gis`, `lbfgs`, streamed `iis`
 
-With thousands of labels the loop is `iis_sparse`, whose sweep is `iis_candidates`.
-
-The other solvers are `dual`, which shares the merged problem, and four that need only sums over events:
-`lbfgs`, `iis_classic`, `gis` and `iis_summed`. They share `objective`, and the last three `scaling`.
-`summed` runs them on events that are not in memory.
+To follow a default fit, read `problem`, `solve`, `sequential/iis`, `iis_step` and `sequential/many_labels`.
 """

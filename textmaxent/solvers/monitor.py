@@ -1,14 +1,15 @@
-"""The record of a run, and the one rule that ends it.
+"""The stopping rule that all solvers share, and the history of J.
 
-J(w) − J* is estimated from the last two windows of iterations, over which J fell by a and then by b.
-Were it to go on falling at that rate, b²/(a − b) would be left. A run has converged when both that and b
-are at most tol · J. The windows grow with the run, so a solver that crawls is not taken to have arrived.
+The *gap* is J(w) − J*, the distance from the optimum. Suppose that J fell by a and then by b over the last
+two windows of iterations. If it went on falling at that rate, it would fall by b²/(a − b) more. A run has
+converged when both that and b are at most tol · J. The windows grow with the run, so that slow progress is
+not mistaken for convergence.
 
-With no penalty, the last of the fall in J takes ever larger weights and only overfits. The gap is then
-measured against the first value of J, not the latest.
+With no penalty, the end of J's fall takes ever larger weights and only overfits. The gap is then compared
+with the first value of J instead of the latest.
 
-An iteration in which no attempt lowers J says nothing of the gap. It ends the run, which has converged only
-if the gradient promises no fall above tol · J.
+A solver *stalls* when no step that it tries lowers J. That ends the run, which has converged only if the
+gradient promises no fall above tol · J.
 """
 
 import math
@@ -19,8 +20,8 @@ import numpy as np
 from textmaxent.base.errors import warn
 from textmaxent.solvers.problem import Progress, Solution, StopReason, Watcher, Weights
 
-_SHORTEST_WINDOW = 2
-_WINDOWS_IN_A_RUN = 8
+_MIN_WINDOW = 2
+_WINDOWS_PER_RUN = 8
 _ROUNDING = 1e-14
 
 
@@ -36,7 +37,7 @@ class Monitor:
         *,
         penalised: bool = False,
     ) -> None:
-        """The solver counts J in `unit`s. J is `penalised` if it has a prior or an L1 term."""
+        """The solver's values of J are multiplied by `unit`. `penalised` says whether J has a penalty."""
         self.tol = tol
         self.max_iter = max_iter
         self.history: list[float] = []
@@ -47,7 +48,7 @@ class Monitor:
         self._promised_fall: float | None = None
 
     def stall(self, promised_fall: float) -> None:
-        """Before `should_stop`, for an iteration in which every attempt failed."""
+        """Report, before `should_stop`, that no step lowered J, and the fall that the gradient promises."""
         self._promised_fall = promised_fall
 
     def should_stop(
@@ -57,8 +58,11 @@ class Monitor:
         gap: float | None = None,
         predicted_fall: Callable[[], float] = lambda: 0.0,
     ) -> bool:
-        """`gap` is a proven bound on J(w) − J*, from a solver that has one. `predicted_fall` gives the fall
-        in J that the gradient still offers, from a solver that can stall far from the optimum."""
+        """Record an iteration, and return whether the run is over.
+
+        A solver that knows the `gap` passes it, in place of the estimate. One that can stand still far from
+        the optimum passes `predicted_fall`, which returns the fall in J that the gradient still promises.
+        """
         self.history.append(float(objective * self._unit))
         interrupted = self._watch is not None and self._watch(
             Progress(len(self.history), self.history[-1], weights)
@@ -69,11 +73,12 @@ class Monitor:
             self.stop_reason = "stalled"
         elif len(self.history) >= self.max_iter:
             self.stop_reason = "max_iter"
-        elif interrupted:  # Last, since a run that has ended anyway was not cut short.
+        elif interrupted:  # Tested last, because a run that ends anyway was not interrupted.
             self.stop_reason = "stopped"
         return self.stop_reason is not None
 
     def solution(self, solver: str, weights: Weights) -> Solution:
+        """Return the result of a finished run, and warn if it did not converge."""
         assert self.stop_reason is not None
         if self.stop_reason == "max_iter":
             warn_of_max_iter(solver, self.tol, self.max_iter)
@@ -86,17 +91,20 @@ class Monitor:
 
     def _has_converged(self, gap: float | None, predicted_fall: Callable[[], float]) -> bool:
         first, last = self.history[0], self.history[-1]
-        whole = last if self._penalised else first
+        reference = last if self._penalised else first
         if last <= (0 if self._penalised else self.tol**2 * first):
             return True
         if self._promised_fall is not None:
-            return self._promised_fall * self._unit <= max(self.tol, _ROUNDING) * whole
-        left = estimated_gap(self.history) if gap is None else gap * self._unit
-        return left <= self.tol * whole and predicted_fall() * self._unit <= max(self.tol, _ROUNDING) * whole
+            return self._promised_fall * self._unit <= max(self.tol, _ROUNDING) * reference
+        gap_left = estimated_gap(self.history) if gap is None else gap * self._unit
+        return (
+            gap_left <= self.tol * reference
+            and predicted_fall() * self._unit <= max(self.tol, _ROUNDING) * reference
+        )
 
 
 def warn_of_max_iter(solver: str, tol: float, max_iter: int) -> None:
-    """With tol = 0 every iteration was asked for, so there is no warning."""
+    """Warn that a run did not converge, unless tol is 0, which asks for every iteration."""
     if tol > 0:
         warn(
             f"The solver {solver!r} reached max_iter={max_iter} before it converged to "
@@ -105,7 +113,8 @@ def warn_of_max_iter(solver: str, tol: float, max_iter: int) -> None:
 
 
 def estimated_gap(history: Sequence[float]) -> float:
-    window = max(_SHORTEST_WINDOW, math.ceil(len(history) / _WINDOWS_IN_A_RUN))
+    """Estimate J(w) − J* from the history of J. The result is infinite unless the fall is slowing."""
+    window = max(_MIN_WINDOW, math.ceil(len(history) / _WINDOWS_PER_RUN))
     if len(history) <= 2 * window:
         return np.inf
     earlier = history[-1 - 2 * window] - history[-1 - window]

@@ -1,1 +1,1 @@
-"""YAML → a checked template."""
+"""Reads feature templates from YAML files or dicts, and checks them."""

@@ -1,4 +1,7 @@
-"""A shipped name, a path or Python data → a checked template."""
+"""Loads a template from a shipped name, a YAML file or a dict.
+
+Loading expands short forms, reads lexicon files, applies `extends`, and then checks the result.
+"""
 
 import os
 import re
@@ -9,23 +12,37 @@ from typing import Any
 from textmaxent.base.errors import TextmaxentError, suggest
 from textmaxent.base.files import shipped_folder
 from textmaxent.base.hub import HUB_PREFIX
-from textmaxent.templates.schema import KeyPath, LexiconEntries, Template, nearest_place
+from textmaxent.templates.template import KeyPath, LexiconEntries, Template, nearest_place
 
 TemplateSource = str | os.PathLike[str] | Mapping[str, Any]
 _Places = dict[KeyPath, str]
+"""The file and line of each key, for error messages."""
 
-MOST_TEMPLATE_BYTES = 1_000_000
-_LONGEST_CHAIN = 20
+MAX_TEMPLATE_BYTES = 1_000_000
+_MAX_EXTENDS = 20
 _SECTIONS = ("features", "patterns", "lexicons", "columns", "training")
 _TOKENISER_KEYS = {"language", "pipeline", "segmenter"}
+_MAX_LEXICON_BYTES = 50_000_000
+_CSV_ROW = re.compile(r'(?!"[^"]*"$).*[,;].*')
+_TWO_CELLS = re.compile(r"[^,;]+[,;][^,;\s][^,;]*")
+_BROWN_CLUSTER = re.compile(r"([01]+)\t([^\t]+)\t\d+")
+# YAML aliases can expand without limit, so the expanded size is bounded.
+_MAX_NODES = 200_000
+_MAX_DEPTH = 8
+_CORE_TAG = "tag:yaml.org,2002:"
+_PLAIN_TAGS = {"str", "int", "float", "bool", "null", "timestamp", "seq", "map", "merge", "value"}
 
 
 def shipped_templates() -> dict[str, Path]:
+    """Return the path of each template that comes with the package, by name."""
     return {path.stem: path for path in sorted(shipped_folder("feature_templates").glob("*.yaml"))}
 
 
 def find_template(name: str | os.PathLike[str], folder: Path = Path(), unless: Path | None = None) -> Path:
-    """A file of that name wins over a shipped template, `unless` it is the very file that names it."""
+    """Return the path of a template. A file of that name wins over a shipped template.
+
+    The file `unless` does not, so that a file named `pos` can extend the shipped `pos`.
+    """
     path = folder / os.path.expanduser(name)
     if os.path.exists(path) and not path.is_dir() and (path.suffix or path.resolve() != unless):
         return path
@@ -38,10 +55,11 @@ def find_template(name: str | os.PathLike[str], folder: Path = Path(), unless: P
 
 
 def load_template(source: TemplateSource) -> Template:
+    """Load and check a template. Errors name the file and line."""
     files: list[Path] = []
     name = None
     if isinstance(source, Mapping):
-        content, places = _resolve(as_typed(source), {}, Path(), (), files)
+        content, places = _resolve(_as_parsed(source), {}, Path(), (), files)
     elif isinstance(source, str | os.PathLike):
         content, places = _read(find_template(source), (), files)
         name = Path(source).name
@@ -51,7 +69,8 @@ def load_template(source: TemplateSource) -> Template:
 
 
 def _read(path: Path, chain: tuple[Path, ...], files: list[Path]) -> tuple[dict[str, Any], _Places]:
-    content, places = parse_yaml(read_text(path, MOST_TEMPLATE_BYTES, "template"), str(path))
+    """Read and resolve one file. `chain` has those that extend it. `files` collects every file read."""
+    content, places = parse_yaml(read_text(path, MAX_TEMPLATE_BYTES, "template"), str(path))
     if not isinstance(content, dict):
         raise TextmaxentError(f"{path}: a template is a YAML mapping with at least the key 'features'.")
     files.append(path)
@@ -61,7 +80,7 @@ def _read(path: Path, chain: tuple[Path, ...], files: list[Path]) -> tuple[dict[
 def _resolve(
     content: dict[str, Any], places: _Places, folder: Path, chain: tuple[Path, ...], files: list[Path]
 ) -> tuple[dict[str, Any], _Places]:
-    """Expand the short forms and lay the content over what it extends."""
+    """Expand short forms, resolve paths from `folder`, and merge in the template that it extends."""
     for name, feature in _entries(content, "features"):
         if isinstance(feature, str):
             content["features"][name] = {"of": feature}
@@ -71,7 +90,7 @@ def _resolve(
         if isinstance(lexicon, str):
             files.append(folder / os.path.expanduser(lexicon))
             try:
-                content["lexicons"][name] = read_lexicon(files[-1])
+                content["lexicons"][name] = _read_lexicon(files[-1])
             except TextmaxentError as error:
                 raise TextmaxentError(f"{nearest_place(places, ('lexicons', name))}: {error}") from None
     for name, model in _entries(content, "columns"):
@@ -109,14 +128,15 @@ def _parent_path(parent: Any, places: _Places, folder: Path, chain: tuple[Path, 
         path = find_template(parent, folder, unless=chain[-1] if chain else None)
     except TextmaxentError as error:
         raise TextmaxentError(f"{place}: {error}") from None
-    if path.resolve() in chain or len(chain) >= _LONGEST_CHAIN:
+    if path.resolve() in chain or len(chain) >= _MAX_EXTENDS:
         raise TextmaxentError(
-            f"{place}: extending {parent!r} makes a circle, or a chain of more than {_LONGEST_CHAIN} files."
+            f"{place}: extending {parent!r} makes a circle, or a chain of more than {_MAX_EXTENDS} files."
         )
     return path
 
 
 def _overlay(base: dict[str, Any], content: dict[str, Any], places: _Places) -> dict[str, Any]:
+    """Merge a template into its base, entry by entry. An empty entry removes the inherited one."""
     merged = base | {
         key: value for key, value in content.items() if value is not None or key not in _SECTIONS
     }
@@ -136,21 +156,16 @@ def _overlay(base: dict[str, Any], content: dict[str, Any], places: _Places) -> 
     return merged
 
 
-MOST_LEXICON_BYTES = 50_000_000
-_CSV_ROW = re.compile(r'(?!"[^"]*"$).*[,;].*')
-_TWO_CELLS = re.compile(r"[^,;]+[,;][^,;\s][^,;]*")
-_BROWN_CLUSTER = re.compile(r"([01]+)\t([^\t]+)\t\d+")
-
-
-def read_text(path: Path, most_bytes: int, kind: str) -> str:
+def read_text(path: Path, max_bytes: int, kind: str) -> str:
+    """Read a UTF-8 file of bounded size. `kind` is what errors call it."""
     try:
         with path.open("rb") as file:
-            content = file.read(most_bytes + 1)
+            content = file.read(max_bytes + 1)
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
         raise TextmaxentError(f"Cannot read the {kind} {path}: {reason}.") from None
-    if len(content) > most_bytes:
-        raise TextmaxentError(f"{path} is larger than a {kind} may be ({most_bytes // 10**6} MB).")
+    if len(content) > max_bytes:
+        raise TextmaxentError(f"{path} is larger than a {kind} may be ({max_bytes // 10**6} MB).")
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -161,9 +176,9 @@ def read_text(path: Path, most_bytes: int, kind: str) -> str:
     return text
 
 
-def read_lexicon(path: Path) -> LexiconEntries:
-    """One word or phrase a line; or `word<TAB>class`; or Brown clusters, `bits<TAB>word<TAB>count`."""
-    text = read_text(path, MOST_LEXICON_BYTES, "lexicon")
+def _read_lexicon(path: Path) -> LexiconEntries:
+    """Read lines of words or phrases, of `word<TAB>class`, or of Brown's `bits<TAB>word<TAB>count`."""
+    text = read_text(path, _MAX_LEXICON_BYTES, "lexicon")
     lines = {
         number: line.strip() for number, line in enumerate(re.split("\r\n?|\n", text), 1) if line.strip()
     }
@@ -173,11 +188,11 @@ def read_lexicon(path: Path) -> LexiconEntries:
         separated = _CSV_ROW if path.suffix.lower() == ".csv" else _TWO_CELLS
         if 2 * sum(map(bool, map(separated.fullmatch, lines.values()))) > len(lines):
             raise TextmaxentError(f"The lexicon {path} has several columns. Save it with tabs between them.")
-        return list(map(_unquoted, lines.values()))
+        return list(map(_unquote, lines.values()))
     classes: dict[str, str | list[str]] = {}
     for number, line in lines.items():
         brown = _BROWN_CLUSTER.fullmatch(line)
-        cells = [brown[2], brown[1]] if brown else [_unquoted(cell.strip()) for cell in re.split("\t+", line)]
+        cells = [brown[2], brown[1]] if brown else [_unquote(cell.strip()) for cell in re.split("\t+", line)]
         if len(cells) != 2:
             raise TextmaxentError(
                 f"{path}, line {number}: other lines map a word to a class, so this one should be "
@@ -190,24 +205,22 @@ def read_lexicon(path: Path) -> LexiconEntries:
     return classes
 
 
-def _unquoted(cell: str) -> str:
+def _unquote(cell: str) -> str:
     """Spreadsheets put quotes around a cell, and double those inside it."""
     return cell[1:-1].replace('""', '"') if len(cell) > 2 and cell[0] == cell[-1] == '"' else cell
 
 
-MOST_NODES = 200_000
-_DEEPEST = 8
-_CORE_TAG = "tag:yaml.org,2002:"
-_PLAIN_TAGS = {"str", "int", "float", "bool", "null", "timestamp", "seq", "map", "merge", "value"}
-
-
 def parse_yaml(text: str, name: str) -> tuple[Any, dict[KeyPath, str]]:
+    """Return a file's content, with every scalar as a string or None, and the line of each key.
+
+    Strings keep words such as `no` and `007` as they were typed. Pydantic converts the numbers later.
+    """
     from ruamel.yaml import YAML, YAMLError
 
     try:
         root = YAML(typ="safe", pure=True).compose(text)
     except RecursionError:
-        raise TextmaxentError(f"{name}: the YAML is nested too deeply to be a template.") from None
+        raise TextmaxentError(f"{name}: the YAML is nested too deeply.") from None
     except (YAMLError, AssertionError, ValueError, OverflowError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
@@ -216,23 +229,25 @@ def parse_yaml(text: str, name: str) -> tuple[Any, dict[KeyPath, str]]:
         if "escape" in problem:
             hint = " Put a regular expression in single quotes."
         raise TextmaxentError(f"{place}: not valid YAML: {problem}.{hint}") from None
-    walk = _Walk(name)
-    return None if root is None else walk.convert(root, ()), walk.places
+    converter = _YamlConverter(name)
+    return None if root is None else converter.convert(root, ()), converter.places
 
 
-def as_typed(value: Any, depth: int = 0) -> Any:
-    """A template given as Python data, in the form that `parse_yaml` gives."""
-    if depth > _DEEPEST:
+def _as_parsed(value: Any, depth: int = 0) -> Any:
+    """Convert a template that was given as Python data to what `parse_yaml` would give."""
+    if depth > _MAX_DEPTH:
         raise TextmaxentError("the template is nested too deeply.")
     if isinstance(value, Mapping):
-        return {str(key): as_typed(item, depth + 1) for key, item in value.items()}
+        return {str(key): _as_parsed(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
-        items = [as_typed(item, depth + 1) for item in value]
+        items = [_as_parsed(item, depth + 1) for item in value]
         return items if isinstance(value, list | tuple) else sorted(items)
     return str(value) if isinstance(value, int | float | PurePath) else value
 
 
-class _Walk:
+class _YamlConverter:
+    """Converts YAML nodes to plain data, and records each key's line."""
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.places: dict[KeyPath, str] = {(): name}
@@ -243,10 +258,10 @@ class _Walk:
 
     def convert(self, node: Any, path: KeyPath, depth: int = 0) -> Any:
         self.visited += 1
-        if self.visited > MOST_NODES or depth > _DEEPEST:
+        if self.visited > _MAX_NODES or depth > _MAX_DEPTH:
             raise TextmaxentError(
                 f"{self.place(node)}: with its aliases expanded, the template is nested deeper than "
-                f"{_DEEPEST} or has more than {MOST_NODES:,} items. Put long word lists in lexicon files."
+                f"{_MAX_DEPTH} or has more than {_MAX_NODES:,} items. Put long word lists in lexicon files."
             )
         tag = str(node.tag).removeprefix(_CORE_TAG)
         if tag not in _PLAIN_TAGS:
@@ -258,6 +273,7 @@ class _Walk:
             return [self.convert(item, (*path, at), depth + 1) for at, item in enumerate(node.value)]
         if node.id == "mapping":
             return self.convert_mapping(node, path, depth)
+        # In a list or a lexicon, `null` and `~` are words like any other.
         is_word = len(path) > 2 and (path[0] == "lexicons" or isinstance(path[-1], int))
         return None if tag == "null" and not (is_word and node.value) else node.value
 

@@ -1,1 +1,1 @@
-"""Raw text → tokens and sentences."""
+"""Splits raw text into tokens and sentences."""

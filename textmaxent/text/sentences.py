@@ -1,4 +1,4 @@
-"""Raw text → sentences of tokens with character offsets."""
+"""Splits raw text into sentences of tokens, with their character offsets."""
 
 import re
 from collections.abc import Callable
@@ -8,32 +8,44 @@ from typing import NamedTuple
 
 from textmaxent.base.errors import TextmaxentError
 from textmaxent.base.machine import readable_size
-from textmaxent.base.typography import spans_as_given
+from textmaxent.base.typography import original_spans
 from textmaxent.text.tokeniser import Tokeniser, find_tokens
 
-# Where each character is a token, the point of 3.5 or of a.com is one too.
-_INNER_POINT = re.compile(r"(?<=[A-Za-z0-9]\.)[a-z0-9]")
-_CHARACTERS_A_PART = 100_000
-# The peak, as measured, while a text is split and its spans are aligned with its tokens.
-_BYTES_A_TOKEN = 500
+# When each character is a token, the point in 3.5 or a.com is one too. It must not end the sentence.
+INNER_POINT = re.compile(r"(?<=[A-Za-z0-9]\.)[a-z0-9]")
+_OPENING_MARK = re.compile(r"[#@([{¿¡•]|[-–—]+")
+# Folding makes these straight quotes, so they are looked for in the text as it was typed.
+_OPENING_QUOTES = frozenset("«‹„")
+# These can close a quotation too, so they open one only if they touch what follows.
+_QUOTES = frozenset("\"'“”‘’»`")
+_MAX_OPENING_MARKS = 8
+_CHARACTERS_PER_PART = 100_000
+# The measured peak memory while a text is split and its spans are aligned with its tokens.
+_BYTES_PER_TOKEN = 500
 
 spare_memory: ContextVar[Callable[[], int] | None] = ContextVar("spare_memory", default=None)
-"""Under a memory limit, it gives the bytes that splitting one text may take."""
+"""Set under a memory limit: a function that returns how many bytes splitting one text may take."""
 
 
 class Sentence(NamedTuple):
     tokens: list[str]
     offsets: list[tuple[int, int]]
+    """The start and end of each token in the text."""
+    multiwords: tuple[range, ...] = ()
+    """The positions of the words that each multiword token was expanded into."""
 
 
 Splitter = Callable[[str, list[str] | None], list[Sentence]]
-"""From a text, and its words if they are given."""
+"""Splits a text into sentences. The second argument has its words, if they are already known."""
 
 
 def split_sentences(
     text: str, tokeniser: Tokeniser, split: Callable[[str], list[str]] | None = None
 ) -> list[Sentence]:
-    """spaCy's sentencizer ends a sentence at its punctuation, and a blank line ends one too."""
+    """Split at sentence punctuation, as spaCy's sentencizer does, and at blank lines.
+
+    `split` finds the words. By default the tokeniser does.
+    """
     from spacy.pipeline import Sentencizer
     from spacy.tokens import Doc
 
@@ -49,29 +61,38 @@ def split_sentences(
     starts = [
         at
         for at in range(1, len(words))
-        if (opens[at] and not (tokeniser.folds and _INNER_POINT.match(plain, spans[at][0])))
+        if (
+            opens[at]
+            and not (tokeniser.conventions.segments_unspaced_text and INNER_POINT.match(plain, spans[at][0]))
+        )
         or plain.count("\n", spans[at - 1][1], spans[at][0]) > 1
     ]
-    # The sentencizer leaves an opening quote or bracket with the sentence before it.
-    for number, at in enumerate(starts):
-        while at > 1 and not words[at - 1].isalnum() and spans[at - 1][1] == spans[at][0]:
-            at -= 1
-            if spans[at - 1][1] < spans[at][0]:
-                if words[at] in "\"'“‘«([{¿¡":
-                    starts[number] = at
-                break
-    offsets = spans_as_given(spaced, spans, tokeniser.form)
+    offsets = original_spans(spaced, spans, tokeniser.form)
     tokens = [text[start:end] or word for word, (start, end) in zip(words, offsets, strict=True)]
-    bounds = sorted({0, *starts, len(words)})
+    bounds = sorted({0, *(_with_opening_marks(at, words, tokens, spans) for at in starts), len(words)})
     return [Sentence(tokens[start:end], offsets[start:end]) for start, end in pairwise(bounds)]
 
 
+def _with_opening_marks(start: int, words: list[str], typed: list[str], spans: list[tuple[int, int]]) -> int:
+    """Move a sentence's start back over the marks that open it. The sentencizer leaves them behind."""
+    at = start
+    while at > max(start - _MAX_OPENING_MARKS, 1):
+        mark, touches_next = words[at - 1], spans[at - 1][1] == spans[at][0]
+        opens = _OPENING_MARK.fullmatch(mark) or not _OPENING_QUOTES.isdisjoint(typed[at - 1])
+        if not (opens or (touches_next and mark in _QUOTES)):
+            break
+        at -= 1
+        if spans[at - 1][1] < spans[at][0]:  # A mark that touches the sentence before may well close it.
+            start = at
+    return start
+
+
 def _check_memory(text: str, split: Callable[[str], list[str]]) -> None:
-    """A long text's tokens are counted in parts, which take little memory."""
-    if (spare := spare_memory.get()) is None or len(text) <= _CHARACTERS_A_PART:
+    """Refuse a text that is too long for the memory limit. Its tokens are counted part by part."""
+    if (spare := spare_memory.get()) is None or len(text) <= _CHARACTERS_PER_PART:
         return
-    parts = (text[at : at + _CHARACTERS_A_PART] for at in range(0, len(text), _CHARACTERS_A_PART))
-    if (needed := _BYTES_A_TOKEN * sum(len(split(part)) for part in parts)) > (left := spare()):
+    parts = (text[at : at + _CHARACTERS_PER_PART] for at in range(0, len(text), _CHARACTERS_PER_PART))
+    if (needed := _BYTES_PER_TOKEN * sum(len(split(part)) for part in parts)) > (left := spare()):
         raise TextmaxentError(
             f"The text is so long that splitting it into sentences needs about {readable_size(needed)}, and "
             f"the memory limit leaves {readable_size(max(left, 0))}. Split it up, or raise the limit."

@@ -1,4 +1,8 @@
-"""spaCy's special cases, which it matches only as they are spelt, and of which some hold a space."""
+"""Adapts spaCy's special cases, such as "can't" → "ca", "n't", to folded text and to chunks.
+
+spaCy matches a special case only in its exact spelling, so it misses "CAN'T". And a few, such as Spanish
+"EE. UU.", contain a space, so they span two chunks.
+"""
 
 import re
 from collections.abc import Mapping
@@ -8,6 +12,7 @@ from typing import Any
 from textmaxent.base.typography import fold
 
 Rules = Mapping[str, list[dict[int, Any]]]
+"""spaCy's special cases: for each string, the attributes of the tokens that it is split into."""
 
 # spaCy splits "id" and "wed" as I'd and we'd, but in capitals they are nearly always words.
 _WORDS_IN_CAPITALS = {"en": ("id", "wed")}
@@ -17,8 +22,20 @@ _DOTTED_BEFORE = re.compile(r"(?<=[^\W_]\.)")
 _DOTTED_AFTER = re.compile(r"\.[^\W_]")
 # spaCy takes a capital and a full stop for an initial, as at the end of "JOHN'S."
 _CLOSING_CLITIC = re.compile(r"(?<=[^\W_]')[^\W\d_](?=\.(?![^\W_]))")
-# No folded text holds a surrogate.
-_JOINT = "\ud800"
+# It replaces a space that must not split a chunk. No folded text holds a surrogate, so it is unambiguous.
+_PROTECTED_SPACE = "\ud800"
+
+
+def special_norms(rules: Rules) -> dict[str, str]:
+    """Return the norms from special cases that hold for a word anywhere, such as "not" for "n't".
+
+    Raw and pre-split text then agree. Plain letters, such as the "am" of "10am", depend on their context.
+    """
+    from spacy.attrs import NORM, ORTH
+
+    pieces = (piece for case in rules.values() for piece in case)
+    pairs = {(piece[ORTH], piece[NORM]) for piece in pieces if NORM in piece and ORTH in piece}
+    return {word: norm for word, norm in sorted(pairs, reverse=True) if not word.isalpha()}
 
 
 class SpecialCases:
@@ -29,38 +46,42 @@ class SpecialCases:
 
         self.rules = dict(rules)
         for case, pieces in rules.items():
-            # Persian's are spelt with non-joiners.
+            # Add the folded spelling too. Persian's cases have non-joiners, which folding removes.
             if not (folded := fold(case)).isascii() and folded not in self.rules:
                 parts = [fold(piece[ORTH]) for piece in pieces]
                 if "".join(parts) == folded and all(map(str.strip, parts)):
                     self.rules[folded] = [{ORTH: part} for part in parts]
-        # Sorted, so that of a contraction's spellings the one in lower case is kept.
+        # Maps a contraction in lower case to a spelling that spaCy knows. Sorting makes lower case win.
         self.contractions = {
             case.lower(): case
             for case in sorted(case for case, pieces in self.rules.items() if len(pieces) > 1 or "'" in case)
             if _SPELLING.fullmatch(case) and case.lower() not in _WORDS_IN_CAPITALS.get(language, ())
         }
         pairs = {pair for case in self.rules if " " in case for pair in pairwise(case.split())}
-        joints = (f"{re.escape(right)}(?<={re.escape(f'{left} {right}')})" for left, right in sorted(pairs))
-        self.joints = re.compile(f" (?=(?:{'|'.join(joints)}))") if pairs else None
+        inner_spaces = (
+            f"{re.escape(right)}(?<={re.escape(f'{left} {right}')})" for left, right in sorted(pairs)
+        )
+        self.inner_spaces = re.compile(f" (?=(?:{'|'.join(inner_spaces)}))") if pairs else None
 
     def chunks(self, text: str) -> list[str]:
-        """The text split at whitespace, except where a special case such as "EE. UU." may span it."""
-        if self.joints is None:
+        """Split a text at whitespace, except inside what may be a special case such as "EE. UU."."""
+        if self.inner_spaces is None:
             return text.split()
-        text, n_joints = self.joints.subn(_JOINT, fold(text))
-        return [chunk.replace(_JOINT, " ") for chunk in text.split()] if n_joints else text.split()
+        text, n_protected = self.inner_spaces.subn(_PROTECTED_SPACE, fold(text))
+        return (
+            [chunk.replace(_PROTECTED_SPACE, " ") for chunk in text.split()] if n_protected else text.split()
+        )
 
     def recased(self, chunk: str) -> str:
-        """The chunk, as long as it was, with each contraction in the case in which spaCy knows it."""
+        """Return the chunk with each contraction in the case that spaCy knows. Its length stays the same."""
         if " " in chunk or (chunk.islower() and "'" not in chunk):
             return chunk
-        recased = _SPELLING.sub(self._recased_word, chunk)
+        recased = _SPELLING.sub(self._recase_word, chunk)
         if "'" in chunk:
             recased = _CLOSING_CLITIC.sub(lambda found: found[0].lower(), recased)
         return recased if len(recased) == len(chunk) else chunk
 
-    def _recased_word(self, found: re.Match[str]) -> str:
+    def _recase_word(self, found: re.Match[str]) -> str:
         if found[0].isalpha() and found[0].lower() not in self.contractions:
             return found[0]
         # Around a full stop between letters, case tells an address from the end of a sentence.
@@ -75,7 +96,7 @@ class SpecialCases:
         return _BETWEEN_HYPHENS.sub(lambda part: self._known_spelling(part[0]) or part[0], found[0])
 
     def _known_spelling(self, word: str) -> str | None:
-        """An apostrophe at either end may belong to the contraction, or be a quotation mark."""
+        """Return spaCy's spelling of a contraction. An apostrophe at either end may be a quotation mark."""
         if "'" not in word:
             return self.contractions.get(word.lower())
         first, last = len(word) - len(word.lstrip("'")), len(word.rstrip("'"))

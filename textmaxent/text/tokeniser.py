@@ -1,6 +1,7 @@
-"""Text → spaCy's tokens, without whitespace tokens, in linear time and bounded memory.
+"""Splits text into spaCy's tokens, without whitespace tokens, in linear time and bounded memory.
 
-spaCy's rules work inside whitespace-separated chunks, so each distinct chunk is tokenised once and cached.
+A chunk is a run of text between whitespace. spaCy's rules work within chunks, so each distinct chunk is
+tokenised once and cached.
 """
 
 import hashlib
@@ -18,26 +19,28 @@ from typing import Any
 from textmaxent.base.errors import TextmaxentError, suggest
 from textmaxent.base.examples import MOST_CHARACTERS
 from textmaxent.base.forking import fork_safe_lock
-from textmaxent.base.typography import fold, normalise, spans_as_given
-from textmaxent.templates.schema import Template
-from textmaxent.text.special_cases import Rules, SpecialCases
+from textmaxent.base.typography import fold, normalise, original_spans
+from textmaxent.templates.template import Template
+from textmaxent.text.special_cases import Rules, SpecialCases, special_norms
 from textmaxent.text.zero_width import ZERO_WIDTH_SPACE, KnownWords, respaced
 
-_MOST_CACHED_CHUNKS = 100_000
-_LONGEST_CACHED_CHUNK = 64
-_MOST_SPACY_STRINGS = 100_000
-# spaCy strips affixes one at a time, searching the rest of the chunk for each, so long chunks are cut.
-_LONGEST_CHUNK = 500
+_MAX_CACHED_CHUNKS = 100_000
+_MAX_CACHED_LENGTH = 64
+_MAX_SPACY_STRINGS = 100_000
+# spaCy takes quadratic time on a long chunk or a long run of punctuation, so both are cut.
+_MAX_CHUNK_LENGTH = 500
 _SYMBOL_RUN = re.compile(r"([\W_]{32})")
 # Some segmenters refuse long input.
-_LONGEST_SEGMENTED = 10_000
-_MATCHERS = ("prefix_search", "suffix_search", "infix_finditer", "token_match", "url_match")
+_MAX_SEGMENTED_LENGTH = 10_000
+MATCHERS = ("prefix_search", "suffix_search", "infix_finditer", "token_match", "url_match")
+# A word or number, perhaps with one closing mark. Unless it is a special case, spaCy need not be asked.
 _PLAIN_ENGLISH = re.compile(r"([A-Za-z]+|[0-9]+)[,?!]?|([A-Za-z]*[a-z]{2})\.")
 
 _spacy_lock = fork_safe_lock()
 
 
 def check_length(text: str) -> None:
+    """Refuse a text that is longer than the limit."""
     if len(text) > MOST_CHARACTERS:
         raise TextmaxentError(
             f"A text has {len(text):,} characters, and the limit is {MOST_CHARACTERS:,}. Split it up."
@@ -45,17 +48,26 @@ def check_length(text: str) -> None:
 
 
 class _LazyTokenizer:
-    """Has the rules of a language's own `Tokenizer`, which is slow to build and seldom called."""
+    """Stands in for a language's `Tokenizer`, which is slow to build and seldom called.
+
+    It has the same rules as attributes, and builds the real one on the first call.
+    """
 
     def __init__(self, nlp: Any) -> None:
         from spacy import util
 
-        stock, self._vocab = nlp.Defaults, nlp.vocab
-        self.rules = dict(sorted(stock.tokenizer_exceptions.items()))
-        self.prefix_search = util.compile_prefix_regex(stock.prefixes).search if stock.prefixes else None
-        self.suffix_search = util.compile_suffix_regex(stock.suffixes).search if stock.suffixes else None
-        self.infix_finditer = util.compile_infix_regex(stock.infixes).finditer if stock.infixes else None
-        self.token_match, self.url_match = stock.token_match, stock.url_match
+        defaults, self._vocab = nlp.Defaults, nlp.vocab
+        self.rules = dict(sorted(defaults.tokenizer_exceptions.items()))
+        self.prefix_search = (
+            util.compile_prefix_regex(defaults.prefixes).search if defaults.prefixes else None
+        )
+        self.suffix_search = (
+            util.compile_suffix_regex(defaults.suffixes).search if defaults.suffixes else None
+        )
+        self.infix_finditer = (
+            util.compile_infix_regex(defaults.infixes).finditer if defaults.infixes else None
+        )
+        self.token_match, self.url_match = defaults.token_match, defaults.url_match
         self._built: Any = None
 
     def __call__(self, text: str) -> Any:
@@ -64,123 +76,150 @@ class _LazyTokenizer:
 
 
 class _ChunkCache(dict[str, tuple[str, ...]]):
+    """The tokens of each chunk, computed when first looked up. The cache is emptied when it is full."""
+
     def __init__(self, split: Callable[[str], tuple[str, ...]]) -> None:
         self._split = split
 
     def __missing__(self, chunk: str) -> tuple[str, ...]:
         tokens = self._split(chunk)
-        if len(chunk) <= _LONGEST_CACHED_CHUNK:
-            if len(self) >= _MOST_CACHED_CHUNKS:
+        if len(chunk) <= _MAX_CACHED_LENGTH:
+            if len(self) >= _MAX_CACHED_CHUNKS:
                 self.clear()
             self[chunk] = tokens
         return tokens
 
 
 class Tokeniser:
-    """Safe to share between threads."""
+    """The tokeniser of a template's language or pipeline. Threads can share it."""
 
     def __init__(self, template: Template) -> None:
+        from spacy.attrs import IDS
         from spacy.tokenizer import Tokenizer
 
         self._template = template
-        self.nlp = load_spacy(template)
+        self.nlp = _load_spacy(template)
         self._strings_at_load = len(self.nlp.vocab.strings)
         self._is_rule_based = type(self.nlp.tokenizer) in (Tokenizer, _LazyTokenizer)
         self.by_character = getattr(self.nlp.tokenizer, "segmenter", None) == "char"
+        """Whether every character is a token, which is spaCy's default for Chinese."""
         self.segments_words = not self._is_rule_based and not self.by_character
-        self.folds = not template.is_format_1
+        """Whether a word segmenter such as jieba finds the tokens."""
+        self.conventions = template.conventions
+        self.folds = template.conventions.folds_text
         self.form = fold if self.folds else normalise
-        self._is_stock_english = self.nlp.lang == "en" and template.pipeline is None
+        """The function that gives text the one spelling in which tokens are compared."""
+        self._is_blank_english = self.nlp.lang == "en" and template.pipeline is None
         self._rules: Rules = (self.nlp.tokenizer.rules or {}) if self._is_rule_based else {}
-        self._cases = SpecialCases(self._rules, self.nlp.lang) if self.folds else None
-        self._chunks = str.split if self._cases is None else self._cases.chunks
-        self._is_chunked_at_whitespace = self._is_rule_based and not (self._cases and self._cases.joints)
-        self._contractions = {} if self._cases is None else self._cases.contractions
-        self._known: KnownWords | None = None
-        self._bare: Any = None
+        getters = self.nlp.vocab.lex_attr_getters
+        self.word_attributes = {name.lower(): getters.get(number) for name, number in IDS.items()}
+        """spaCy's functions of a word for this language, by name, such as `is_stop`."""
+        self.special_norms = special_norms(getattr(self.nlp.tokenizer, "rules", None) or {})
+        self.special_cases = SpecialCases(self._rules, self.nlp.lang) if self.folds else None
+        self._find_chunks = str.split if self.special_cases is None else self.special_cases.chunks
+        self._is_chunked_at_whitespace = self._is_rule_based and not (
+            self.special_cases and self.special_cases.inner_spaces
+        )
+        self._contractions = {} if self.special_cases is None else self.special_cases.contractions
+        self._known_words: KnownWords | None = None
+        self._chunk_tokenizer: Any = None
         self._cache = _ChunkCache(self._split_chunk)
 
-    def knowing(self, known: KnownWords | None) -> "Tokeniser":
-        """A tokeniser with the same cache, which asks a model's words what a zero-width space means."""
+    def with_known_words(self, known: KnownWords | None) -> "Tokeniser":
+        """Return a copy, with the same cache, that uses a model's words to interpret zero-width spaces."""
         tokeniser = copy(self)
-        tokeniser._known = known
+        tokeniser._known_words = known
         return tokeniser
 
     def split(self, text: str) -> list[str]:
-        """The tokens, each in its `form`."""
+        """Return the tokens of a text, with `form` applied to each."""
         if self._is_chunked_at_whitespace and len(text) <= MOST_CHARACTERS and ZERO_WIDTH_SPACE not in text:
-            return list(chain.from_iterable(self.of_chunks(text.split())))
+            return list(chain.from_iterable(self.split_chunks(text.split())))
         check_length(text)
         return self._split(self.respaced(text))
 
     def splits_by_chunk(self, texts: Sequence[Any]) -> bool:
-        """Whether these are raw texts whose tokens are just those of each of their `str.split`."""
+        """Return whether all are strings for which `split` equals `split_chunks` of `str.split`."""
         return self._is_chunked_at_whitespace and all(
             isinstance(text, str) and len(text) <= MOST_CHARACTERS and ZERO_WIDTH_SPACE not in text
             for text in texts
         )
 
-    def of_chunks(self, chunks: Iterable[str]) -> Iterator[tuple[str, ...]]:
-        """The tokens of each."""
+    def split_chunks(self, chunks: Iterable[str]) -> Iterator[tuple[str, ...]]:
+        """Return the tokens of each chunk."""
         return map(self._cache.__getitem__, chunks)
 
     def respaced(self, text: str) -> str:
-        return respaced(text, self._split, self._known) if self.folds and ZERO_WIDTH_SPACE in text else text
+        """Return the text with a real space in place of each zero-width space that separates words."""
+        return (
+            respaced(text, self._split, self._known_words)
+            if self.folds and ZERO_WIDTH_SPACE in text
+            else text
+        )
 
     def locate(self, text: str, tokens: Sequence[str]) -> list[tuple[int, int]]:
-        """Where each token of `split(text)` lies in the text as it was given."""
+        """Return the start and end of each token of `split(text)` in the text as it was given."""
         text = self.respaced(text)
-        return spans_as_given(text, find_tokens(self.form(text), tokens), self.form)
+        return original_spans(text, find_tokens(self.form(text), tokens), self.form)
+
+    def norms(self, words: Iterable[str]) -> list[str]:
+        """Return spaCy's `norm` of each word, independent of its context."""
+        norm, special = self.word_attributes["norm"], self.special_norms
+        return [special.get(word.lower()) or norm(word) for word in words]
 
     def _split(self, text: str) -> list[str]:
         if self._is_rule_based:
-            return list(chain.from_iterable(self.of_chunks(self._chunks(text))))
+            return list(chain.from_iterable(self.split_chunks(self._find_chunks(text))))
         text = self.form(text)
         if self.by_character:
             return list("".join(text.split()))
         with self.spacy() as nlp:
-            parts = (nlp.tokenizer(part) for part in _cut(text, _LONGEST_SEGMENTED))
+            parts = (nlp.tokenizer(part) for part in _cut(text, _MAX_SEGMENTED_LENGTH))
             return [token.text for part in parts for token in part if not token.is_space]
 
     @contextmanager
     def spacy(self) -> Iterator[Any]:
-        """spaCy, for one thread at a time. Its string store only grows, so a full one is replaced."""
+        """Lend the spaCy pipeline to one thread. Its string store only grows, so it is reloaded when full."""
         with _spacy_lock:
-            if len(self.nlp.vocab.strings) > self._strings_at_load + 4 * _MOST_SPACY_STRINGS:
-                self.nlp = load_spacy(self._template)
+            if len(self.nlp.vocab.strings) > self._strings_at_load + 4 * _MAX_SPACY_STRINGS:
+                self.nlp = _load_spacy(self._template)
             yield self.nlp
 
     def _split_chunk(self, chunk: str) -> tuple[str, ...]:
-        plain = self._is_stock_english and len(chunk) <= _LONGEST_CHUNK and _PLAIN_ENGLISH.fullmatch(chunk)
+        plain = self._is_blank_english and len(chunk) <= _MAX_CHUNK_LENGTH and _PLAIN_ENGLISH.fullmatch(chunk)
         word = plain and (plain[1] or plain[2])
         if word and not (chunk in self._rules or word in self._rules or word.lower() in self._contractions):
             return (word,) if word == chunk else (word, chunk[-1])
         chunk = self.form(chunk)
-        if len(chunk) <= _LONGEST_CACHED_CHUNK:
+        if len(chunk) <= _MAX_CACHED_LENGTH:
             return self._ask_spacy(chunk)
-        pieces = [piece for part in _SYMBOL_RUN.split(chunk) for piece in _cut(part, _LONGEST_CHUNK)]
+        pieces = [piece for part in _SYMBOL_RUN.split(chunk) for piece in _cut(part, _MAX_CHUNK_LENGTH)]
         if len(pieces) == 1:
             return self._ask_spacy(chunk)
-        return tuple(chain.from_iterable(self.of_chunks(pieces)))
+        return tuple(chain.from_iterable(self.split_chunks(pieces)))
 
     def _ask_spacy(self, chunk: str) -> tuple[str, ...]:
-        asked = chunk if self._cases is None else self._cases.recased(chunk)
+        """spaCy gets contractions in the case that it knows, and the tokens are cut from the original."""
+        asked = chunk if self.special_cases is None else self.special_cases.recased(chunk)
         with _spacy_lock:
-            if self._bare is None or len(self._bare.vocab.strings) > _MOST_SPACY_STRINGS:
-                rules = self._rules if self._cases is None else self._cases.rules
-                self._bare = _tokenizer_like(self.nlp.tokenizer, rules)
-            tokens = [token.text for token in self._bare(asked)]
+            if self._chunk_tokenizer is None or len(self._chunk_tokenizer.vocab.strings) > _MAX_SPACY_STRINGS:
+                rules = self._rules if self.special_cases is None else self.special_cases.rules
+                self._chunk_tokenizer = _tokenizer_like(self.nlp.tokenizer, rules)
+            tokens = [token.text for token in self._chunk_tokenizer(asked)]
         if asked != chunk:
             tokens = [chunk[start:end] for start, end in pairwise(accumulate(map(len, tokens), initial=0))]
         return tuple(filter(str.strip, tokens) if " " in chunk else tokens)
 
 
 def _tokenizer_like(tokenizer: Any, rules: Rules, vocab: Any = None) -> Any:
-    """With no `vocab` it has an empty one, which spends nothing on describing each new word."""
+    """Build a `Tokenizer` with the patterns of another.
+
+    By default it gets an empty vocabulary, which wastes no time on computing each new word's attributes.
+    """
     from spacy.tokenizer import Tokenizer
     from spacy.vocab import Vocab
 
-    matchers = {name: getattr(tokenizer, name) for name in _MATCHERS}
+    matchers = {name: getattr(tokenizer, name) for name in MATCHERS}
     return Tokenizer(Vocab() if vocab is None else vocab, rules, **matchers)
 
 
@@ -189,7 +228,7 @@ def _cut(text: str, size: int) -> list[str]:
 
 
 def find_tokens(text: str, tokens: Sequence[str]) -> list[tuple[int, int]]:
-    """Where each token lies in a text that is in the tokens' own form."""
+    """Return the start and end of each token in a text that has the same `form` as the tokens."""
     spans = []
     end = 0
     for token in tokens:
@@ -199,7 +238,7 @@ def find_tokens(text: str, tokens: Sequence[str]) -> list[tuple[int, int]]:
     return spans
 
 
-def load_spacy(template: Template) -> Any:
+def _load_spacy(template: Template) -> Any:
     import spacy.lang
 
     if template.pipeline is not None:
@@ -213,7 +252,7 @@ def load_spacy(template: Template) -> Any:
                 f"{suggest(language, known)}"
             )
         try:
-            nlp = _blank(language, template.segmenter)
+            nlp = _load_blank(language, template.segmenter)
         except (ImportError, OSError, RuntimeError) as error:
             raise TextmaxentError(f"The tokeniser for {language!r} needs another package: {error}") from None
     if template.segmenter is not None and (template.pipeline or nlp.lang != "zh"):
@@ -221,7 +260,7 @@ def load_spacy(template: Template) -> Any:
     return nlp
 
 
-def _blank(language: str, segmenter: str | None) -> Any:
+def _load_blank(language: str, segmenter: str | None) -> Any:
     import spacy
 
     kind = spacy.util.get_lang_class(language)
@@ -252,18 +291,18 @@ def _load_pipeline(template: Template) -> Any:
 
 
 def _is_trusted_folder(name: str) -> bool:
+    """A model file can name any folder, so only those in TEXTMAXENT_PIPELINES are loaded."""
     trusted = filter(None, os.environ.get("TEXTMAXENT_PIPELINES", "").split(os.pathsep))
     return os.path.isabs(name) and os.path.isdir(name) and any(Path(name) == Path(ok) for ok in trusted)
 
 
 def describe_spacy(nlp: Any, has_pipeline: bool) -> dict[str, str]:
-    """What a model records in order to notice that its tokeniser or pipeline has changed."""
+    """Return what a model records so that it can notice a change in its tokeniser or pipeline."""
     import spacy
 
     tokenizer = nlp.tokenizer
     patterns = [
-        getattr(getattr(getattr(tokenizer, name, None), "__self__", None), "pattern", "")
-        for name in _MATCHERS
+        getattr(getattr(getattr(tokenizer, name, None), "__self__", None), "pattern", "") for name in MATCHERS
     ]
     # Some languages build their patterns from sets, so the order of alternatives means nothing.
     rules = [

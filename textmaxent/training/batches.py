@@ -1,4 +1,4 @@
-"""Labelled examples: checked, dealt into folds, and tokenised in batches that know nothing of each other."""
+"""Labelled examples → tokenised batches. Each batch stands alone, so it can be put on disk or on a worker."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from textmaxent.base.copies import copy_key, copy_keys, first_copies
+from textmaxent.base.arrays import Floats, running_total
+from textmaxent.base.copies import copy_key, copy_keys
 from textmaxent.base.errors import TextmaxentError, listing
-from textmaxent.base.examples import AT_RANDOM, BY_MODEL, Examples
-from textmaxent.base.keys import Keys, hash_strings, running_total
+from textmaxent.base.examples import AT_RANDOM, Examples
+from textmaxent.base.keys import Keys, hash_strings
 from textmaxent.features.extraction import NO_LABELS, FeatureKeys
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.features.table import TokenTable
@@ -24,95 +25,115 @@ from textmaxent.model.labels import (
     sorted_labels,
 )
 from textmaxent.sequence.spans import UNKNOWN, Scheme, scheme_of, valid_transitions
-from textmaxent.templates.schema import Training
 
-FEWEST_TO_SPLIT = 50
-_FEWEST_HELD_OUT = 5
-_FEWEST_TEXTS_A_FOLD = 2
-_MOST_HELD_OUT = 10_000
-# Random picks are judged alone once they number this share of the unmarked rows, within these bounds.
-_RANDOM_SHARE_OF_UNMARKED = 0.05
-_ENOUGH_RANDOM = (20, 500)
-# Above this share of ill-formed spans the data follows another convention, such as IOB1.
-_MOST_ILL_FORMED = 0.1
+Targets = NDArray[Any]
+"""Each event's label number. For multi-label data, events × labels: whether the event has the label."""
+
+# If more than this share of the spans break a scheme's rules, the data follows another one, such as IOB1.
+_MAX_ILL_FORMED_SHARE = 0.1
+
+
+class Shares(dict[Label, float]):
+    """A fractional label for a classifier: each label's share of one example.
+
+    IIS is stated over the observed distribution p̃(x, y), so the example simply becomes one weighted event for
+    each of these labels.
+    """
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
+    """Tokenised examples, with the label and the weight of each event."""
+
     table: TokenTable
     labels: tuple[Label, ...]
     """The distinct labels of this batch."""
     label_ids: NDArray[np.int32]
-    """One an event; for multi-label data, those of all events end to end."""
+    """Each event's index into `labels`. For multi-label data, the indices of all events, end to end."""
     label_bounds: NDArray[np.int64] | None
-    """For multi-label data, where each event's labels lie."""
-    weights: NDArray[np.float64]
-    """One an event."""
+    """For multi-label data, where each event's part of `label_ids` starts, and then where the last ends."""
+    weights: Floats
+    """Each event's weight."""
     is_tagged: bool
-    texts: Keys
-    """Examples × text columns: a hash of each text, which its copies share."""
+    """Whether the events are tokens, as they are for a tagger."""
+    text_hashes: Keys
+    """Examples × text columns. Copies of a text have the same hash."""
     is_cut: bool
-    """Whether the examples are sentences cut from longer texts, which `texts` then stands for."""
+    """Whether the examples are sentences cut from longer texts. `text_hashes` are then those texts'."""
     continues: NDArray[np.bool_]
-    """For each example, whether its first span began in the sentence before. Here it opens with B-."""
+    """For each example, whether its first span began in the sentence before. Here that span opens with B-."""
     known: NDArray[np.bool_] | None = None
-    """If some tags are unknown, which tokens have one. Only those are events."""
+    """If some tags are unknown, which tokens have a known one. Only those tokens are events."""
     n_random_picks: int = 0
     """How many of the examples `suggest` picked at random."""
+    n_events_of: NDArray[np.int64] | None = None
+    """If some labels are fractional: how many events each example has, one for each label with a share."""
+    is_public: bool = False
+    """Whether the texts are descriptions of the labels, which are nobody's private text."""
+
+    @property
+    def multi_label(self) -> bool:
+        return self.label_bounds is not None
 
     def keys(self, extractor: FeatureExtractor, **options: bool) -> FeatureKeys:
-        """Those of each event. Options are `extract_keys`'s."""
+        """Extract the keys of each event's predicates. The options go to `FeatureExtractor.extract`."""
         extracted = extractor.extract(self.table, self.history(), **options)
+        if self.n_events_of is not None:
+            return extracted.of_events(np.repeat(np.arange(self.table.n_examples), self.n_events_of))
         return extracted if self.known is None else extracted.of_events(self.known)
 
     def event_bounds(self) -> NDArray[np.int64]:
-        """The first event of each example, then the number of events."""
+        """Return the first event of each example, and then the number of events."""
+        if self.n_events_of is not None:
+            return running_total(self.n_events_of)
         if not self.is_tagged:
             return np.arange(len(self.weights) + 1)
         return self.table.starts if self.known is None else running_total(self.known)[self.table.starts]
 
-    def by_token(self, numbers: NDArray[np.int32]) -> NDArray[np.int32]:
-        """A number for each event → one for each token, with −1 where its tag is unknown."""
+    def by_token(self, by_event: NDArray[np.int32]) -> NDArray[np.int32]:
+        """Turn one number for each event into one for each token, with −1 where the tag is unknown."""
         if self.known is None:
-            return numbers
-        spread = np.full(len(self.known), -1, np.int32)
-        spread[self.known] = numbers
-        return spread
+            return by_event
+        numbers = np.full(len(self.known), -1, np.int32)
+        numbers[self.known] = by_event
+        return numbers
 
-    def targets(self, known: Sequence[Label]) -> NDArray[Any]:
-        """Each event's label number, −1 if unknown; for multi-label data, events × labels of truth values."""
-        numbers = label_numbers(known, self.labels)[self.label_ids]
+    def targets(self, labels: Sequence[Label]) -> Targets:
+        """Return the gold labels, numbered by `labels`. A label that is not among them gets the number −1."""
+        numbers = label_numbers(labels, self.labels)[self.label_ids]
         if self.label_bounds is None:
             return numbers
-        targets = np.zeros((len(self.weights), len(known) + 1), np.bool_)
+        targets = np.zeros((len(self.weights), len(labels) + 1), np.bool_)  # The extra column takes the −1s.
         targets[np.repeat(np.arange(len(targets)), np.diff(self.label_bounds)), numbers] = True
         return targets[:, :-1]
 
     def history(self) -> Keys:
+        """Return the hash of each token's gold tag, for the rules that read earlier tags."""
         if not self.is_tagged:
             return NO_LABELS
         return label_hashes((*self.labels, UNKNOWN))[self.by_token(self.label_ids)]
 
     def tags(self) -> list[str]:
+        """Return each token's gold tag. A classifier's batch has none."""
         names = [*map(str, self.labels), UNKNOWN]
         return [names[number] for number in self.by_token(self.label_ids).tolist()] if self.is_tagged else []
 
 
 def make_batches(extractor: FeatureExtractor, examples: Examples, n_scores: int = 0) -> Iterator[Batch]:
-    """Examples of weight 0 are left out, so that they add no predicate and no label.
+    """Check and tokenise the examples. Those of weight 0 are left out, and so add no predicate or label.
 
-    `n_scores` is how many numbers the caller will hold for each example.
+    `n_scores` is how many numbers the caller will hold for each example. More make the batches smaller.
     """
     check_examples(extractor, examples)
-    assert examples.labels is not None
-    multi_label = extractor.layout.task == "classify" and any(map(is_label_list, examples.labels))
+    multi_label = extractor.schema.task == "classify" and any(map(is_label_list, examples.labels or ()))
     examples = examples.without_weightless()
-    for batch in extractor.tables.batches(examples, n_scores=n_scores):
+    for batch in extractor.table_maker.batches(examples, n_scores=n_scores):
         if len(batch):
-            yield _batch(extractor, batch, multi_label)
+            yield _make_batch(extractor, batch, multi_label)
 
 
 def check_examples(extractor: FeatureExtractor, examples: Examples) -> None:
+    """Raise an error unless the labels and weights match the examples and suit the task."""
     labels = examples.labels if examples.labels is not None else ()
     if len(labels) != len(examples):
         raise TextmaxentError(f"There are {len(examples):,} examples but {len(labels):,} labels.")
@@ -122,21 +143,17 @@ def check_examples(extractor: FeatureExtractor, examples: Examples) -> None:
             raise TextmaxentError(f"The weights should be {len(examples):,} numbers, one for each example.")
         if not (np.isfinite(weights) & (weights >= 0)).all():
             raise TextmaxentError("Example weights should be finite, and 0 or more.")
-    if extractor.layout.task == "classify":
-        if len(set(map(is_label_list, labels))) > 1:
-            raise TextmaxentError(
-                "Some labels are lists and some are not. For multi-label data, make all lists."
-            )
+    if extractor.schema.task == "classify":
+        is_multi_label(map(is_label_list, labels))
         return
-    for number, (sentence, tags) in enumerate(
-        zip(examples.inputs[extractor.layout.texts[0]], labels, strict=True)
-    ):
+    sentences = examples.inputs[extractor.schema.texts[0]]
+    for number, (sentence, tags) in enumerate(zip(sentences, labels, strict=True)):
         if isinstance(sentence, str) or not is_label_list(tags):
             raise TextmaxentError(
                 f"Sentence {number + 1} should be a list of tokens with a list of tags, but is "
                 f"{sentence!r:.60} with {tags!r:.40}."
             )
-        tokens = extractor.tables.tokens(sentence)
+        tokens = extractor.table_maker.tokens(sentence)
         if len(tokens) != len(tags):
             raise TextmaxentError(
                 f"Sentence {number + 1} (index {number}), {' '.join(map(str, tokens[:8]))!r:.80}, has "
@@ -144,55 +161,69 @@ def check_examples(extractor: FeatureExtractor, examples: Examples) -> None:
             )
 
 
-def _batch(extractor: FeatureExtractor, examples: Examples, multi_label: bool) -> Batch:
+def is_multi_label(have_lists: Iterable[bool]) -> bool:
+    """Return whether every part of the data has lists of labels. Raise an error if only some do."""
+    kinds = set(have_lists)
+    if len(kinds) > 1:
+        raise TextmaxentError("Some labels are lists and some are not. For multi-label data, make all lists.")
+    return True in kinds
+
+
+def _make_batch(extractor: FeatureExtractor, examples: Examples, multi_label: bool) -> Batch:
     assert examples.labels is not None
-    table = extractor.tables.table(examples)
-    is_tagged = extractor.layout.task == "tag"
-    flat = list(chain.from_iterable(examples.labels)) if is_tagged or multi_label else examples.labels
-    continues = continues_a_span(examples)
-    if continues.any():  # A tagger sees one sentence at a time, so it learns each part as a span.
-        flat = list(flat)
+    table = extractor.table_maker.table(examples)
+    is_tagged = extractor.schema.task == "tag"
+    labels = list(chain.from_iterable(examples.labels) if is_tagged or multi_label else examples.labels)
+    weights = np.ones(len(examples)) if examples.weights is None else np.asarray(examples.weights, np.float64)
+    continues, known, n_events_of = continues_a_span(examples), None, None
+    if any(isinstance(label, Shares) for label in examples.labels):
+        shares = [label if isinstance(label, Shares) else {label: 1.0} for label in labels]
+        labels, n_events_of = list(chain.from_iterable(shares)), np.array(list(map(len, shares)))
+        weights = np.repeat(weights, n_events_of) * [share for own in shares for share in own.values()]
+    if is_tagged:
+        # A tagger sees one sentence at a time, so it learns each part of a divided span as a whole span.
         for first in table.starts[:-1][continues].tolist():
-            flat[first] = f"B{flat[first][1:]}"
-    known = np.array([tag is not None for tag in flat]) if is_tagged and None in flat else None
-    flat = flat if known is None else list(compress(flat, known))
+            labels[first] = f"B{labels[first][1:]}"
+        weights = np.repeat(weights, np.diff(table.starts))
+        if None in labels:
+            known = np.array([tag is not None for tag in labels])
+            labels, weights = list(compress(labels, known)), weights[known]
     try:
-        numbers = dict(zip(dict.fromkeys(flat), count()))
+        numbers = dict(zip(dict.fromkeys(labels), count()))
     except TypeError:
         raise TextmaxentError("A label should be text or a number, not a list or a mapping.") from None
-    weights = np.ones(len(examples)) if examples.weights is None else np.asarray(examples.weights, np.float64)
-    weights = np.repeat(weights, np.diff(table.starts)) if is_tagged else weights
     return Batch(
         table,
-        tuple(map(plain_label, numbers)),
-        np.fromiter(map(numbers.__getitem__, flat), np.int32, len(flat)),
-        running_total(list(map(len, examples.labels))) if multi_label else None,
-        weights if known is None else weights[known],
-        is_tagged,
-        _text_hashes(examples, extractor.layout.texts),
-        examples.texts is not None,
-        continues,
-        known,
-        sum(mark == AT_RANDOM for mark in examples.picked_by or ()),
+        labels=tuple(map(plain_label, numbers)),
+        label_ids=np.fromiter(map(numbers.__getitem__, labels), np.int32, len(labels)),
+        label_bounds=running_total(list(map(len, examples.labels))) if multi_label else None,
+        weights=weights,
+        is_tagged=is_tagged,
+        text_hashes=_hash_texts(examples, extractor.schema.texts),
+        is_cut=examples.text_digests is not None,
+        continues=continues,
+        known=known,
+        n_random_picks=sum(mark == AT_RANDOM for mark in examples.picked_by or ()),
+        n_events_of=n_events_of,
     )
 
 
-def _text_hashes(examples: Examples, columns: Sequence[str]) -> Keys:
-    """An example that has only fields counts as one text."""
-    if examples.texts or not columns:
-        return hash_strings(examples.texts or copy_keys(examples)).reshape(-1, 1)
+def _hash_texts(examples: Examples, columns: Sequence[str]) -> Keys:
+    """Return `Batch.text_hashes`. An example that has only fields counts as one text."""
+    if examples.text_digests or not columns:
+        return hash_strings(examples.text_digests or copy_keys(examples)).reshape(-1, 1)
     return np.column_stack([hash_strings(list(map(copy_key, examples.inputs[name]))) for name in columns])
 
 
 def continues_a_span(examples: Examples) -> NDArray[np.bool_]:
-    """Whether each example is a sentence that was cut from its text in the middle of a span."""
-    if examples.texts is None or examples.labels is None:
+    """Return whether each example is a sentence that was cut from its text in the middle of a span."""
+    if examples.text_digests is None or examples.labels is None:
         return np.zeros(len(examples), np.bool_)
     return np.array([str(tags[0]).startswith("I-") for tags in examples.labels], np.bool_)
 
 
 def gold_sentences(batches: Sequence[Batch]) -> tuple[list[list[str]], set[int]]:
-    """Each sentence's tags, and the numbers of those whose first span began in the one before."""
+    """Return each sentence's tags, and the indices of the sentences whose first span began earlier."""
     sentences = []
     for batch in batches:
         tags = batch.tags()
@@ -200,110 +231,8 @@ def gold_sentences(batches: Sequence[Batch]) -> tuple[list[list[str]], set[int]]
     return sentences, set(np.flatnonzero(np.concatenate([batch.continues for batch in batches])).tolist())
 
 
-def grouping_keys(examples: Examples) -> list[str]:
-    """Equal for examples that must be held out together: copies, and the sentences that a span joins."""
-    keys = list(copy_keys(examples))
-    for row in np.flatnonzero(continues_a_span(examples)[1:]).tolist():
-        keys[row + 1] = keys[row]
-    return keys
-
-
-def assign_folds(examples: Examples, n_folds: int) -> NDArray[np.int64]:
-    """A fold for each example: seeded, and spreading each single label evenly.
-
-    Copies of a text stay together, as do its sentences: apart, one would give the other away.
-    """
-    seen: dict[str, int] = {}
-    keys = grouping_keys(examples)
-    if examples.texts is not None and len(set(examples.texts)) >= _FEWEST_TEXTS_A_FOLD * n_folds:
-        keys = list(examples.texts)
-    originals = [seen.setdefault(key, row) for row, key in enumerate(keys)]
-    firsts = list(seen.values())
-    labels = [(examples.labels or ())[row] for row in firsts]
-    # NumPy promises that this older generator's stream never changes.
-    order = np.random.RandomState(0).permutation(len(labels))
-    if not any(map(is_label_list, labels)):
-        order = order[np.argsort(np.array([str(labels[at]) for at in order], object), kind="stable")]
-    if examples.picked_by is not None:  # Each fold gets its share of the rows that are judged.
-        order = order[np.argsort(judged_rows(examples)[firsts][order], kind="stable")]
-    folds = np.empty(len(labels), np.int64)
-    folds[order] = np.arange(len(labels)) % n_folds
-    return folds[np.searchsorted(firsts, originals)]
-
-
-def judged_rows(examples: Examples) -> NDArray[np.bool_]:
-    """The examples that scores and calibration should rest on: all, unless `suggest` picked some.
-
-    A model's own picks are its hardest texts, so a score on them is far below that on new data. The random
-    picks are judged instead. While those are few, so are the rows that `suggest` did not pick.
-    """
-    if examples.picked_by is None:
-        return np.ones(len(examples), np.bool_)
-    is_random, is_chosen = (np.array(examples.picked_by, object) == mark for mark in (AT_RANDOM, BY_MODEL))
-    n_unmarked = len(examples) - is_random.sum() - is_chosen.sum()
-    has_enough = is_random.sum() >= np.clip(_RANDOM_SHARE_OF_UNMARKED * n_unmarked, *_ENOUGH_RANDOM)
-    is_judged = is_random if has_enough else ~is_chosen
-    if is_judged.sum() < _FEWEST_HELD_OUT:
-        return np.ones(len(examples), np.bool_)
-    originals = np.array(first_copies(examples))
-    return np.isin(originals, originals[is_judged])
-
-
-def held_out_part(examples: Examples, n_folds: int) -> NDArray[np.bool_]:
-    """About one fold's worth of the judged rows, without those of any label that the other examples lack."""
-    aside = judged_rows(examples)
-    if (n_parts := round(n_folds * aside.sum() / max(len(aside), 1))) > 1:
-        aside &= assign_folds(examples, n_parts) == 1
-    labels = examples.labels or ()
-    if any(map(is_label_list, labels)):
-        return aside
-    taught = {str(label) for label, is_aside in zip(labels, aside, strict=True) if not is_aside}
-    return aside & np.array([str(label) in taught for label in labels], np.bool_)
-
-
-def needs_held_out(extractor: FeatureExtractor, settings: Training, labels: Sequence[object]) -> bool:
-    """Whether training with no dev data holds out a part of the examples that have these labels."""
-    multi_label = extractor.plan.task == "classify" and any(map(is_label_list, labels))
-    choice = _needed_choice(settings)
-    if not (settings.calibrate or multi_label or choice or settings.recall_bias == "auto"):
-        return False
-    if len(labels) < FEWEST_TO_SPLIT and choice:
-        raise TextmaxentError(
-            f"Choosing {choice} needs dev data or at least {FEWEST_TO_SPLIT} examples, and there are "
-            f"{len(labels)}."
-        )
-    return len(labels) >= FEWEST_TO_SPLIT
-
-
-def set_aside(
-    extractor: FeatureExtractor, settings: Training, examples: Examples
-) -> tuple[Examples, Examples | None]:
-    """What to train on first and, if the settings need it, what to hold out."""
-    check_examples(extractor, examples)
-    examples = examples.without_weightless()
-    labels = examples.labels or []
-    if not needs_held_out(extractor, settings, labels):
-        return examples, None
-    aside = held_out_part(examples, max(5, len(labels) // _MOST_HELD_OUT))
-    if is_enough_held_out(int(aside.sum()), settings):
-        return examples.parted(~aside)
-    return examples, None
-
-
-def is_enough_held_out(count: int, settings: Training) -> bool:
-    if count < _FEWEST_HELD_OUT and (choice := _needed_choice(settings)):
-        raise TextmaxentError(f"Choosing {choice} needs dev data, or more different examples of each label.")
-    return count >= _FEWEST_HELD_OUT
-
-
-def _needed_choice(settings: Training) -> str | None:
-    """What was asked for that has no default to fall back on, should there be too little to hold out."""
-    if settings.variance == "auto":
-        return "the variance"
-    return None if settings.min_precision is None else "the threshold for min_precision"
-
-
 def training_labels(found: Iterable[Label], multi_label: bool) -> tuple[Label, ...]:
+    """Return the distinct labels in order. Raise an error if there are too few to train on."""
     labels = sorted_labels(found)
     if not labels:
         raise TextmaxentError(
@@ -315,19 +244,22 @@ def training_labels(found: Iterable[Label], multi_label: bool) -> tuple[Label, .
 
 
 def count_transitions(batches: Iterable[Batch], labels: Sequence[Label]) -> NDArray[np.int64]:
-    """For chunk tags, how often each follows each, laid out as `valid_transitions` is."""
-    edge = len(labels) if scheme_of(labels) else 0
+    """Count how often each span tag follows each. The last row and column stand for a sentence's edge."""
+    if not scheme_of(labels):
+        return np.zeros((1, 1), np.int64)
+    edge = len(labels)
     counts = np.zeros((edge + 1, edge + 1), np.int64)
-    for batch in batches if edge else ():
+    for batch in batches:
         path = np.insert(batch.by_token(batch.targets(labels)), batch.table.starts, edge)
         np.add.at(counts, (path[:-1], path[1:]), (path[:-1] >= 0) & (path[1:] >= 0))
     return counts
 
 
 def choose_scheme(labels: Sequence[Label], transitions: NDArray[np.int64]) -> Scheme | None:
+    """Return the span scheme that the tags suggest, unless the data often breaks its rules."""
     scheme = scheme_of(labels)
     if scheme is None:
         return None
     valid = valid_transitions(labels, scheme)
-    openings = transitions[:, :-1][:, valid[-1, :-1] & (np.array(labels) != "O")].sum()
-    return scheme if transitions[~valid].sum() <= _MOST_ILL_FORMED * openings else None
+    n_spans = transitions[:, :-1][:, valid[-1, :-1] & (np.array(labels) != "O")].sum()
+    return scheme if transitions[~valid].sum() <= _MAX_ILL_FORMED_SHARE * n_spans else None

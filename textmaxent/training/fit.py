@@ -1,145 +1,219 @@
-"""One fit: matrix → problem → solver → model. Multi-label data is one yes-or-no problem a label."""
+"""One fit: training data → prior → solver → pruned model.
+
+Multi-label data is solved as one yes-or-no problem for each label.
+"""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
-from textmaxent.base.keys import Floats, running_total
+from textmaxent.base.arrays import running_total
 from textmaxent.base.machine import stream_threads
+from textmaxent.base.sparse import ByPair, as_dense, sparse_rows
 from textmaxent.model.model import Model
-from textmaxent.model.record import StopReason
-from textmaxent.solvers.pairs import as_dense, sparse_rows
-from textmaxent.solvers.problem import ByPair, Prior, Progress, Solution, Watcher, Weights
-from textmaxent.solvers.solve import takes_a_start
-from textmaxent.templates.schema import Training
-from textmaxent.training.calibration import fit_temperature, scored
-from textmaxent.training.prior import class_weights, prior_of, untrained_model, yes_or_no_weights
-from textmaxent.training.pruning import negligible_size, pruned
+from textmaxent.model.record import StopReason, TrainingRecord
+from textmaxent.model.weights import SparseWeights
+from textmaxent.solvers.problem import Prior, Progress, Solution, Watcher, Weights
+from textmaxent.solvers.solve import supports_warm_start
+from textmaxent.templates.template import Training
+from textmaxent.training.calibration import fit_temperature, score_held_out
+from textmaxent.training.held_out import HeldOut
+from textmaxent.training.prior import FitSetup, set_up_fit, weight_unit
+from textmaxent.training.pruning import negligible_size, prune
 from textmaxent.training.settings import is_sparse
-from textmaxent.training.training_set import HeldOut, TrainingData
+from textmaxent.training.training_data import ProblemSpec, TrainingData
 
 Observer = Callable[[str, Progress | None], bool | None]
-"""Told the stage and, after each iteration, the progress. Returning True ends training with what it has."""
+"""Called with a stage's name and None as it starts, and with its progress after each iteration.
 
-Solve = Callable[[ByPair | None, Watcher], Solution]
-"""Given the weights to start from."""
+Returning True ends training with the weights reached so far.
+"""
 
-# With many labels, a log odds matters from this share of its label's largest.
-_LEAST_SHARE_OF_LOG_ODDS = 1e-3
+# A sparse multi-label fit keeps only the log odds that reach this share of their label's largest.
+_MIN_SHARE_OF_LOG_ODDS = 1e-3
 
 
 class Checkpoints(Protocol):
-    def resumable(
-        self, solve: Solve, data: TrainingData, settings: Training, fit_name: str, label: int | None
-    ) -> Solve:
-        """`solve`, saving its weights as it goes, and going on from those that were saved."""
+    def solve(
+        self,
+        fit_name: str,
+        data: TrainingData,
+        spec: ProblemSpec,
+        settings: Training,
+        start: ByPair | None,
+        watch: Watcher,
+    ) -> Solution:
+        """Call `data.solve`, saving the weights as it goes. Resume from any saved under this name."""
 
 
-def fit(
-    data: TrainingData,
-    settings: Training,
-    stage: str,
-    start: Model | None = None,
-    given_prior: tuple[Model, Prior] | None = None,
-    *,
-    observe: Observer,
-    checkpoints: Checkpoints | None,
-) -> Model:
-    observe(stage, None)
-    data.check_memory(settings)
-    model, prior = given_prior or (untrained := untrained_model(data, settings), prior_of(untrained))
-    is_warm = start is not None and takes_a_start(settings.solver)
-    first = start.weights_over(data.extractor.vocabulary, data.labels) if start and is_warm else None
-    unit, reference_mass = model.record.weight_unit, model.decision.reference_mass
-    scaling = None if reference_mass is None else (model.variances, reference_mass)
-    # A longer run may choose other strongest weights, whose refit is then another fit.
-    name = f"{stage} {data.extractor.vocabulary.keys.sum()}" if given_prior else stage
-    stopper = _EarlyStopper(data.held_out, settings.patience) if data.held_out and settings.patience else None
+@dataclass(frozen=True)
+class Fitter:
+    """Runs the fits of one training, reporting their progress and keeping their checkpoints."""
 
-    def watch(progress: Progress) -> bool:
-        is_stale = stopper and stopper.is_stale(progress, model)
-        return bool(observe(stage, replace(progress, objective=progress.objective * unit)) or is_stale)
+    observe: Observer | None = None
+    checkpoints: Checkpoints | None = None
 
-    def solve(prior: Prior, by_answer: Floats, first: ByPair | None, label: int | None = None) -> Solution:
-        problem = data.problem(prior, by_answer / unit, scaling, label)
-        run: Solve = partial(data.solve, problem, settings)
-        return (checkpoints.resumable(run, data, settings, name, label) if checkpoints else run)(first, watch)
+    def report(self, stage: str, progress: Progress | None = None) -> bool:
+        """Tell the observer, and return whether it asks to stop."""
+        return bool(self.observe and self.observe(stage, progress))
 
-    (totals, whole), shape = data.totals(), (len(model.variances), len(data.labels))
-    if data.multi_label:
-        by_answer = yes_or_no_weights(settings, data.labels, totals, whole)
-        first, mean, pairs = map(_by_columns, (first, prior.mean, prior.pairs))
+    def fit(
+        self,
+        data: TrainingData,
+        settings: Training,
+        stage: str,
+        start: Model | None = None,
+        setup: FitSetup | None = None,
+    ) -> Model:
+        """Fit a model, from the weights of `start` if the solver can. It is not yet calibrated or named.
 
-        def solve_label(label: int) -> Solution:
-            own_pairs = None if pairs is None else np.repeat(as_dense(pairs[:, [label]]), 2, axis=1)
-            own = replace(prior, mean=_halves(mean, label), pairs=own_pairs)
-            own = _with_seen_pairs(own, data, settings, by_answer[label], label)
-            return solve(own, by_answer[label], _halves(first, label), label)
+        `stage` names the fit in progress reports. A `setup` replaces the one that the data would give.
+        """
+        self.report(stage)
+        data.check_memory(settings)
+        # With max_features, a resumed run may keep other predicates. Their fit needs its own checkpoint.
+        name = stage if setup is None else f"{stage} {data.extractor.vocabulary.keys.sum()}"
+        setup = setup or set_up_fit(data, settings)
+        first_weights = None
+        if start is not None and supports_warm_start(settings.solver):
+            first_weights = start.weights_over(data.extractor.vocabulary, data.summary.labels)
+        stopper = None
+        if data.held_out and settings.patience:
+            stopper = _EarlyStopper(data, setup, data.held_out, settings.patience)
 
-        solution = _as_log_odds(
-            stream_threads(solve_label, range(len(totals))), shape, is_sparse(settings, *shape)
+        def watch(progress: Progress) -> bool:
+            is_stale = stopper is not None and stopper.is_stale(progress)
+            scaled = replace(progress, objective=progress.objective * setup.weight_unit)
+            return self.report(stage, scaled) or is_stale
+
+        def solve(spec: ProblemSpec, start: ByPair | None) -> Solution:
+            if self.checkpoints is None:
+                return data.solve(spec, settings, start, watch)
+            return self.checkpoints.solve(name, data, spec, settings, start, watch)
+
+        solve_all = _solve_multi_label if data.summary.multi_label else _solve_single_label
+        solution, n_trained = solve_all(solve, data, setup, first_weights)
+
+        weights, history = solution.weights, solution.objective_history
+        reason: StopReason = "interrupted" if solution.stop_reason == "stopped" else solution.stop_reason
+        if stopper is not None and stopper.has_stopped:
+            weights, history, reason = stopper.best_weights, history[: stopper.best_iteration], "early"
+        min_size = settings.prune
+        if min_size is None:
+            min_size = negligible_size(weights, data.sample(), setup.length_scaling, data.summary.multi_label)
+        model = build_model(data, setup, prune(weights, min_size)).with_record(
+            pruned_below=min_size,
+            objective_history=tuple(objective * setup.weight_unit for objective in history),
+            stop_reason=reason,
+            trained_features=n_trained,
         )
-    else:
-        by_answer = class_weights(settings, data.labels, totals)
-        prior = _with_seen_pairs(prior, data, settings, by_answer)
-        solution = solve(prior, by_answer, first)
-
-    weights, history = solution.weights, tuple(objective * unit for objective in solution.objective_history)
-    reason: StopReason = "interrupted" if solution.stop_reason == "stopped" else solution.stop_reason
-    if stopper and stopper.best and stopper.stopped:
-        _, iteration, weights = stopper.best
-        history, reason = history[:iteration], "early"
-    size = negligible_size(model, weights, data.matrix) if settings.prune is None else settings.prune
-    fitted = replace(model, weights=pruned(weights, size)).recording(pruned_below=size)
-    if settings.tag_dictionary:
-        fitted = replace(fitted, word_tags=data.word_tags())
-    if isinstance(settings.recall_bias, float):
-        fitted = fitted.deciding(recall_bias=settings.recall_bias)
-    if isinstance(weights, np.ndarray) or data.multi_label:
-        n_features = shape[0] * shape[1] if prior.pairs is None else int(prior.pairs.sum())
-    else:
-        n_features = int(weights.nnz)
-    return fitted.recording(objective_history=history, stop_reason=reason, trained_features=n_features)
+        if settings.tag_dictionary:
+            model = replace(model, word_tags=data.word_tags())
+        if isinstance(settings.recall_bias, float):
+            model = model.with_decision(recall_bias=settings.recall_bias)
+        return model
 
 
-def _with_seen_pairs(
-    prior: Prior, data: TrainingData, settings: Training, by_answer: Floats, label: int | None = None
-) -> Prior:
-    if settings.pairs != "seen":
-        return prior
-    from scipy.sparse import csr_array
-
-    seen = data.pair_counts(by_answer, label) > 0
-    if prior.mean is not None:
-        seen = seen + csr_array(prior.mean != 0)
-    return replace(prior, pairs=seen if prior.pairs is None else csr_array(seen.multiply(prior.pairs)) != 0)
-
-
-def _by_columns(values: ByPair | None) -> ByPair | None:
-    return values if values is None or isinstance(values, np.ndarray) else values.tocsc()
-
-
-def _halves(log_odds: ByPair | None, label: int) -> Weights | None:
-    """One label's log odds, as the weights of no and yes."""
-    return (
-        None if log_odds is None else as_dense(log_odds[:, [label]]) * np.array([-0.5, 0.5], log_odds.dtype)
+def build_model(data: TrainingData, setup: FitSetup, weights: SparseWeights) -> Model:
+    """Put weights together with what the data and the setup say about them."""
+    summary, plan = data.summary, data.extractor.plan
+    label_counts = summary.label_weights / weight_unit(summary.total_weight, summary.n_events)
+    record = TrainingRecord(
+        template=plan.template.name,
+        settings=setup.settings,
+        examples=summary.n_examples,
+        events=summary.n_events,
+        weight_unit=setup.weight_unit,
+        label_counts=tuple(label_counts.tolist()),
+        predicates=plan.entry_sizes(data.extractor.vocabulary.keys),
+    )
+    return Model(
+        data.extractor,
+        summary.labels,
+        summary.multi_label,
+        summary.scheme,
+        weights,
+        setup.length_variances,
+        setup.decision,
+        record,
+        pair_counts=setup.pair_counts,
     )
 
 
-def _as_log_odds(solutions: Iterable[Solution], shape: tuple[int, int], sparse: bool) -> Solution:
+_Solve = Callable[[ProblemSpec, ByPair | None], Solution]
+
+
+def _solve_single_label(
+    solve: _Solve, data: TrainingData, setup: FitSetup, start: ByPair | None
+) -> tuple[Solution, int]:
+    """Return the solution, and the number of weights that were trained."""
+    spec = _specify_problem(data, setup, setup.prior)
+    solution = solve(spec, start)
+    if not isinstance(solution.weights, np.ndarray):
+        return solution, int(solution.weights.nnz)
+    return solution, solution.weights.size if spec.prior.pairs is None else int(spec.prior.pairs.sum())
+
+
+def _solve_multi_label(
+    solve: _Solve, data: TrainingData, setup: FitSetup, start: ByPair | None
+) -> tuple[Solution, int]:
+    """Return a solution whose weights are each label's log odds, and the number that were trained."""
+    shape = (len(setup.length_variances), len(data.summary.labels))
+    start, mean, pairs = map(_by_columns, (start, setup.prior.mean, setup.prior.pairs))
+
+    def solve_label(label: int) -> Solution:
+        own_pairs = None if pairs is None else np.repeat(as_dense(pairs[:, [label]]), 2, axis=1)
+        prior = replace(setup.prior, mean=_no_and_yes_weights(mean, label), pairs=own_pairs)
+        return solve(_specify_problem(data, setup, prior, label), _no_and_yes_weights(start, label))
+
+    solutions = stream_threads(solve_label, range(shape[1]))
+    solution = _join_as_log_odds(solutions, shape, is_sparse(setup.settings, *shape))
+    return solution, shape[0] * shape[1] if pairs is None else int(pairs.sum())
+
+
+def _specify_problem(
+    data: TrainingData, setup: FitSetup, prior: Prior, label: int | None = None
+) -> ProblemSpec:
+    """With `pairs: seen`, only the pairs that occur in the data, or in the prior's mean, get a weight."""
+    class_weights = setup.class_weights if label is None else setup.class_weights[label]
+    if setup.settings.pairs == "seen":
+        from scipy.sparse import csr_array
+
+        seen = data.pair_counts(class_weights, label) > 0
+        if prior.mean is not None:
+            seen = seen + csr_array(prior.mean != 0)
+        if prior.pairs is not None:
+            seen = csr_array(seen.multiply(prior.pairs)) != 0
+        prior = replace(prior, pairs=seen)
+    return ProblemSpec(prior, class_weights / setup.weight_unit, setup.length_scaling, label)
+
+
+def _by_columns(values: ByPair | None) -> ByPair | None:
+    """Return the values in a form whose columns are quick to take."""
+    return values if values is None or isinstance(values, np.ndarray) else values.tocsc()
+
+
+def _no_and_yes_weights(log_odds: ByPair | None, label: int) -> Weights | None:
+    """Split one label's log odds evenly into weights for "no" and "yes", as F × 2."""
+    if log_odds is None:
+        return None
+    return as_dense(log_odds[:, [label]]) * np.array([-0.5, 0.5], log_odds.dtype)
+
+
+def _join_as_log_odds(solutions: Iterable[Solution], shape: tuple[int, int], sparse: bool) -> Solution:
+    """Join each label's F × 2 solution into one of F × L. The objectives add up."""
     log_odds: ByPair = None if sparse else np.empty(shape, np.float32)
     predicates, values, histories, reasons = [], [], [], set()
     for label, solution in enumerate(solutions):
-        own = (solution.weights[:, 1] - solution.weights[:, 0]).astype(np.float32)
+        column = (solution.weights[:, 1] - solution.weights[:, 0]).astype(np.float32)
         if sparse:
-            kept = np.flatnonzero(np.abs(own) > _LEAST_SHARE_OF_LOG_ODDS * np.abs(own).max())
+            kept = np.flatnonzero(np.abs(column) > _MIN_SHARE_OF_LOG_ODDS * np.abs(column).max())
             predicates.append(kept.astype(np.int32))
-            values.append(own[kept])
+            values.append(column[kept])
         else:
-            log_odds[:, label] = own
+            log_odds[:, label] = column
         histories.append(solution.objective_history)
         reasons.add(solution.stop_reason)
     if sparse:
@@ -147,29 +221,40 @@ def _as_log_odds(solutions: Iterable[Solution], shape: tuple[int, int], sparse: 
         log_odds = sparse_rows(bounds, np.concatenate(predicates), np.concatenate(values), shape[0]).T.tocsr()
     longest = max(map(len, histories))
     history = np.sum([np.pad(one, (0, longest - len(one)), "edge") for one in histories], axis=0)
-    reason = next(reason for reason in ("stopped", "max_iter", "stalled", "converged") if reason in reasons)
-    return Solution(log_odds, tuple(history.tolist()), reason)
+    worst = next(reason for reason in ("stopped", "max_iter", "stalled", "converged") if reason in reasons)
+    return Solution(log_odds, tuple(history.tolist()), worst)
 
 
-class _EarlyStopper:
-    """Follows the held-out log loss at the best temperature.
+def held_out_loss(model: Model, held_out: HeldOut) -> tuple[float, int]:
+    """Return the mean log loss at the best temperature, and the number of predictions that it averages.
 
-    Uncalibrated, that loss rises as soon as the model is overconfident, even while its answers improve.
+    That loss judges how the labels are ranked. Without the temperature, it would rise as soon as the model
+    was overconfident, even while its answers improved.
     """
+    _, held = score_held_out(model, held_out)
+    return held.log_loss(*fit_temperature(held)), held.targets.size
 
-    def __init__(self, held_out: HeldOut, patience: int) -> None:
-        self._held_out, self._patience = held_out, patience
-        self.best: tuple[float, int, ByPair] | None = None
-        self.stopped = False
 
-    def is_stale(self, progress: Progress, model: Model) -> bool:
-        # The first iteration is a rough start. The second can overshoot, and so make it seem the best.
+@dataclass
+class _EarlyStopper:
+    """Keeps the weights with the lowest held-out loss, and stops `patience` iterations after them."""
+
+    data: TrainingData
+    setup: FitSetup
+    held_out: HeldOut
+    patience: int
+    best_loss: float = np.inf
+    best_iteration: int = 0
+    best_weights: ByPair = None
+    has_stopped: bool = False
+
+    def is_stale(self, progress: Progress) -> bool:
+        # The first iteration is only a rough start, but it would seem the best if the second overshot.
         if progress.iteration == 1:
             return False
-        weights = progress.weights()  # Unpruned, since the first ones may all be small.
-        _, held = scored(replace(model, weights=pruned(weights)), self._held_out)
-        loss = held.log_loss(*fit_temperature(held))
-        if self.best is None or loss < self.best[0]:
-            self.best = (loss, progress.iteration, weights)
-        self.stopped = progress.iteration - self.best[1] >= self._patience
-        return self.stopped
+        weights = progress.weights()  # They are scored unpruned, since early weights may all be small.
+        loss, _ = held_out_loss(build_model(self.data, self.setup, prune(weights)), self.held_out)
+        if self.best_weights is None or loss < self.best_loss:
+            self.best_loss, self.best_iteration, self.best_weights = loss, progress.iteration, weights
+        self.has_stopped = progress.iteration - self.best_iteration >= self.patience
+        return self.has_stopped

@@ -1,193 +1,252 @@
-"""Data × template × options → the extractor, the settings and the reader that training needs."""
+"""Opening the data for a new model: choosing its template, and inferring its schema."""
 
 import os
+import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
-from textmaxent.base.errors import TextmaxentError, listing, warn
-from textmaxent.base.examples import Layout, Task
-from textmaxent.data.finding.opening import open_source
+from textmaxent.base.copies import as_text
+from textmaxent.base.errors import flag, warn
+from textmaxent.base.examples import Schema, Task
+from textmaxent.data import names
+from textmaxent.data.inputs import Input, check_list_suffices, open_input
 from textmaxent.data.labels.tags import TagColumn
 from textmaxent.data.reading import ExampleReader
-from textmaxent.data.roles.columns import Needs, choose_layout, find_tags, holds_pair
-from textmaxent.data.roles.pairs import may_be_pair
-from textmaxent.data.roles.readings import has_more_than_texts
-from textmaxent.data.roles.tag_kinds import (
-    UNKNOWN_TAGS,
-    Kind,
-    are_bare_types,
-    are_span_tags,
-    column_kind,
-    kind_of,
-    named_kind,
-)
-from textmaxent.data.source import ColumnChoice, ReadOptions, Rows, Source
+from textmaxent.data.schema.columns import find_column, may_have_labels
+from textmaxent.data.schema.inference import TemplateNeeds, has_labels, infer_schema
+from textmaxent.data.schema.pairs import holds_pair, may_be_pair
+from textmaxent.data.schema.tag_columns import column_tag_type, tag_type_by_name
+from textmaxent.data.source import LIST_FORMAT, ColumnChoice, Rows, Source
+from textmaxent.data.tagsets import TagType, tag_type_of
+from textmaxent.data.targets import join_targets
 from textmaxent.features.extractor import FeatureExtractor
-from textmaxent.features.rules import compile_plan, named_sources
-from textmaxent.model.segmenting import Segmenter
+from textmaxent.features.rules import Plan, compile_plan, named_sources
+from textmaxent.model.segmenting import sentence_splitter
 from textmaxent.model.storage import with_taggers
 from textmaxent.sequence.spans import OUTSIDE, scheme_of
 from textmaxent.templates.loading import TemplateSource, load_template, shipped_templates
-from textmaxent.templates.schema import Template, Training
+from textmaxent.templates.template import Template
 from textmaxent.text.scripts import UNSPACED
-from textmaxent.text.sentences import Sentence, Splitter, split_sentences
 
 DEFAULT_TEMPLATES: dict[Task, str] = {"classify": "text", "tag": "pos"}
-SPANS_TEMPLATE = "ner"
-PAIR_TEMPLATE = "pair"
 
-_KINDS: dict[str, Kind] = {"pos": "pos", "ratnaparkhi": "pos", "chunk": "chunk", "ner": "ner"}
-_MOST_TAGS_STREAMED = 500_000
-
-
-@dataclass(frozen=True, eq=False)
-class Prepared:
-    extractor: FeatureExtractor
-    settings: Training
-    reader: ExampleReader
+_TAG_TYPES: dict[str, TagType] = {"pos": "pos", "ratnaparkhi": "pos", "chunk": "chunk", "ner": "ner"}
+"""The type of tags that each shipped template is made for."""
+# These make up over a tenth of most English, and are rare in other languages.
+_ENGLISH = re.compile(r"\b(?:the|and|your?|my|it|that|this|with|what|have|not|how|why|can|from|they)\b")
+_TEXTS_SAMPLED, _MIN_WORDS, _MIN_ENGLISH_SHARE = 500, 40, 0.015
+_MAX_TAGS_READ_AHEAD = 500_000
+"""A stream is read this far, at most, in search of a tag other than O."""
 
 
-def prepare(
-    data: Any,
-    options: ReadOptions,
-    columns: ColumnChoice,
-    template: TemplateSource | Template | None,
-    language: str | None = None,
-    overrides: Mapping[str, Any] | None = None,
-    *,
-    labelled: bool | None = True,
-    encoder: str | os.PathLike[str] | None = None,
-) -> Prepared:
-    """With no template, the data's card, its tags or the names of a pair of texts choose one.
+@dataclass(frozen=True)
+class ModelSpec:
+    """What the user asked of a new model. None leaves the choice to the data or to the template."""
 
-    `labelled` is None to read labels unless the data has nothing but texts and ids.
+    template: TemplateSource | None = None
+    encoder: str | os.PathLike[str] | None = None
+    language: str | None = None
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    """Training settings that replace the template's."""
+    segmentation: TemplateSource | None = None
+    """"spacy", or the template from which a tagger learns to split raw text."""
+
+
+def open_training_data(
+    given: Input, spec: ModelSpec, *, labelled: bool | Literal["unless bare", "if found"] = True
+) -> tuple[FeatureExtractor, ExampleReader]:
+    """Return an extractor that is not yet fitted, and a reader of the examples.
+
+    With "unless bare", labels are required unless the data has nothing but texts and ids. With "if found",
+    they are read only if it is clear which column holds them.
     """
-    loaded = template if isinstance(template, Template | None) else load_template(template)
-    wanted: tuple[str, ...] = ()
-    if loaded is not None:
-        loaded = loaded.with_encoder(encoder)
-        options = replace(options, task=options.task or loaded.task)
-        needs = compile_plan(loaded, options.task or "tag")
-        wanted = (*named_sources(loaded), *needs.subjects("field"), *needs.subjects("column"))
-    source = open_source(data, replace(options, chosen=columns, wanted=(*options.wanted, *wanted)))
-    task = options.task or source.task
-    if labelled is None:
-        labelled = bool(columns.label) or has_more_than_texts(source)
-    kind = _kind(loaded) if loaded and task == "tag" else None
-    if loaded is None and source.template:
-        loaded = load_template(source.template)
-    elif loaded is None and task == "tag" and source.span_columns:
-        loaded = load_template(SPANS_TEMPLATE)
-    elif loaded is None and task == "tag" and labelled:
-        source, loaded = _template_for_tags(source, columns)
-    elif loaded is None and task == "classify" and holds_pair(source, columns):
-        loaded = load_template(PAIR_TEMPLATE)
-    is_default = loaded is None
-    loaded = with_taggers(loaded or default_template(task)).with_encoder(encoder)
-    loaded = loaded.in_language(language or (None if _names_language(loaded) else source.language))
-    plan = compile_plan(loaded, task)
-    reads = (plan.needs_text, named_sources(loaded), plan.subjects("field"), plan.subjects("column"))
-    layout = choose_layout(
-        source,
-        task,
-        columns,
-        Needs(*reads, loaded.label_column, kind, not _is_shipped(loaded), bool(plan.comparing_entry)),
-        labelled=labelled,
-    )
-    if is_default and labelled:
-        point_to_pair(layout, "-t pair", "-t text")
-    if layout.label in source.span_columns:
-        loaded = for_raw_texts(loaded, source.cells(layout.texts[0]))
-    extractor = FeatureExtractor(loaded, layout)
-    reader = ExampleReader(
-        source, extractor.layout, replace(columns, texts=()), labelled=labelled, split=splitter(extractor)
-    )
-    return Prepared(extractor, loaded.training.overridden(overrides or {}), reader)
+    given = given.with_options(reads_labels=labelled is not False)
+    template = None if spec.template is None else load_template(spec.template).with_encoder(spec.encoder)
+    given = open_input(given) if template is None else _open_for_template(given, template)
+    source, columns, coding = given.source, given.options.chosen, None
+    task = given.options.task or source.task
+    if labelled == "unless bare":
+        labelled = bool(columns.label) or may_have_labels(source)
+    elif labelled == "if found":
+        labelled = has_labels(source, task, columns, template.label_column if template else None)
+    if labelled:
+        source, columns, coding = join_targets(source, given.options, given.labels, given.weights, None)
+
+    tag_type = _tag_type(template) if template and task == "tag" else None
+    if template is None and task == "tag" and "," in (given.options.chosen.label or ""):
+        template = load_template(DEFAULT_TEMPLATES[task])  # Joint tags are never spans.
+    if template is None:
+        source, template = _choose_template(source, task, columns, labelled=labelled)
+    template = with_taggers(template).with_encoder(spec.encoder)
+    template = template.in_language(spec.language or (None if _has_language(template) else source.language))
+    schema = _infer_schema(given, task, _template_needs(template, task, tag_type), labelled=labelled)
+    if labelled and task == "tag" and given.labels is None:
+        schema = _with_lemma_column(schema)
+    if not _has_language(template):
+        is_raw = task == "classify" or bool({columns.label, schema.label} & set(source.span_columns))
+        texts = [cell for name in schema.texts for cell in source.cells(name)]
+        template = template.in_language(_guess_language(texts, compile_plan(template, task), is_raw=is_raw))
+    extractor = FeatureExtractor(template, schema)
+
+    columns = replace(columns, texts=())
+    split = sentence_splitter(extractor)
+    reader = ExampleReader(source, extractor.schema, columns, labelled=labelled, split=split, coding=coding)
+    if labelled and spec.template is None:
+        warn_of_pair(extractor, flag("t", "pair"), flag("t", "text"))
+    return extractor, reader
 
 
-def point_to_pair(layout: Layout, asking: str, declining: str) -> None:
-    """For the default template, which learns nothing of how two texts relate."""
-    if may_be_pair(layout.texts):
+def warn_of_pair(extractor: FeatureExtractor, use_pair: str, use_default: str) -> None:
+    """Warn if the default template reads two texts, since it cannot learn how they relate.
+
+    The last two arguments say how this user would choose each template.
+    """
+    texts = extractor.schema.texts
+    if extractor.template.name == DEFAULT_TEMPLATES["classify"] and may_be_pair(texts):
         warn(
-            f"The default template reads each of {listing(layout.texts)} by itself. If the label depends on "
-            f"how they compare, give {asking}; if not, {declining} ends this warning."
+            f"The default template reads each of {', '.join(texts)} by itself. If the label depends on how "
+            f"they compare, give {use_pair}; if not, {use_default} ends this warning."
         )
 
 
-def for_raw_texts(template: Template, texts: Iterable[Any]) -> Template:
-    """Unless a language is named, a script with no spaces is tagged by character, as Chinese is."""
-    letters = "".join(filter(str.isalpha, "".join(text[:200] for text in texts if isinstance(text, str))))
-    is_unspaced = 3 * sum(map(len, UNSPACED.findall(letters))) > len(letters)
-    return template.in_language("zh" if is_unspaced and not _names_language(template) else None)
+def _open_for_template(given: Input, template: Template) -> Input:
+    """Open the data knowing which columns the template reads, which helps to find a file's header."""
+    task = given.options.task or template.task
+    needs = _template_needs(template, task or "tag", None)
+    wanted = (*given.options.wanted, *needs.sources, *needs.fields, *needs.token_columns)
+    return open_input(given.with_options(task=task, wanted=wanted), n_texts=2 if needs.pair else 1)
 
 
-def splitter(extractor: FeatureExtractor) -> Splitter:
-    """Splits raw text as `tag` does. Before training there are no words for a segmenter to go by."""
-
-    @cache
-    def segmenter() -> Segmenter | None:
-        counts, template = extractor.word_counts, extractor.template
-        has_words = len(counts.keys) and not template.is_format_1
-        return Segmenter(counts, extractor.tables.tokeniser, template) if has_words else None
-
-    def split(text: str, words: list[str] | None) -> list[Sentence]:
-        tokeniser = extractor.tables.tokeniser
-        if words is not None:
-            return split_sentences(text, tokeniser, lambda _: list(filter(None, map(tokeniser.form, words))))
-        return split_sentences(text, tokeniser, (segmenter() or tokeniser).split)
-
-    return split
+def _template_needs(template: Template, task: Task, tag_type: TagType | None) -> TemplateNeeds:
+    plan = compile_plan(template, task)
+    return TemplateNeeds(
+        text=plan.needs_text,
+        sources=named_sources(template),
+        fields=plan.subjects("field"),
+        token_columns=plan.subjects("column"),
+        label=template.label_column,
+        kind=tag_type,
+        inherits_kind=not _is_shipped(template),
+        pair=bool(plan.comparing_entry),
+    )
 
 
-def default_template(task: Task, tags_sample: Iterable[Any] = (), *, has_pos: bool = False) -> Template:
-    """The template that suits these sentences' tags. `has_pos`: the data has parts of speech beside them."""
-    if task == "classify":
-        return load_template(DEFAULT_TEMPLATES[task])
-    # What is no list of tags is refused later, with its place.
-    sentences = (tags for tags in tags_sample if isinstance(tags, Iterable) and not isinstance(tags, str))
-    tags = Counter(str(tag) for tags in sentences for tag in tags)
-    if are_span_tags(tags) or are_bare_types(tags):
-        tags -= Counter({unknown: tags[unknown] for unknown in UNKNOWN_TAGS})
-    return _suiting(tags, has_pos)
+def _infer_schema(given: Input, task: Task, needs: TemplateNeeds, *, labelled: bool) -> Schema:
+    """The schema describes the data's own columns, so a `y` that is given beside them is not in it."""
+    source, columns = given.source, given.options.chosen
+    if source.format == LIST_FORMAT:
+        schema = _list_schema(source, task, columns, needs)
+    else:
+        schema = infer_schema(source, task, columns, needs, labelled=labelled and given.labels is None)
+    first_texts = (cell for name in schema.texts for cell in source.cells(name)[:1])
+    return replace(schema, given_tokens=any(isinstance(text, list | tuple) for text in first_texts))
 
 
-def _suiting(tags: Counter[str], has_pos: bool, named: Kind | None = None) -> Template:
-    """Tags that show no spans, as ids do not, go by the kind that their column is `named` for."""
-    kind = kind_of(tags)
-    if kind == "pos":
-        kind = named or kind
-    template = load_template("ner" if kind == "chunk" and not has_pos else kind)
-    if template.training.recall_bias and not (scheme_of(tags) and OUTSIDE in tags):
-        return template.model_copy(update={"training": template.training.overridden({"recall_bias": 0.0})})
-    return template
+def _list_schema(source: Source, task: Task, columns: ColumnChoice, needs: TemplateNeeds) -> Schema:
+    """A joint tagger's `columns.label` names the parts of each tag in `y`."""
+    label = columns.label or ("tags" if task == "tag" else "label")
+    parts = tuple(part.strip() for part in label.split(","))
+    schema = Schema(
+        task,
+        tuple(dict.fromkeys(source.columns + needs.sources)),
+        ",".join(parts),
+        needs.fields,
+        needs.token_columns,
+        label_separator=columns.label_separator,
+        label_parts=parts if len(parts) > 1 else (),
+    )
+    check_list_suffices(schema)
+    return schema
 
 
-def _template_for_tags(source: Source, columns: ColumnChoice) -> tuple[Source, Template]:
-    """The tags are looked at until one is not `O`."""
-    layout = choose_layout(source, "tag", columns, Needs())
-    if layout.label_parts:
-        return source, default_template("tag")
-    column = TagColumn(source, label := layout.label, layout.texts[0])
-    tags = Counter[str]()
+def _choose_template(
+    source: Source, task: Task, columns: ColumnChoice, *, labelled: bool
+) -> tuple[Source, Template]:
+    """Return the shipped template that suits the data, and the source, which may have been read ahead."""
+    if source.template:
+        name = source.template
+    elif task == "classify":
+        name = "pair" if holds_pair(source, columns) else DEFAULT_TEMPLATES[task]
+    elif source.span_columns:
+        name = "ner"
+    elif labelled:
+        return _choose_by_tags(source, columns)
+    else:
+        name = DEFAULT_TEMPLATES[task]
+    return source, load_template(name)
+
+
+def _choose_by_tags(source: Source, columns: ColumnChoice) -> tuple[Source, Template]:
+    """Choose among `pos`, `chunk` and `ner`, reading ahead until a tag is not O."""
+    schema = infer_schema(source, "tag", columns, TemplateNeeds())
+    if schema.label_parts:
+        return source, load_template(DEFAULT_TEMPLATES["tag"])
+    column, tags = TagColumn(source, schema.label, schema.texts[0]), Counter[str]()
 
     def is_enough(rows: Rows) -> bool:
         tags.update(str(tag) for sentence in column.read(rows) for tag in sentence or () if tag is not None)
-        return bool(tags.keys() - {OUTSIDE}) or (source.streamed and tags.total() > _MOST_TAGS_STREAMED)
+        return bool(tags.keys() - {OUTSIDE}) or (source.streamed and tags.total() > _MAX_TAGS_READ_AHEAD)
 
-    source = source.sampled(is_enough)
-    pos = find_tags(source, "pos")
-    has_pos = pos not in (None, label) and column_kind(source, str(pos)) == "pos"
-    return source, _suiting(tags, has_pos, named_kind(source, label))
+    source = source.with_sample(is_enough)
+    tag_type = tag_type_of(tags)
+    if tag_type == "pos":  # Ids show no spans, so the column's name decides.
+        tag_type = tag_type_by_name(source, schema.label) or tag_type
+    # The chunk template reads a column of parts of speech.
+    pos = find_column(source, "pos")
+    has_pos = pos is not None and pos != schema.label and column_tag_type(source, pos) == "pos"
+    template = load_template("ner" if tag_type == "chunk" and not has_pos else tag_type)
+    if template.training.recall_bias and not (scheme_of(tags) and OUTSIDE in tags):
+        template = template.model_copy(
+            update={"training": template.training.overridden({"recall_bias": 0.0})}
+        )
+    return source, template
 
 
-def _kind(template: Template) -> Kind | None:
-    """That of the shipped template which it is or extends."""
+def _with_lemma_column(schema: Schema) -> Schema:
+    """Take a column of lemmas out of a tagger's labels, since another model will predict them."""
+    lemma = next((name for name in schema.tag_columns if names.fold(name) in names.LEMMAS), None)
+    if lemma is None:
+        return schema
+    tags = tuple(name for name in schema.tag_columns if name != lemma)
+    parts = tags if len(tags) > 1 else ()
+    return replace(
+        schema,
+        label=",".join(tags) or lemma,
+        label_parts=parts,
+        lemma_column=lemma,
+        outputs=schema.tag_columns,
+    )
+
+
+def _guess_language(texts: list[Any], plan: Plan, *, is_raw: bool) -> str | None:
+    """Return "zh", which splits at each character, for raw text in a script with no spaces.
+
+    Return "xx", which has no rules for English contractions, for other text that is plainly not English. A
+    template that needs a language's word lists keeps English.
+    """
+    sample = " ".join(as_text(text)[:200] for text in texts[:: len(texts) // _TEXTS_SAMPLED + 1])
+    n_letters = sum(map(str.isalpha, sample))
+    if (
+        is_raw
+        and 3 * sum(map(len, UNSPACED.findall(sample))) > n_letters
+        and all(isinstance(one, str) for one in texts)
+    ):
+        return "zh"
+    n_words = len(sample.split())
+    is_foreign = (
+        n_words >= _MIN_WORDS and len(_ENGLISH.findall(sample.lower())) < _MIN_ENGLISH_SHARE * n_words
+    )
+    needs_lists = any(attribute.name in ("is_stop", "like_num", "norm") for attribute in plan.attributes)
+    return "xx" if is_foreign and not needs_lists else None
+
+
+def _tag_type(template: Template) -> TagType | None:
+    """Return the type of tags of the shipped template that this one is or extends."""
     shipped = {path.resolve(): name for name, path in shipped_templates().items()}
     names = (shipped.get(file.resolve()) for file in template.files)
-    return next((_KINDS[name] for name in names if name in _KINDS), None)
+    return next((_TAG_TYPES[name] for name in names if name in _TAG_TYPES), None)
 
 
 def _is_shipped(template: Template) -> bool:
@@ -196,57 +255,5 @@ def _is_shipped(template: Template) -> bool:
     return shipped is not None and template.files[:1] == (shipped,)
 
 
-def _names_language(template: Template) -> bool:
+def _has_language(template: Template) -> bool:
     return template.language is not None or template.pipeline is not None
-
-
-def open_for(
-    extractor: FeatureExtractor,
-    data: Any,
-    options: ReadOptions,
-    columns: ColumnChoice,
-    *,
-    labelled: bool = True,
-    chosen: str | None = None,
-) -> ExampleReader:
-    """A reader of more data for a model that is already laid out.
-
-    The label column that the user has `chosen` in the training data holds for data with the same columns.
-    """
-    source = open_source(data, replace(options, layout=extractor.layout, chosen=columns, labelled=labelled))
-    if chosen and source.columns == extractor.layout.header:
-        columns = replace(columns, label=extractor.layout.label)
-    return ExampleReader(source, extractor.layout, columns, labelled=labelled, split=splitter(extractor))
-
-
-@dataclass(frozen=True)
-class DatasetReference:
-    """Data that any process can open by its name."""
-
-    data: str
-    options: ReadOptions
-    columns: ColumnChoice
-    labelled: bool = True
-
-    @staticmethod
-    def of(
-        data: object, options: ReadOptions, columns: ColumnChoice, labelled: bool = True
-    ) -> "DatasetReference | None":
-        """None for Python objects, standard input and pipes."""
-        if not isinstance(data, str | os.PathLike) or data == "-":
-            return None
-        path = os.path.expanduser(data)
-        if not os.path.exists(path):
-            return DatasetReference(os.fspath(data), options, columns, labelled)
-        is_lasting = (os.path.isfile(path) or os.path.isdir(path)) and not path.startswith(
-            ("/dev/", "/proc/")
-        )
-        return DatasetReference(os.path.abspath(path), options, columns, labelled) if is_lasting else None
-
-    def open(self, extractor: FeatureExtractor) -> ExampleReader:
-        try:
-            return open_for(extractor, self.data, self.options, self.columns, labelled=self.labelled)
-        except TextmaxentError as error:
-            raise TextmaxentError(
-                f"A worker cannot open the data. {error} Every worker must find it under the same name."
-            ) from None

@@ -1,1 +1,1 @@
-"""Bytes → rows, one reader a format. What a column of a table means is left to `roles`."""
+"""Readers of file formats, one a file. `registry.py` lists them, and says how to add one."""

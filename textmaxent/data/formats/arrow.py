@@ -3,24 +3,25 @@
 import json
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from textmaxent.base.errors import TextmaxentError
-from textmaxent.data.formats.lines import reporting_faults
+from textmaxent.data.formats.lines import DataFile, translate_read_errors
 from textmaxent.data.formats.records import record_source
-from textmaxent.data.source import BATCH_CHARACTERS, BATCH_ROWS, Rows, Source
+from textmaxent.data.source import BATCH_CHARACTERS, BATCH_ROWS, ReadOptions, Rows, Source
 
 
-def open_parquet(path: Path) -> Source:
+def open_parquet(file: DataFile, options: ReadOptions) -> Source:
     import pyarrow
     import pyarrow.parquet
 
+    path = file.disk_path("parquet")
+
     def contents() -> Iterator[Any]:
-        """The schema, then the batches."""
+        """Yield the Arrow schema, and then the batches."""
         try:
-            with reporting_faults(str(path)), open(path, "rb") as file:
-                parquet = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+            with translate_read_errors(str(path)), open(path, "rb") as stream:
+                parquet = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
                 yield parquet.schema_arrow
                 yield from parquet.iter_batches(BATCH_ROWS, use_threads=False)
         except pyarrow.ArrowException as error:
@@ -44,6 +45,8 @@ def arrow_source(
     columns: tuple[str, ...],
     features: Mapping[str, Any],
 ) -> Source:
+    """A source of the Arrow `tables`. Those with long texts are cut into smaller batches."""
+
     def read() -> Iterator[Rows]:
         done = 0
         for table in tables():
@@ -64,7 +67,11 @@ def with_class_names(
     features: Mapping[str, Any],
     changed: Callable[[list[str]], Container[str]] = lambda columns: (),
 ) -> Source:
-    """`features` is what `datasets.Features.to_dict` gives. Columns `changed` since lose their names."""
+    """A source whose `ClassLabel` columns hold names in place of ids.
+
+    `features` is what `datasets.Features.to_dict` gives. `changed` says which columns a transform has
+    altered: their names no longer apply.
+    """
     declared = {column: names for column, feature in features.items() if (names := _class_names(feature))}
     stale = changed(list(declared)) if declared else ()
     classes = {column: names for column, names in declared.items() if column not in stale}
@@ -72,7 +79,9 @@ def with_class_names(
     def read_named() -> Iterator[Rows]:
         for rows in read():
             named = {
-                column: _named(rows, column, classes[column]) for column in classes if column in rows.columns
+                column: _ids_to_names(rows, column, classes[column])
+                for column in classes
+                if column in rows.columns
             }
             yield replace(rows, columns={**rows.columns, **named})
 
@@ -90,7 +99,7 @@ def _class_names(feature: Any) -> list[str] | None:
     )
 
 
-def _named(rows: Rows, column: str, names: list[str]) -> list[Any]:
+def _ids_to_names(rows: Rows, column: str, names: list[str]) -> list[Any]:
     def look_up(value: Any, row: int) -> Any:
         if isinstance(value, list):
             return [look_up(item, row) for item in value]

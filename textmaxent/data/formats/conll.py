@@ -5,33 +5,35 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
 
-from textmaxent.base.errors import TextmaxentError, listing
+from textmaxent.base.errors import TextmaxentError, flag, listing
 from textmaxent.data.formats.header import known_names
-from textmaxent.data.formats.lines import Line, TextFile, is_fence
+from textmaxent.data.formats.lines import DataFile, Line, is_fence
 from textmaxent.data.formats.sentences import DOCUMENT_MARKER, Parsed, line_by_line, sentence_batches
-from textmaxent.data.names import distinct, fold
+from textmaxent.data.names import fold, unique_names
 from textmaxent.data.source import ReadOptions, Source
 
 # `#` and `#nlp` are tokens. Only `# name = value` and `# name<TAB>key=value` are surely comments.
 _METADATA = re.compile(r"# ?\w[\w .:-]* = |# \w[\w .:-]*\t\w+=")
+LOOKS_LIKE_MARKUP = re.compile(rf"\\*({DOCUMENT_MARKER}|```|# )")
+"""A token that starts so is written with a backslash before it, which is taken off when it is read."""
 
 
-def open_conll(file: TextFile, options: ReadOptions) -> Source:
+def open_conll(file: DataFile, options: ReadOptions) -> Source:
     head = _first_sentences(file)
     rows = token_rows(head)
-    if not rows and not file.live:
+    if not rows and not file.interactive:
         raise TextmaxentError(f"{file.name} is empty.")
     tabbed, numbered = is_tabbed(head), _is_numbered(head)
     header = rows[0] if rows and is_header(rows[0], options) else None
     width = len(header) if header else Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
     if options.columns and width not in (0, len(options.columns)):
         raise TextmaxentError(
-            f"--columns gives {len(options.columns)} names ({listing(options.columns)}), "
+            f"{flag('columns')} gives {len(options.columns)} names ({listing(options.columns)}), "
             f"but {file.name} has {width} column(s)."
         )
-    names = distinct(options.columns or header or [""] * width)
+    names = unique_names(options.columns or header or [""] * width)
 
-    # Whatever could make a line other than plain cells with one separator between them.
+    # A sentence that contains any of these is parsed line by line. Others are split in one step.
     unusual = ("#", "```", DOCUMENT_MARKER, " " if tabbed else "\t", *(header or ())[:1])
 
     def parse_block(start: int, lines: list[str]) -> Parsed:
@@ -42,16 +44,18 @@ def open_conll(file: TextFile, options: ReadOptions) -> Source:
 
     def parse(number: int, line: str) -> list[str] | None:
         cells = _cells(line, tabbed)
-        if line[0] in "#-`" and ((numbered and line[0] == "#") or _is_marker(line, cells, width)):
+        if line[0] in "#-`" and ((numbered and line[0] == "#") or _is_comment_or_marker(line, cells, width)):
             return None
         if len(cells) != width:
-            cells = _mended(line, cells, width)
+            cells = _repair_cells(line, cells, width)
         if len(cells) != width:
             raise TextmaxentError(
                 f"{file.name}, line {number} has {len(cells)} column(s), but other lines have {width}: "
                 f"{line[:60]!r}. If a token holds a space, put tabs between the columns. "
-                "For raw text, give --input-format lines."
+                f"For raw text, give {flag('input-format', 'lines')}."
             )
+        if line[0] == "\\" and LOOKS_LIKE_MARKUP.match(cells[0]):
+            cells[0] = cells[0][1:]
         return None if cells == header else cells
 
     return Source(
@@ -62,12 +66,13 @@ def open_conll(file: TextFile, options: ReadOptions) -> Source:
         "tag",
         token_columns=names,
         has_header=bool(header or options.columns),
+        states_layout=True,
         once=file.once,
     )
 
 
-def _first_sentences(file: TextFile) -> list[Line]:
-    """Of a live pipe, only the first."""
+def _first_sentences(file: DataFile) -> list[Line]:
+    """The file's first lines. An interactive file is read only to the end of its first sentence."""
     has_token = False
 
     def ends_sentence(line: str) -> bool:
@@ -75,10 +80,11 @@ def _first_sentences(file: TextFile) -> list[Line]:
         has_token = has_token or bool(token_rows([(0, line)]))
         return has_token and line.isspace()
 
-    return file.head(enough=ends_sentence)
+    return file.head(until=ends_sentence)
 
 
 def is_tabbed(head: Sequence[Line]) -> bool:
+    """Whether the columns are separated by tabs, and not by spaces."""
     lines = [line for _, line in head if line.strip() and not line.startswith("# ")]
     return 2 * sum("\t" in line.strip() for line in lines) > sum(not _lacks_tag(line) for line in lines)
 
@@ -96,7 +102,10 @@ def _cells(line: str, tabbed: bool) -> list[str]:
 
 
 def _split_evenly(lines: list[str], separator: str, width: int) -> list[str] | None:
-    """All cells in one step, which is far quicker, if each line has `width` of them."""
+    """The cells of all lines in one list, or None unless each line has `width` cells.
+
+    One split of the whole sentence is far quicker than a split of each line.
+    """
     cells = f"{separator}\n{separator}".join(lines).split(separator)
     if len(cells) != len(lines) * (width + 1) - 1 or cells[width :: width + 1].count("\n") != len(lines) - 1:
         return None
@@ -104,7 +113,7 @@ def _split_evenly(lines: list[str], separator: str, width: int) -> list[str] | N
     return cells
 
 
-def _mended(line: str, cells: list[str], width: int) -> list[str]:
+def _repair_cells(line: str, cells: list[str], width: int) -> list[str]:
     """Allow for tabs at the end of a line, and for spaces or several tabs in the place of one."""
     if len(cells) > width and not "".join(cells[width:]).strip():
         return cells[:width]
@@ -112,7 +121,7 @@ def _mended(line: str, cells: list[str], width: int) -> list[str]:
     return loose if len(loose) == width else cells
 
 
-def _is_marker(line: str, cells: list[str], width: int) -> bool:
+def _is_comment_or_marker(line: str, cells: list[str], width: int) -> bool:
     if line.startswith("# "):
         return len(cells) != width or bool(_METADATA.match(line))
     if line.startswith("#"):
@@ -121,13 +130,14 @@ def _is_marker(line: str, cells: list[str], width: int) -> bool:
 
 
 def token_rows(head: Sequence[Line]) -> list[list[str]]:
+    """The cells of each line that holds a token."""
     tabbed = is_tabbed(head)
     markers = ("#" if _is_numbered(head) else "# ", DOCUMENT_MARKER, "```")
     lines = [line for _, line in head if line.strip() and not line.startswith(markers)]
     rows = [_cells(line.rstrip("\r\n\t "), tabbed) for line in lines]
     if not tabbed:
         return rows
-    # A tab at the end stands before an empty cell if other lines fill that column.
+    # A final tab marks an empty last cell only if other lines fill that column.
     widths = Counter(line.count("\t") + 1 for line in lines)
     width = widths.most_common(1)[0][0] if widths else 0
     is_filled = any(len(row) == width for row in rows)
@@ -151,7 +161,7 @@ def _is_numbered(head: Sequence[Line]) -> bool:
 
 
 def is_header(cells: list[str], options: ReadOptions) -> bool:
-    """A sentence may start with `Word`, but its tag is then no column's name."""
+    """Whether the cells are column names. A sentence may start with `Word`, but its tag is not a name too."""
     known = known_names(options)
     named = [fold(cell) in known for cell in cells]
     tagged = any(cell in ("POS", "TAG") for cell in cells[1:]) and not cells[0].isupper() and not all(named)

@@ -1,40 +1,47 @@
 """CoNLL-U, and CoNLL-U Plus, which names its columns on its first line.
 
-A key of FEATS or MISC is one more column if it is asked for, or if it holds span tags.
+A key of FEATS or MISC, such as `Case`, becomes a column too if the user asks for it or if it holds span tags.
 """
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from textmaxent.base.errors import TextmaxentError
-from textmaxent.data.formats.lines import Line, TextFile, is_fence
+from textmaxent.base.errors import TextmaxentError, flag
+from textmaxent.data.formats.lines import DataFile, Line, is_fence
 from textmaxent.data.formats.sentences import Parsed, sentence_batches
-from textmaxent.data.names import distinct, tag_stem
+from textmaxent.data.names import tag_stem, unique_names
 from textmaxent.data.source import ReadOptions, Rows, Source
 
 COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 KEYED_COLUMNS = ("feats", "misc")
 
 _DECLARATION = re.compile(r"#\s*global\.columns\s*=\s*(\S.*)")
+_USUAL_COMMENT = re.compile(r"# (sent_id\b|new(doc|par)( id\b|\s*$)|text =)")
 _NOT_A_WORD = re.compile(r"\d+[-.]\d+")
 _SPAN_KEY = re.compile(r"[\t|]([\w:]+)=(?:O\s*(?:\||$)|[BIUS]-\w)")
 _FIRST_WORD = re.compile(r"(1|1-\d+|0\.1)((\t[^\t]+){9}|( +\S+){9})\s*")
 
 
-def is_conllu(head: Sequence[Line]) -> bool:
-    for _, line in head:
+def is_conllu(file: DataFile, options: ReadOptions) -> bool:
+    """Whether the file declares its columns, or its first word has CoNLL-U's ten."""
+    lines = file.filled_head()
+    if options.columns:
+        return False
+    if file.interactive and _USUAL_COMMENT.match(lines[0]):  # Only the first line is there to judge.
+        return True
+    for line in lines:
         if _DECLARATION.match(line):
             return True
-        if line.strip() and not line.startswith(("#", "```")):
+        if not line.startswith("#"):
             return bool(_FIRST_WORD.fullmatch(line))
     return False
 
 
-def open_conllu(file: TextFile, options: ReadOptions) -> Source:
-    head = file.head(enough=str.isspace)
+def open_conllu(file: DataFile, options: ReadOptions) -> Source:
+    head = file.head(until=str.isspace)
     declared = _DECLARATION.match(head[0][1]) if head else None
-    names = distinct(declared[1].lower().split()) if declared else COLUMNS
+    names = unique_names(declared[1].lower().split()) if declared else COLUMNS
     width, numbered = len(names), names[0] == "id"
 
     def parse_block(start: int, lines: list[str]) -> Parsed:
@@ -65,7 +72,7 @@ def open_conllu(file: TextFile, options: ReadOptions) -> Source:
         if len(cells) != width:
             raise TextmaxentError(
                 f"{file.name}, line {number} has {len(cells)} column(s), but CoNLL-U has {width}, with tabs "
-                "between them. For a file of other columns, use --input-format conll."
+                f"between them. For a file of other columns, use {flag('input-format', 'conll')}."
             )
         if not numbered or cells[0].isdecimal():
             return cells
@@ -73,17 +80,17 @@ def open_conllu(file: TextFile, options: ReadOptions) -> Source:
             return None
         raise TextmaxentError(
             f"{file.name}, line {number} starts with {cells[0][:40]!r}, where CoNLL-U has an ID such as 3, "
-            "3-4 or 3.1. For a file of other columns, use --input-format conll."
+            f"3-4 or 3.1. For a file of other columns, use {flag('input-format', 'conll')}."
         )
 
-    keys = _keys(file, head, names, options)
+    keys = _key_columns(file, head, names, options)
     lookups = [(key_pattern(key), absent) for key, absent in keys.items()]
 
     def column(words: list[str], at: int) -> list[str]:
         if at < width:
             return [line.split("\t", at + 1)[at] for line in words]
         pattern, absent = lookups[at - width]
-        return [_value(pattern, line.split("\t"), names) or absent for line in words]
+        return [_key_value(pattern, line.split("\t"), names) or absent for line in words]
 
     def read() -> Iterator[Rows]:
         for rows in sentence_batches(file, options, "conllu", (*names, *keys), parse_block, column):
@@ -98,22 +105,23 @@ def open_conllu(file: TextFile, options: ReadOptions) -> Source:
         label_column="upos" if "upos" in names else None,
         token_columns=(*names, *keys),
         aliases={"pos": "upos"} if names == COLUMNS and _lacks_xpos(head) else {},
+        states_layout=True,
         once=file.once,
     )
 
 
 def key_pattern(name: str) -> re.Pattern[str]:
-    """Finds a key and its value. `ner_tags` finds `Ner`, as `tag` writes it."""
+    """A pattern for `Key=value` in FEATS or MISC. For `ner_tags` it finds `Ner`, which `tag` writes."""
     key = "[\\W_]?".join(re.findall(r"[^\W_]+", tag_stem(name)))
     return re.compile(rf"(?<![^\s|])({key}\]?(?:[_-]tags?)?)=([^\t|]*)", re.IGNORECASE)
 
 
-def _keys(
-    file: TextFile, head: Sequence[Line], names: tuple[str, ...], options: ReadOptions
+def _key_columns(
+    file: DataFile, head: Sequence[Line], names: tuple[str, ...], options: ReadOptions
 ) -> dict[str, str]:
-    """Those that are columns, each with the value of a word that lacks it."""
-    layout = options.layout
-    asked = (*options.names, *((layout.label, *layout.token_columns) if layout else ()))
+    """The keys of FEATS and MISC that become columns, each with the value for a word that lacks the key."""
+    schema = options.schema
+    asked = (*options.names, *((schema.label, *schema.token_columns) if schema else ()))
     spanned = (key for _, line in head for key in _SPAN_KEY.findall(line))
     keys, stems = {}, set(map(tag_stem, names))
     for key in dict.fromkeys([*asked, *spanned]):
@@ -123,20 +131,20 @@ def _keys(
         pattern = key_pattern(key)
         lines = (line.rstrip("\r\n") for _, line in (head if file.once else file.lines()) if "=" in line)
         found = (
-            _value(pattern, word_cells(line, len(names)), names) for line in filter(pattern.search, lines)
+            _key_value(pattern, word_cells(line, len(names)), names) for line in filter(pattern.search, lines)
         )
         if value := next(filter(None, found), None):
             keys[key] = "O" if _SPAN_KEY.match(f"|key={value}") else "_"
     return keys
 
 
-def _value(pattern: re.Pattern[str], cells: Sequence[str], names: tuple[str, ...]) -> str | None:
+def _key_value(pattern: re.Pattern[str], cells: Sequence[str], names: tuple[str, ...]) -> str | None:
     keyed = (cell for name, cell in zip(names, cells, strict=False) if name in KEYED_COLUMNS)
     return next((found[2] for found in map(pattern.search, keyed) if found), None)
 
 
 def word_cells(line: str, width: int) -> list[str]:
-    """An editor may have turned the tabs into spaces, or left some at either end."""
+    """Split a word's line. An editor may have turned its tabs into spaces, or left some at either end."""
     cells = line.strip(" \t").split("\t")
     return line.split() if len(cells) != width and len(line.split()) == width else cells
 

@@ -1,32 +1,35 @@
-"""spaCy's `.spacy` files, and the entities of a Doc as offsets."""
+"""spaCy's `.spacy` files. Each Doc becomes a record with `text`, `ents`, `cats` and `spans`."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from textmaxent.base.errors import TextmaxentError
-from textmaxent.data.formats.lines import reporting_faults
+from textmaxent.data.formats.lines import DataFile, translate_read_errors
 from textmaxent.data.formats.records import record_batches, record_source
-from textmaxent.data.source import Rows, Source
-
-UNKNOWN = "-"
-"""The label of a stretch that nobody annotated."""
+from textmaxent.data.offsets import entities_of, span_offsets
+from textmaxent.data.source import ReadOptions, Rows, Source
 
 
-def open_docbin(path: Path, *, as_text: bool = False) -> Source:
-    """`as_text` is for tagging, which then splits sentences and counts characters as `ents` does."""
+def open_docbin(file: DataFile, options: ReadOptions) -> Source:
+    path = file.disk_path("spacy")
+    # `tag` gets the raw text, so that the offsets which it writes count characters as `ents` does.
+    as_text = options.schema is not None and options.schema.task == "tag" and not options.labelled
 
     def records() -> Iterator[dict[str, Any]]:
         from spacy.tokens import DocBin
         from spacy.vocab import Vocab
 
-        with reporting_faults(str(path)):
+        with translate_read_errors(str(path)):
             content = path.read_bytes()
         try:
             for doc in DocBin().from_bytes(content).get_docs(Vocab()):
-                groups = {key: _offsets(spans) for key, spans in doc.spans.items()}
-                cats = {"cats": doc.cats} if doc.cats else {}
-                yield {**groups, "text": doc.text if as_text else doc, "ents": entities_of(doc), **cats}
+                groups = {key: span_offsets(spans) for key, spans in doc.spans.items()}
+                yield {
+                    "text": doc.text if as_text else doc,
+                    "ents": entities_of(doc),
+                    "cats": doc.cats,
+                    "spans": groups,
+                }
         except Exception as error:  # spaCy passes on whatever its decoders raise.
             raise TextmaxentError(f"Cannot read {path}: it is not a whole DocBin of spaCy 3.") from error
 
@@ -34,17 +37,3 @@ def open_docbin(path: Path, *, as_text: bool = False) -> Source:
         return record_batches(str(path), enumerate(records(), 1), "document")
 
     return record_source(str(path), read, "spacy")
-
-
-def entities_of(doc: Any) -> list[tuple[int, int, str]] | None:
-    """None if no token of the Doc or Span has been annotated."""
-    missing = [token for token in doc if not token.ent_iob]
-    if len(missing) == len(doc):
-        return None
-    first = doc[0].idx
-    unknown = [(token.idx, token.idx + len(token), UNKNOWN) for token in missing if not token.is_space]
-    return [(start - first, end - first, label) for start, end, label in (*_offsets(doc.ents), *unknown)]
-
-
-def _offsets(spans: Any) -> list[tuple[int, int, str]]:
-    return [(span.start_char, span.end_char, span.label_) for span in spans]

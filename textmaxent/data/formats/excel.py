@@ -9,25 +9,27 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from textmaxent.base.errors import TextmaxentError, listing, suggest, warn
+from textmaxent.base.errors import TextmaxentError, flag, listing, suggest, warn
 from textmaxent.data import values
-from textmaxent.data.formats.header import filled, find_header, known_names, named_row
-from textmaxent.data.formats.lines import reporting_faults
+from textmaxent.data.formats.header import count_filled, find_header, find_named_row, known_names
+from textmaxent.data.formats.lines import DataFile, translate_read_errors
 from textmaxent.data.formats.table import Record, table_batches
 from textmaxent.data.formulas import EXACT_SHEET
-from textmaxent.data.names import choose_split, matching, splits_among
+from textmaxent.data.names import choose_split, matches, splits_among
 from textmaxent.data.source import ReadOptions, Rows, Source
 
-_SAMPLE_ROWS = 200
+_N_SAMPLE_ROWS = 200
 # How a workbook spells control characters, and an underscore that would otherwise start such an escape.
 _ESCAPE = re.compile("_x(00[01][0-9A-F]|005F|FFF[EF])_")
 
 
-def open_excel(path: Path, options: ReadOptions) -> Source:
-    options.refuse(str(path), "a workbook", "revision", "encoding")
+def open_excel(file: DataFile, options: ReadOptions) -> Source:
+    path = file.disk_path("excel")
     with _workbook(path) as book:
         samples = {
-            sheet.title: list(islice((row for row in _records(sheet) if filled(row[1])), _SAMPLE_ROWS))
+            sheet.title: list(
+                islice((row for row in _records(sheet) if count_filled(row[1])), _N_SAMPLE_ROWS)
+            )
             for sheet in book.worksheets
             if sheet.sheet_state == "visible" or options.subset
         }
@@ -36,7 +38,7 @@ def open_excel(path: Path, options: ReadOptions) -> Source:
         raise TextmaxentError(f"{path} is empty.")
     splits = splits_among(list(samples), options.subset)
     if not splits:
-        options.refuse(str(path), "read as one sheet", "split")
+        options.refuse_unused(str(path), "read as one sheet", "split")
         return _open_sheet(path, _choose_sheet(path, samples, options), samples, options)
     split = choose_split(str(path), splits, options.split, options.default_split)
     return _open_sheet(path, split, samples, options).as_split(split, splits)
@@ -44,20 +46,20 @@ def open_excel(path: Path, options: ReadOptions) -> Source:
 
 def _choose_sheet(path: Path, samples: dict[str, list[Record]], options: ReadOptions) -> str:
     if options.subset:
-        if found := matching(options.subset, list(samples)):
+        if found := matches(options.subset, list(samples)):
             return found[0]
         raise TextmaxentError(
             f"{path} has no data on a sheet {options.subset!r}. {suggest(options.subset, samples)}"
         )
     known = known_names(options)
     names = {
-        title: (named_row([cells for _, cells in sample], known) or (0, 0))[1]
+        title: (find_named_row([cells for _, cells in sample], known) or (0, 0))[1]
         for title, sample in samples.items()
     }
     best = [title for title, count in names.items() if min(count, 2) == min(max(names.values()), 2)]
     if len(best) > 1:
         raise TextmaxentError(
-            f"{path} has several sheets of data. Choose one with --subset: {listing(best)}."
+            f"{path} has several sheets of data. Choose one with {flag('subset')}: {listing(best)}."
         )
     return best[0]
 
@@ -68,14 +70,14 @@ def _open_sheet(path: Path, title: str, samples: dict[str, list[Record]], option
     width = max(len(cells) for _, cells in sample)
 
     def padded(cells: list[str]) -> list[str]:
-        return cells + [""] * (width - len(cells)) if filled(cells) else []
+        return cells + [""] * (width - len(cells)) if count_filled(cells) else []
 
     header = find_header(name, [padded(cells) for _, cells in sample], options)
     start = sample[header.start - 1][0] + 1 if header.cells else sample[header.start][0]
 
     def read() -> Iterator[Rows]:
         with _workbook(path) as book, _workbook(path, formulas=True) as formulas:
-            records = _checked(name, book[title], formulas[title], start)
+            records = _checked_records(name, book[title], formulas[title], start)
             rows = ((number, padded(cells)) for number, cells in records)
             yield from table_batches(name, header, rows, "row", exact=title == EXACT_SHEET)
 
@@ -87,10 +89,10 @@ def _workbook(path: Path, *, formulas: bool = False) -> Iterator[Any]:
     import openpyxl
 
     with ExitStack() as stack:
-        with reporting_faults(str(path)):
+        with translate_read_errors(str(path)):
             file = stack.enter_context(open(path, "rb"))
         try:
-            with warnings.catch_warnings(action="ignore"):  # They concern styles and other looks.
+            with warnings.catch_warnings(action="ignore"):  # They are about styles.
                 book = openpyxl.load_workbook(file, read_only=True, data_only=not formulas)
             stack.callback(book.close)
             yield book
@@ -99,7 +101,7 @@ def _workbook(path: Path, *, formulas: bool = False) -> Iterator[Any]:
         except Exception as error:  # The library passes on the errors of its ZIP and XML parsers.
             raise TextmaxentError(
                 f"Cannot read {path} as an Excel workbook ({error}). Save it again as .xlsx with no "
-                "password, or name its true format with --input-format."
+                f"password, or name its true format with {flag('input-format')}."
             ) from error
 
 
@@ -109,10 +111,10 @@ def _cells(sheet: Any) -> Iterator[tuple[int, Any]]:
 
 
 def _records(sheet: Any) -> Iterator[Record]:
-    return ((number, [_text(cell) for cell in row]) for number, row in _cells(sheet))
+    return ((number, [_cell_text(cell) for cell in row]) for number, row in _cells(sheet))
 
 
-def _checked(name: str, sheet: Any, formulas: Any, start: int) -> Iterator[Record]:
+def _checked_records(name: str, sheet: Any, formulas: Any, start: int) -> Iterator[Record]:
     """The records from row `start` on, with a warning of the first cell whose formula gave no value."""
     sources = _cells(formulas)
     warned = False
@@ -126,12 +128,12 @@ def _checked(name: str, sheet: Any, formulas: Any, start: int) -> Iterator[Recor
             warned = True
             warn(
                 f"{name}, cell {row[lost[0]].coordinate} holds an error, or a formula that was never "
-                "calculated. Such cells are read as empty. Mend them in a spreadsheet and save it again."
+                "calculated. Such cells are read as empty. Fix them in a spreadsheet and save it again."
             )
-        yield number, [_text(cell) for cell in row]
+        yield number, [_cell_text(cell) for cell in row]
 
 
-def _text(cell: Any) -> str:
+def _cell_text(cell: Any) -> str:
     value = cell.value
     if cell.data_type == "e":
         return ""

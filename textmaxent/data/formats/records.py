@@ -1,4 +1,4 @@
-"""Data whose rows name their own columns: Python mappings, data frames, and what JSON and Arrow give."""
+"""Data whose rows name their own columns: Python dictionaries, data frames, JSON and Arrow."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -6,17 +6,23 @@ from itertools import permutations
 from typing import Any
 
 from textmaxent.base.errors import TextmaxentError
-from textmaxent.data.names import distinct, fold
-from textmaxent.data.source import BATCH_ROWS, Reader, Rows, Source, grouped
+from textmaxent.data.names import fold, unique_names
+from textmaxent.data.source import BATCH_ROWS, Reader, Rows, Source, in_batches
+from textmaxent.data.values import is_spacy_pair
 
 
-def open_mappings(data: Iterable[Any]) -> Source:
+def open_mappings(data: Iterable[Any], format: str = "python") -> Source:
     name = "the data"
 
     def read() -> Iterator[Rows]:
-        return record_batches(name, enumerate(data, 1), "row")
+        return record_batches(name, enumerate(map(as_record, data), 1), "row")
 
-    return record_source(name, read, "python", once=isinstance(data, Iterator))
+    return record_source(name, read, format, once=isinstance(data, Iterator))
+
+
+def as_record(item: Any) -> Any:
+    """Return one of spaCy's pairs as a dictionary with a `text`. Any other item is unchanged."""
+    return {**item[1], "text": item[0]} if is_spacy_pair(item) else item
 
 
 def open_columns(data: Mapping[Any, Any]) -> Source:
@@ -31,7 +37,7 @@ def open_columns(data: Mapping[Any, Any]) -> Source:
 
 def open_frame(frame: Any) -> Source:
     name = "the data frame"
-    names = distinct(map(str, frame.columns))
+    names = unique_names(map(str, frame.columns))
 
     def records() -> Iterator[dict[str, Any]]:
         for start in range(0, len(frame), BATCH_ROWS):
@@ -49,7 +55,7 @@ def open_frame(frame: Any) -> Source:
 def record_batches(
     name: str, records: Iterable[tuple[int, Any]], unit: str, pause: Callable[[], bool] | None = None
 ) -> Iterator[Rows]:
-    """A key that a record lacks has the value None there."""
+    """Batch numbered dictionaries. A record that lacks a key gets None in that column."""
 
     def size(numbered: tuple[int, Any]) -> int:
         number, record = numbered
@@ -60,7 +66,7 @@ def record_batches(
             )
         return sum(map(_characters, record.values()))
 
-    for batch in grouped(records, size, pause):
+    for batch in in_batches(records, size, pause):
         keys = dict.fromkeys(key for _, record in batch for key in record)
         columns = {str(key): [record.get(key) for _, record in batch] for key in keys}
         yield Rows(columns, name, [number for number, _ in batch], unit)
@@ -75,8 +81,8 @@ def _characters(value: Any) -> int:
 def record_source(
     name: str, read: Reader, format: str, columns: tuple[str, ...] = (), *, once: bool = False
 ) -> Source:
-    """Without `columns`, they are those of the first batch."""
-    source = Source(name, columns, read, format, once=once).sampled()
+    """A source whose batches all have the same `columns`: by default, those of the first batch."""
+    source = Source(name, columns, read, format, once=once).with_sample()
     if source.sample is None and not columns:
         raise TextmaxentError(f"{name} is empty.")
     columns = columns or tuple(source.sample.columns if source.sample else ())
@@ -86,11 +92,11 @@ def record_source(
         _fill_from_other_spellings(whole)
         return replace(rows, columns=whole)
 
-    return source.mapped(lambda batches: map(completed, batches), columns=columns)
+    return source.map_batches(lambda batches: map(completed, batches), columns=columns)
 
 
 def _fill_from_other_spellings(columns: dict[str, list[Any]]) -> None:
-    """A record that lacks `text` may have `Text`."""
+    """Fill the gaps in `text` from a column such as `Text`: records may spell a key differently."""
     spellings: dict[str, list[str]] = {}
     for column in columns:
         spellings.setdefault(fold(column), []).append(column)

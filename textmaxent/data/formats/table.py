@@ -1,4 +1,4 @@
-"""Rows of cells under a header, as delimited files and workbooks both hold them."""
+"""Turns rows of cells under a header into batches, for CSV, TSV and Excel alike."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import zip_longest
@@ -6,8 +6,8 @@ from itertools import zip_longest
 from textmaxent.base.errors import TextmaxentError, listing, warn
 from textmaxent.data.formats.header import Header, used_width
 from textmaxent.data.formulas import as_written
-from textmaxent.data.names import PLACE, distinct
-from textmaxent.data.source import Rows, grouped
+from textmaxent.data.names import PLACE, unique_names
+from textmaxent.data.source import Rows, in_batches
 
 Record = tuple[int, list[str]]
 """A row's number and its cells. A blank line has none."""
@@ -23,21 +23,25 @@ def table_batches(
     *,
     exact: bool = False,
 ) -> Iterator[Rows]:
-    """Batch the records below the header. With `advice` on how to mend it, a row too wide is refused.
+    """Batch the records below the header.
 
-    A list from `audit` or `suggest` has its cells' guards taken off, unless it is known to be `exact`.
+    A row that is too wide is refused if there is `advice` on how to fix it. In a file from `audit` or
+    `suggest`, the apostrophes that guard formulas are removed, unless its cells are `exact`.
     """
-    fitted = _fitted(f"{name}, {unit}", header, records, advice)
-    for batch in grouped(fitted, lambda record: sum(map(len, record[1])), pause):
+    fitted = _fit_to_header(f"{name}, {unit}", header, records, advice)
+    for batch in in_batches(fitted, lambda record: sum(map(len, record[1])), pause):
         numbers, rows = zip(*batch, strict=True)
         columns = list(map(list, zip_longest(*rows, fillvalue="")))
         if set(PLACE) <= set(header.names) and not exact:
             columns = [list(map(as_written, cells)) for cells in columns]
-        names = distinct([*header.names, *[""] * (len(columns) - len(header.names))])
+        names = unique_names([*header.names, *[""] * (len(columns) - len(header.names))])
         yield Rows(dict(zip(names, columns, strict=True)), name, numbers, unit)
 
 
-def _fitted(place: str, header: Header, records: Iterable[Record], advice: str | None) -> Iterator[Record]:
+def _fit_to_header(
+    place: str, header: Header, records: Iterable[Record], advice: str | None
+) -> Iterator[Record]:
+    """Skip blank rows and repeated headers, pad short rows, and report rows that are too wide."""
     width, columns = len(header.names), listing(header.names)
     blanks = 0
     has_short = has_unnamed = False

@@ -1,1 +1,1 @@
-"""Cells → labels."""
+"""Turns the cells of a label column into a classifier's labels or a tagger's tags."""

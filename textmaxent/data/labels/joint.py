@@ -1,23 +1,23 @@
-"""A joint tagger's tags, which are made of those of several columns."""
+"""Reads a joint tagger's tags, such as `NOUN+Number=Sing`, which join the tags of several columns."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
-from textmaxent.base.errors import TextmaxentError, listing
+from textmaxent.base.errors import TextmaxentError, flag, listing
 from textmaxent.data import values
 from textmaxent.data.labels.column import Expected
 from textmaxent.data.labels.tags import TagColumn
 from textmaxent.data.names import MORPHOLOGY, fold
-from textmaxent.data.roles.tag_kinds import are_span_tags
 from textmaxent.data.source import Rows, Source
+from textmaxent.data.tagsets import are_span_tags
 from textmaxent.sequence.joint import joint_tag, parts_of
 from textmaxent.sequence.morphology import are_bundles
 
 
 class JointColumns:
-    """Each part is read as it would be alone. A token with an unknown part has an unknown tag.
+    """Reads each part as `TagColumn` would. If any part of a token's tag is unknown, the whole tag is.
 
     The data has a column for each of the model's `parts`, or else one column of whole tags.
     """
@@ -30,23 +30,19 @@ class JointColumns:
         self._whole = columns[0] if len(columns) == 1 else None
         if self._whole:
             source, columns = replace(source, sample=None, class_names={}), parts
-        self._parts = [_by_name(TagColumn(source, column, tokens)) for column in columns]
+        self._parts = [_with_class_names(TagColumn(source, column, tokens)) for column in columns]
 
-    def expecting(self, expected: Expected) -> Self:
+    def with_expected(self, expected: Expected) -> Self:
         """The tags are always names, so a model has no other form to ask for."""
         return self
 
-    def first_labels(self) -> set[str]:
-        """None are needed to tell names from ids."""
-        return set()
-
     def read(self, rows: Rows) -> list[Any]:
         if self._whole:
-            rows = self._with_parts(rows, self._whole)
+            rows = self._with_part_columns(rows, self._whole)
         columns = [_read_part(part, rows) for part in self._parts]
-        return [self._joined(rows, row, cells) for row, cells in enumerate(zip(*columns, strict=True))]
+        return [self._join_parts(rows, row, cells) for row, cells in enumerate(zip(*columns, strict=True))]
 
-    def _joined(self, rows: Rows, row: int, cells: Sequence[Any]) -> list[str | None] | None:
+    def _join_parts(self, rows: Rows, row: int, cells: Sequence[Any]) -> list[str | None] | None:
         if None in cells:
             return None
         if len(set(map(len, cells))) > 1:
@@ -57,19 +53,19 @@ class JointColumns:
         tags = [None if None in parts else joint_tag(parts) for parts in zip(*cells, strict=True)]
         return tags if any(tags) or not tags else None
 
-    def _with_parts(self, rows: Rows, column: str) -> Rows:
+    def _with_part_columns(self, rows: Rows, column: str) -> Rows:
         names = [part.column for part in self._parts]
-        sentences = values.converted(
+        sentences = values.convert_cells(
             rows.columns[column],
-            lambda cell: [_split(tag, names) for tag in values.per_token(cell)],
+            lambda cell: [_split_tag(tag, names) for tag in values.per_token(cell)],
             lambda row: f"{rows.where(row)}: column {column!r}",
         )
         parts = {name: [[tag[at] for tag in tags] for tags in sentences] for at, name in enumerate(names)}
         return replace(rows, columns={**rows.columns, **parts})
 
 
-def _split(tag: Any, names: Sequence[str]) -> Sequence[Any]:
-    """A whole tag is spelled as the model spells it, or is a list of its parts."""
+def _split_tag(tag: Any, names: Sequence[str]) -> Sequence[Any]:
+    """The parts of a whole tag, which is a string with + between them or a list."""
     if isinstance(tag, list | tuple):
         parts = tag
     else:
@@ -77,15 +73,15 @@ def _split(tag: Any, names: Sequence[str]) -> Sequence[Any]:
     if len(parts) != len(names):
         raise values.BadCell(
             f"holds {tag!r:.60}, but the model's tags have a part for each of {listing(names)}. Name a "
-            "column for each with --label-column, or put + between the parts"
+            f"column for each with {flag('label-column')}, or put + between the parts"
         )
     return parts
 
 
-def _by_name(column: TagColumn) -> TagColumn:
-    """Python's datasets give their classes as ids."""
+def _with_class_names(column: TagColumn) -> TagColumn:
+    """Make the column give names, since a dataset in Python gives its classes as ids."""
     names = column.source.class_names.get(column.column)
-    return column.expecting(Expected(recode=partial(_class_name, names))) if names else column
+    return column.with_expected(Expected(recode=partial(_class_name, names))) if names else column
 
 
 def _class_name(names: Sequence[str], item: Any) -> Any:

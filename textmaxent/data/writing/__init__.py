@@ -1,1 +1,1 @@
-"""Results → files, batch by batch."""
+"""Writes results to files and streams, batch by batch."""

@@ -1,14 +1,17 @@
 """Streaming writers of tagged sentences: CoNLL-U and column files."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TextIO
 
 from textmaxent.base.errors import TextmaxentError
+from textmaxent.base.examples import Schema
+from textmaxent.data.formats.conll import LOOKS_LIKE_MARKUP
 from textmaxent.data.formats.conllu import COLUMNS, KEYED_COLUMNS, key_pattern, word_cells
 from textmaxent.data.formats.sentences import DOCUMENT_MARKER
-from textmaxent.data.names import fold, tag_stem
+from textmaxent.data.names import LEMMAS, fold, tag_stem
 from textmaxent.data.source import RawSentence, Rows
 from textmaxent.sequence.joint import by_column
 from textmaxent.sequence.morphology import are_bundles
@@ -20,13 +23,14 @@ _FEATURES = (
 )
 _BREAKS = re.compile(r"[\t\n\v\f\r\x1c-\x1e\x85\u2028\u2029]+")
 _NOT_A_WORD_LINE = re.compile(r"\d+[-.]\d+\s")
+_POSITION_IN_MISC = re.compile(r"^(SpaceAfter=No\|)?TokenRange=\d+:\d+\|?")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 Offsets = Sequence[tuple[int, int]]
 
 
-class _SentenceWriter:
-    """`labels` are the model's columns of tags. If there are several, the tags are joint."""
+class _SentenceWriter(ABC):
+    """Writes a line for each token. `labels` names the model's columns of tags."""
 
     format: str
 
@@ -42,14 +46,16 @@ class _SentenceWriter:
     ) -> None:
         """Write a batch. If `rows` were read from this format, everything else on their lines is kept.
 
-        `comment` is a key, and the values that each sentence gets for it in place of any that it had.
+        `comment` is a key and its values. Each sentence gets them as `# key = value`, in place of its own.
         """
         if rows is not None and rows.raw is not None and rows.format == self.format:
             columns = rows.raw_columns or tuple(rows.columns)
             pairs = zip(rows.raw, tags, strict=True)
-            written = (raw._replace(lines=self._rewritten(raw, own, columns)) for raw, own in pairs)
+            written = (raw._replace(lines=self._copied_lines(raw, own, columns)) for raw, own in pairs)
         else:
-            made = (self._fresh(tokens, own, None, None) for tokens, own in zip(sentences, tags, strict=True))
+            made = (
+                self._new_lines(tokens, own, None, None) for tokens, own in zip(sentences, tags, strict=True)
+            )
             written = (
                 RawSentence(lines, list(range(len(lines) - len(own), len(lines))))
                 for lines, own in zip(made, tags, strict=True)
@@ -65,26 +71,32 @@ class _SentenceWriter:
         *,
         text: str | None = None,
         offsets: Offsets | None = None,
+        multiwords: Sequence[range] = (),
     ) -> None:
         """Write a sentence cut from raw `text`, in which its tokens start and end at `offsets`."""
-        self._write_lines(self._fresh(tokens, tags, text, offsets))
+        lines = self._new_lines(tokens, tags, text, offsets)
+        if self.format == "conllu" and text and offsets:
+            _add_range_lines(lines, text, offsets, multiwords)
+        self._write_lines(lines)
         self._stream.flush()
 
     def _cells(self, tags: Sequence[str]) -> Iterator[tuple[str, ...]]:
-        """For each token, one a column."""
+        """For each token, its cell in each column of tags."""
         return zip(*(map(_cell, column) for column in by_column(tags, len(self._labels))), strict=True)
 
     def _write_lines(self, lines: list[str]) -> None:
         if lines:
             self._stream.write("\n".join(lines) + ("\n\n" if lines[-1] else "\n"))
 
-    def _rewritten(self, raw: RawSentence, tags: Sequence[str], columns: tuple[str, ...]) -> list[str]:
-        raise NotImplementedError
+    @abstractmethod
+    def _copied_lines(self, raw: RawSentence, tags: Sequence[str], columns: tuple[str, ...]) -> list[str]:
+        """The lines of a sentence that was read in this format, with the tags put in."""
 
-    def _fresh(
+    @abstractmethod
+    def _new_lines(
         self, tokens: Sequence[str], tags: Sequence[str], text: str | None, offsets: Offsets | None
     ) -> list[str]:
-        raise NotImplementedError
+        """The lines of a sentence that was read in another format."""
 
 
 class ConllWriter(_SentenceWriter):
@@ -92,7 +104,7 @@ class ConllWriter(_SentenceWriter):
 
     format = "conll"
 
-    def _rewritten(self, raw: RawSentence, tags: Sequence[str], columns: tuple[str, ...]) -> list[str]:
+    def _copied_lines(self, raw: RawSentence, tags: Sequence[str], columns: tuple[str, ...]) -> list[str]:
         lines = list(raw.lines)
         first = lines[raw.tokens[0]]
         separator = "\t" if "\t" in first.strip() or first.count("\t") == len(columns) - 1 else " "
@@ -116,38 +128,40 @@ class ConllWriter(_SentenceWriter):
             return ("predicted",)
         return tuple("predicted_" * (label in columns) + "_".join(label.split()) for label in self._labels)
 
-    def _fresh(
+    def _new_lines(
         self, tokens: Sequence[str], tags: Sequence[str], text: str | None, offsets: Offsets | None
     ) -> list[str]:
-        return [
-            "\t".join((_cell(token), *cells)) for token, cells in zip(tokens, self._cells(tags), strict=True)
-        ]
+        words = ("\\" * bool(LOOKS_LIKE_MARKUP.match(word)) + word for word in map(_cell, tokens))
+        return ["\t".join((word, *cells)) for word, cells in zip(words, self._cells(tags), strict=True)]
 
 
 class ConlluWriter(_SentenceWriter):
-    """`tagset` is the model's. Tags for which CoNLL-U has no column go under a key."""
+    """Writes CoNLL-U. Tags that have no column go under a key of FEATS or MISC."""
 
     format = "conllu"
 
     def __init__(
-        self, stream: TextIO, labels: Sequence[str] = ("upos",), tagset: Collection[str] = ()
+        self,
+        stream: TextIO,
+        labels: Sequence[str] = ("upos",),
+        tagsets: Mapping[str, Collection[str]] | None = None,
     ) -> None:
         super().__init__(stream, labels)
-        self._places: list[_ConlluPlace] = []
-        for label, tags in zip(labels, by_column(tagset, len(labels)), strict=True):
-            taken = [*map(fold, labels), *(place.column for place in self._places)]
-            self._places.append(_ConlluPlace(label, tags, taken))
+        self._targets: list[_ConlluTarget] = []
+        for label in labels:
+            taken = [*map(fold, labels), *(target.column for target in self._targets)]
+            self._targets.append(_ConlluTarget(label, (tagsets or {}).get(label, ()), taken))
         self._written = 0
 
-    def _rewritten(self, raw: RawSentence, tags: Sequence[str], columns: tuple[str, ...]) -> list[str]:
+    def _copied_lines(self, raw: RawSentence, tags: Sequence[str], columns: tuple[str, ...]) -> list[str]:
         lines = list(raw.lines)
         for position, parts in zip(raw.tokens, self._cells(tags), strict=True):
             cells = lines[position].split("\t")
             cells = cells if len(cells) == len(columns) else word_cells(lines[position], len(columns))
-            lines[position] = self._tagged(cells, parts, columns)
+            lines[position] = self._word_line(cells, parts, columns)
         return lines
 
-    def _fresh(
+    def _new_lines(
         self, tokens: Sequence[str], tags: Sequence[str], text: str | None, offsets: Offsets | None
     ) -> list[str]:
         if not tokens:
@@ -158,31 +172,47 @@ class ConlluWriter(_SentenceWriter):
         )
         lines = [f"# sent_id = {self._written}", f"# text = {_cell(' '.join(shown.split()))}"]
         for position, (token, parts) in enumerate(zip(tokens, self._cells(tags), strict=True)):
-            misc = _spacing(position, text, offsets) if offsets else "_"
-            lines.append(self._tagged([str(position + 1), _cell(token), *"_______", misc], parts, COLUMNS))
+            misc = _misc_for_offsets(position, text, offsets) if offsets else "_"
+            lines.append(self._word_line([str(position + 1), _cell(token), *"_______", misc], parts, COLUMNS))
         return lines
 
-    def _tagged(self, cells: list[str], parts: Sequence[str], columns: tuple[str, ...]) -> str:
-        for place, tag in zip(self._places, parts, strict=True):
-            place.put(tag, cells, columns)
+    def _word_line(self, cells: list[str], parts: Sequence[str], columns: tuple[str, ...]) -> str:
+        for target, tag in zip(self._targets, parts, strict=True):
+            target.put(tag, cells, columns)
         return "\t".join(cells)
 
 
-class _ConlluPlace:
-    """Where one column's tags go: by its name, else by what they are, unless that column is `taken`."""
+def conllu_writer(
+    stream: TextIO, columns: Sequence[str], schema: Schema, labels: Iterable[object]
+) -> ConlluWriter:
+    """Return a writer of these columns, for a model with this schema and these labels."""
+    return ConlluWriter(
+        stream,
+        columns,
+        dict(zip(schema.tag_columns, by_column(labels, len(schema.tag_columns)), strict=True)),
+    )
+
+
+class _ConlluTarget:
+    """Where one column of tags goes in CoNLL-U.
+
+    That is the column of the same name, or else a column that suits the tags and is not `taken`, or else a
+    key of FEATS or MISC.
+    """
 
     def __init__(self, label: str, tagset: Collection[str], taken: Collection[str]) -> None:
         self.column = fold(label)
-        suiting = {
+        suited = {
             "upos": tagset and all(map(_UPOS.fullmatch, tagset)),
             "feats": are_bundles(tagset),
             "xpos": tag_stem(label) == "pos",
+            "lemma": fold(label) in LEMMAS,
         }
         if self.column not in COLUMNS:
-            self.column = next((name for name in suiting if suiting[name] and name not in taken), self.column)
+            self.column = next((name for name in suited if suited[name] and name not in taken), self.column)
         feature = next((name for name in _FEATURES.split() if fold(name) == fold(label)), None)
         self._key = feature or "".join(re.findall(r"[^\W_]+", tag_stem(label).title())) or "Label"
-        self._pattern, self._home = key_pattern(label), "feats" if feature else "misc"
+        self._pattern, self._keyed_column = key_pattern(label), "feats" if feature else "misc"
 
     def put(self, tag: str, cells: list[str], columns: tuple[str, ...]) -> None:
         if self.column in columns:
@@ -190,21 +220,23 @@ class _ConlluPlace:
             return
         keyed = {name: cells[columns.index(name)] for name in KEYED_COLUMNS if name in columns}
         found = {name: match for name, cell in keyed.items() if (match := self._pattern.search(cell))}
-        home = next(iter(found), self._home)
-        if home not in keyed:
+        keyed_column = next(iter(found), self._keyed_column)
+        if keyed_column not in keyed:
             raise TextmaxentError(
-                f"The input has no column {self.column!r} or {home.upper()} to take the tags."
+                f"The input has no column {self.column!r} or {keyed_column.upper()} to take the tags."
             )
-        items = [item for item in keyed[home].split("|") if item != "_" and not self._pattern.match(item)]
+        items = [
+            item for item in keyed[keyed_column].split("|") if item != "_" and not self._pattern.match(item)
+        ]
         if tag != "_":
-            items.append(f"{found[home][1] if found else self._key}={tag}")
-        cells[columns.index(home)] = (
-            "|".join(sorted(items, key=str.lower) if home == "feats" else items) or "_"
+            items.append(f"{found[keyed_column][1] if found else self._key}={tag}")
+        cells[columns.index(keyed_column)] = (
+            "|".join(sorted(items, key=str.lower) if keyed_column == "feats" else items) or "_"
         )
 
 
 def with_comments(raw: RawSentence, key: str, comments: Sequence[str]) -> list[str]:
-    """A sentence's lines, with these as its only comments of the form `# key = ...`."""
+    """A sentence's lines, with `comments` in place of any comments of the form `# key = ...`."""
     start, opening = raw.tokens[0], f"# {key} = "
     while start and _NOT_A_WORD_LINE.match(raw.lines[start - 1]):
         start -= 1
@@ -213,7 +245,7 @@ def with_comments(raw: RawSentence, key: str, comments: Sequence[str]) -> list[s
 
 
 def without_last_column(rows: Rows) -> Rows:
-    """Rows of a column file, so that `ConllWriter` puts its tags in that column's place."""
+    """A column file's rows without their last column, so that `ConllWriter` puts its tags in that place."""
 
     def cut(raw: RawSentence) -> RawSentence:
         lines = list(raw.lines)
@@ -225,7 +257,20 @@ def without_last_column(rows: Rows) -> Rows:
     return replace(rows, columns=dict(list(rows.columns.items())[:-1]), raw=list(map(cut, rows.raw or ())))
 
 
-def _spacing(position: int, text: str | None, offsets: Offsets) -> str:
+def _add_range_lines(lines: list[str], text: str, offsets: Offsets, multiwords: Sequence[range]) -> None:
+    """Put each multiword token's line before its words'. Spacing and offsets belong on that line alone."""
+    first = len(lines) - len(offsets)
+    for words in reversed(multiwords):
+        span = offsets[words.start][0], offsets[words.stop - 1][1]
+        for at in range(first + words.start, first + words.stop):
+            cells, _, misc = lines[at].rpartition("\t")
+            lines[at] = f"{cells}\t{_POSITION_IN_MISC.sub('', misc) or '_'}"
+        misc = _misc_for_offsets(0, text, [span, *offsets[words.stop : words.stop + 1]])
+        range_cells = [f"{words.start + 1}-{words.stop}", _cell(text[slice(*span)]), *"_______", misc]
+        lines.insert(first + words.start, "\t".join(range_cells))
+
+
+def _misc_for_offsets(position: int, text: str | None, offsets: Offsets) -> str:
     start, end = offsets[position]
     if position + 1 < len(offsets):
         joined = offsets[position + 1][0] == end
@@ -235,6 +280,7 @@ def _spacing(position: int, text: str | None, offsets: Offsets) -> str:
 
 
 def _cell(value: str) -> str:
+    """The value as a cell: `_` if it is empty, and with spaces for tabs and line breaks."""
     if value.isprintable():
         return value or "_"
     return _SURROGATE.sub("\ufffd", _BREAKS.sub(" ", value))

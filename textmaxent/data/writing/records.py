@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 from textmaxent.base.errors import warn
 from textmaxent.data.formulas import spreadsheet_safe
-from textmaxent.data.names import PLACE, fold
+from textmaxent.data.names import PLACE, renamed_inputs
 from textmaxent.data.source import Rows
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -20,18 +20,13 @@ _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
 def with_results(inputs: Mapping[str, Any], results: Mapping[str, Any]) -> dict[str, Any]:
-    """An input column with the name of a result is kept as `input_NAME`."""
-    result_names = set(map(fold, results))
-    merged: dict[str, Any] = {}
-    for name, cells in inputs.items():
-        if fold(name) in result_names:
-            while name in inputs or name in merged or fold(name) in result_names:
-                name = f"input_{name}"
-        merged[name] = cells
-    return merged | dict(results)
+    """The input's columns and then the results. An input with a result's name is renamed `input_NAME`."""
+    return {new: inputs[old] for old, new in renamed_inputs(inputs, results).items()} | dict(results)
 
 
 class RecordWriter(ABC):
+    """Writes a record for each row of input."""
+
     def write(
         self, results: Mapping[str, Sequence[Any]], rows: Rows | None = None, replaced: Sequence[str] = ()
     ) -> None:
@@ -49,23 +44,23 @@ class JsonLinesWriter(RecordWriter):
 
     def _write_columns(self, columns: Mapping[str, Sequence[Any]]) -> None:
         for cells in zip(*columns.values(), strict=True):
-            self._stream.write(_json(dict(zip(columns, cells, strict=True))) + "\n")
+            self._stream.write(json_text(dict(zip(columns, cells, strict=True))) + "\n")
         self._stream.flush()
 
 
 class TableWriter(RecordWriter):
-    """Writes rows under a header, which the first batch decides."""
+    """Writes rows under a header, which has the columns of the first batch."""
 
     def __init__(self) -> None:
         self._header: list[str] = []
-        self._late: set[str] = set()
+        self._late_columns: set[str] = set()
 
     def _write_columns(self, columns: Mapping[str, Sequence[Any]]) -> None:
         if not self._header:
             self._header = list(columns)
             self._write_rows([self._header])
-        for name in sorted(columns.keys() - self._header - self._late):
-            self._late.add(name)
+        for name in sorted(columns.keys() - self._header - self._late_columns):
+            self._late_columns.add(name)
             warn(f"Column {name!r} first appears after the header was written. Use JSON Lines to keep it.")
         empty = [None] * len(next(iter(columns.values())))
         self._write_rows(zip(*(columns.get(name, empty) for name in self._header), strict=True))
@@ -75,7 +70,7 @@ class TableWriter(RecordWriter):
 
 
 class CsvWriter(TableWriter):
-    """Unless it is `exact`, it guards the cells that a spreadsheet would run as formulas."""
+    """Writes CSV. Unless it is `exact`, it guards the cells that a spreadsheet would run as formulas."""
 
     def __init__(self, stream: TextIO, *, exact: bool = False) -> None:
         super().__init__()
@@ -84,7 +79,7 @@ class CsvWriter(TableWriter):
         """How many cells were guarded in each column."""
 
     def _write_rows(self, rows: Iterable[Sequence[Any]]) -> None:
-        # The reader takes the guards off a list from `audit` or `suggest`, which it knows by these columns.
+        # Files from `audit` and `suggest` have these columns, and lose their guards when they are read back.
         is_list = set(PLACE) <= set(self._header)
 
         def written(column: str, value: Any) -> str:
@@ -95,12 +90,14 @@ class CsvWriter(TableWriter):
             return safe
 
         # Only with its default line end does `csv` quote a lone carriage return in every Python version.
-        csv.writer(_Newlines(self._stream)).writerows(map(written, self._header, row) for row in rows)
+        csv.writer(_RowsEndingInNewline(self._stream)).writerows(
+            map(written, self._header, row) for row in rows
+        )
         self._stream.flush()
 
 
-class _Newlines:
-    """Ends each row as the stream ends its lines."""
+class _RowsEndingInNewline:
+    """A stream for `csv.writer` that replaces the CRLF after each row with the stream's own line end."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -110,16 +107,16 @@ class _Newlines:
 
 
 def cell_text(value: Any) -> str:
-    """A value as a table's cell spells it. Lists and dictionaries are JSON."""
+    """A value as the text of a table's cell. Lists and dictionaries are written as JSON."""
     if isinstance(value, str):
         return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
     value = as_json(value)
     if value is None:
         return ""
-    return cell_text(value) if isinstance(value, str) else _json(value)
+    return cell_text(value) if isinstance(value, str) else json_text(value)
 
 
-def _json(value: Any) -> str:
+def json_text(value: Any) -> str:
     try:
         text = json.dumps(value, ensure_ascii=False, allow_nan=False)
     except (TypeError, ValueError):
@@ -128,7 +125,7 @@ def _json(value: Any) -> str:
 
 
 def as_json(value: Any) -> Any:
-    """The value in the types that JSON has."""
+    """The value converted to the types that JSON has. NaN and infinities become None."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, float):

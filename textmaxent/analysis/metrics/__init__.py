@@ -1,0 +1,1 @@
+"""Scores for a model's predictions, their confidence intervals, and comparisons between models."""

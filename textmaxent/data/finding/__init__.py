@@ -1,1 +1,0 @@
-"""Which reader a path, a name or an object needs."""

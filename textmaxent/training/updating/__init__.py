@@ -1,0 +1,1 @@
+"""Updating a trained model with new examples. `update.py` has the recipe."""
