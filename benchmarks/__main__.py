@@ -1,4 +1,4 @@
-"""Every benchmark but `many_labels`, `slow_encoders` and `few_shot`, in turn: python -m benchmarks"""
+"""All benchmarks but `many_labels`, `slow_encoders`, `few_shot` and `treebanks`: python -m benchmarks"""
 
 import subprocess
 import sys
@@ -7,9 +7,11 @@ for name in (
     "accuracy",
     "privacy",
     "confidence",
+    "corrections",
     "spans",
     "solvers",
     "pipeline",
+    "shipping",
     "search",
     "workbench",
     "updating",
@@ -17,6 +19,7 @@ for name in (
     "labelling",
     "scale",
     "encoders",
+    "few_labels",
     "encoder_speed",
 ):
     print(f"## {name}\n", flush=True)

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from benchmarks.measuring import corpora_folder
 from textmaxent.base.examples import Examples
-from textmaxent.data.source import ColumnChoice, ReadOptions
-from textmaxent.training.preparing import open_for, prepare
+from textmaxent.data.inputs import Input, open_examples
+from textmaxent.data.source import ReadOptions
+from textmaxent.training.preparing import ModelSpec, open_training_data
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,10 @@ class Corpus:
 
     def read(self, split: str) -> Examples:
         """The texts or tokens are under "text"."""
-        prepared = prepare(self.path("train"), ReadOptions(), ColumnChoice(), self.template, self.language)
-        reader = open_for(
-            prepared.extractor, self.path(split), ReadOptions(default_split=split), ColumnChoice()
-        )
-        examples, name = reader.read_all(), prepared.extractor.layout.texts[0]
+        spec = ModelSpec(self.template, language=self.language)
+        extractor, _ = open_training_data(Input(self.path("train")), spec)
+        reader = open_examples(Input(self.path(split), ReadOptions(default_split=split)), extractor)
+        examples, name = reader.read_all(), extractor.schema.texts[0]
         return replace(
             examples, inputs={"text" if key == name else key: cells for key, cells in examples.inputs.items()}
         )

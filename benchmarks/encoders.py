@@ -29,7 +29,7 @@ from textmaxent.encoders.encoder import Encoder, Passage
 from textmaxent.encoders.source import EncoderSource
 from textmaxent.sequence.span_scoring import span_f1
 from textmaxent.sequence.spans import scheme_of
-from textmaxent.training.batches import assign_folds
+from textmaxent.training.held_out import assign_folds
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 CORPORA = CLASSIFYING | {"goemotions": GOEMOTIONS, "sick": SICK} | TAGGING
@@ -106,7 +106,7 @@ def row(name: str, encoder_name: str) -> list[Any]:
     corpus, encoder = CORPORA[name], EncoderSource.find(encoder_name).open()
     train, test = corpus.read("train"), corpus.read("test")
     kind = SequenceTagger if name in TAGGING else TextClassifier
-    with encoder.remembering():
+    with encoder.cache_vectors():
         columns = train.inputs if corpus is SICK else ["text"]
         vectors(encoder, [text for part in (train, test) for name in columns for text in part.inputs[name]])
         began = time.perf_counter()

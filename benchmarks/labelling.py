@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks.corpora import CLASSIFYING, GOEMOTIONS, TAGGING, Corpus
 from benchmarks.measuring import peak_megabytes, print_table, seconds
 from textmaxent import SequenceTagger, TextClassifier, audit, cross_validate, suggest
-from textmaxent.base.keys import running_total
+from textmaxent.base.arrays import running_total
 
 _FLIPPED_SHARE = 0.05
 _BATCH = 400

@@ -10,7 +10,8 @@ from scipy import sparse
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import CountVectorizer
 
-from textmaxent.solvers.problem import BinaryMatrix, Prior, Problem
+from textmaxent.base.sparse import BinaryMatrix
+from textmaxent.solvers.problem import Prior, Problem
 
 _WORD = r"\w+|[^\w\s]"
 

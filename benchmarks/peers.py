@@ -10,7 +10,7 @@ import numpy as np
 
 from textmaxent.base.examples import Examples
 
-_TOKEN = r"\w+|[^\w\s]"
+TOKEN = r"\w+|[^\w\s]"
 
 
 def tfidf(corpus: str) -> Any:
@@ -19,7 +19,7 @@ def tfidf(corpus: str) -> Any:
 
     if corpus == "waimai":
         return TfidfVectorizer(analyzer="char", ngram_range=(1, 2), sublinear_tf=True)
-    words = TfidfVectorizer(token_pattern=_TOKEN, ngram_range=(1, 2), sublinear_tf=True)
+    words = TfidfVectorizer(token_pattern=TOKEN, ngram_range=(1, 2), sublinear_tf=True)
     if corpus == "20newsgroups":
         return words.set_params(min_df=2)
     return make_union(words, TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True))
@@ -61,7 +61,7 @@ def multi_label_svm_f1(train: Examples, dev: Examples, test: Examples) -> float:
 
 def pair_features(first: str, second: str) -> dict[str, float]:
     """The kinds of comparison that `pair` makes, with its overlaps as real numbers too."""
-    words = [re.findall(_TOKEN, text.lower()) for text in (first, second)]
+    words = [re.findall(TOKEN, text.lower()) for text in (first, second)]
     units = {
         "word": [set(own) for own in words],
         "bigram": [set(map(" ".join, pairwise(["<s>", *own]))) for own in words],
@@ -115,10 +115,17 @@ def fasttext_labels(corpus: str, train: Examples, test: Examples, folder: Path) 
 
 
 def fasttext_classifier(corpus: str, train: Examples, folder: Path) -> Callable[[Sequence[str]], list[str]]:
+    return train_fasttext(corpus, train, folder)[1]
+
+
+def train_fasttext(
+    corpus: str, train: Examples, folder: Path
+) -> tuple[Any, Callable[[Sequence[str]], list[str]]]:
+    """Return the model, and a function that labels texts with it."""
     import fasttext
 
     def line(text: str) -> str:
-        return " ".join(re.findall(r"\S" if corpus == "waimai" else _TOKEN, text.lower()))
+        return " ".join(re.findall(r"\S" if corpus == "waimai" else TOKEN, text.lower()))
 
     names = sorted(set(train.labels))
     numbers = {name: number for number, name in enumerate(names)}
@@ -132,7 +139,7 @@ def fasttext_classifier(corpus: str, train: Examples, folder: Path) -> Callable[
     model = fasttext.train_supervised(
         str(folder / "fasttext.txt"), epoch=25, lr=1.0, wordNgrams=2, thread=2, verbose=0
     )
-    return lambda texts: [
+    return model, lambda texts: [
         names[int(best[0].removeprefix("__label__"))] for best in model.predict(list(map(line, texts)))[0]
     ]
 

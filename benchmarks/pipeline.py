@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ import numpy as np
 
 from benchmarks import peers
 from benchmarks.corpora import CLASSIFYING, TAGGING
-from benchmarks.measuring import median_seconds, print_table, seconds
+from benchmarks.measuring import print_table, seconds
 from textmaxent import load
 
 COMMAND = (sys.executable, "-m", "textmaxent")
@@ -49,18 +50,25 @@ def process(*command: object, repeats: int = 1) -> tuple[float, float]:
     return statistics.median(times), max(peaks)
 
 
-def on_fresh_models(path: Path, warm_up: Any, work: Callable[[Any], object], repeats: int) -> float:
-    def once() -> float:
+def in_turn(
+    path: Path, warm_up: Any, work: Callable[[Any], object], peer: Callable[[], object], repeats: int
+) -> list[float]:
+    """Our median time on freshly loaded models, and the peer's. They alternate, so noise hits both alike."""
+
+    def once() -> tuple[float, float]:
         model = load(path)
         model.predict([warm_up])
-        return seconds(lambda: work(model))
+        return seconds(lambda: work(model)), seconds(peer)
 
-    return statistics.median(once() for _ in range(repeats))
+    return np.median([once() for _ in range(repeats)], axis=0).tolist()
 
 
 def tagging(folder: Path, repeats: int) -> tuple[list[list[Any]], list[list[Any]]]:
     corpus, model = TAGGING["ewt"], folder / "ewt.tmx"
-    ours, our_peak = process(*COMMAND, "train", corpus.path("train"), "-o", model, repeats=repeats)
+    command = (*COMMAND, "train", corpus.path("train"), "-o", model)
+    with_segmenter, segmenter_peak = process(*command, repeats=repeats)
+    # CRFsuite learns only the tags.
+    ours, our_peak = process(*command, "--segmentation", "spacy", repeats=repeats)
     theirs, their_peak = process(sys.executable, "-c", _TRAIN_CRF, folder / "crf", repeats=repeats)
     test, crf = corpus.read("test"), peers.open_crf(folder / "crf")
     sentences, gold = test.inputs["text"], np.concatenate(test.labels)
@@ -68,13 +76,20 @@ def tagging(folder: Path, repeats: int) -> tuple[list[list[Any]], list[list[Any]
         100 * np.mean(np.concatenate(tags) == gold)
         for tags in (load(model).predict(sentences), peers.crf_tags(crf, test))
     ]
-    our_tagging = on_fresh_models(model, ["Hi"], lambda tagger: tagger.predict(sentences), 3 * repeats)
-    their_tagging = median_seconds(lambda: peers.crf_tags(crf, test), 3 * repeats)
+    our_tagging, their_tagging = in_turn(
+        model,
+        ["Hi"],
+        lambda tagger: tagger.predict(sentences),
+        lambda: peers.crf_tags(crf, test),
+        5 * repeats,
+    )
     times = [
         [f"Train on EWT, file to model ({scores[0]:.2f} against {scores[1]:.2f})", "CRFsuite", ours, theirs],
+        ["The same, and learn segmentation too", "CRFsuite", with_segmenter, theirs],
         [f"Tag EWT's {len(gold):,} test tokens", "CRFsuite", our_tagging, their_tagging],
     ]
-    return times, [["Train on EWT", our_peak], ["CRFsuite on EWT", their_peak]]
+    peaks = {"Train on EWT": our_peak, "With segmentation": segmenter_peak, "CRFsuite on EWT": their_peak}
+    return times, list(map(list, peaks.items()))
 
 
 def classifying(folder: Path, repeats: int) -> list[list[Any]]:
@@ -90,20 +105,19 @@ def classifying(folder: Path, repeats: int) -> list[list[Any]]:
         [
             name,
             "TF-IDF + SVM",
-            on_fresh_models(model, "Hi, it's me", work, 3 * repeats) / count,
-            median_seconds(lambda work=work: work(svm), repeats) / count,
+            *np.divide(in_turn(model, "Hi, it's me", work, partial(work, svm), 5 * repeats), count),
         ]
         for name, (work, count) in works.items()
     ]
-    spacy = process(sys.executable, "-c", _IMPORT_SPACY, repeats=3 * repeats)[0]
     commands = {
         "`textmaxent --help`": ["--help"],
         "`textmaxent predict` of one text": ["predict", model, "--text", texts[0]],
     }
-    return rows + [
-        [name, "`import spacy`", process(*COMMAND, *words, repeats=3 * repeats)[0], spacy]
-        for name, words in commands.items()
-    ]
+    for name, words in commands.items():
+        pair = ((*COMMAND, *words), (sys.executable, "-c", _IMPORT_SPACY))
+        times = [[process(*command)[0] for command in pair] for _ in range(3 * repeats)]
+        rows.append([name, "`import spacy`", *np.median(times, axis=0)])
+    return rows
 
 
 def duration(time: float) -> str:

@@ -18,12 +18,10 @@ import psutil
 
 from benchmarks.many_labels import write_data
 from benchmarks.measuring import corpora_folder, print_table
-from textmaxent.data.source import ColumnChoice, ReadOptions
-from textmaxent.distributed.cluster import local_client
-from textmaxent.distributed.streaming import Stream
-from textmaxent.training.preparing import DatasetReference, prepare
-from textmaxent.training.settings import complete
-from textmaxent.training.train import train as train_model
+from textmaxent.data.inputs import Input
+from textmaxent.training.preparing import ModelSpec
+from textmaxent.training.run import Scale, open_job, train_model
+from textmaxent.training.streaming.cluster import local_client
 
 TOKENS = 50_000_000
 LIMITS = ("2GB", "1GB")
@@ -188,21 +186,9 @@ def agreement(names: tuple[str, ...] = ("banking77", "EWT")) -> None:
 
 
 def _fit(data: Path, client: object, observe: object, **settings: object) -> None:
-    given = (ReadOptions(), ColumnChoice())
-    prepared = prepare(
-        data, *given, None, overrides={"tol": 0, "calibrate": False, "prior": "flat", **settings}
-    )
-    extractor, completed = (
-        prepared.extractor,
-        complete(prepared.settings, prepared.extractor.plan, has_dev=False),
-    )
-    if client is None:
-        examples = prepared.reader.read_all()
-    else:
-        examples = Stream(extractor, completed, None).extract_features(
-            (), DatasetReference.of(data, *given), None, client
-        )
-    train_model(extractor, examples, completed, observe=observe)
+    spec = ModelSpec(overrides={"tol": 0, "calibrate": False, "prior": "flat", **settings})
+    scale = Scale(connect=client and (lambda: client))
+    train_model(open_job(Input(data), spec, streaming=scale.streams), scale, observe)
 
 
 def _bytes_per_pass(data: Path, client: object) -> float:

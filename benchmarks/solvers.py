@@ -21,9 +21,9 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks.matrices import MATRICES, Matrix
 from benchmarks.measuring import corpora_folder, median_seconds, peak_megabytes, print_table
 from benchmarks.traces import Trace, fit_scikit_learn, nltk_updates, trace_ours, trace_scikit_learn
-from textmaxent.solvers.objective import objective
+from textmaxent.solvers.objective import objective, seen_pairs
 from textmaxent.solvers.problem import Prior
-from textmaxent.solvers.solve import SOLVERS, seen_pairs, solve
+from textmaxent.solvers.solve import SOLVERS, solve
 
 ROWS = (*MATRICES, "default-fit", "nltk", "growth")
 

@@ -17,7 +17,7 @@ from textmaxent import TextClassifier, ablate
 from textmaxent.base.examples import Examples
 from textmaxent.model.storage import to_arrays
 from textmaxent.templates.loading import load_template
-from textmaxent.training.batches import assign_folds
+from textmaxent.training.held_out import assign_folds
 
 _REPLAYED_A_LABEL = 10
 _FEW_FEATURES = 5000
