@@ -145,7 +145,7 @@ def open_examples(
     """
     from textmaxent.data.reading import ExampleReader
     from textmaxent.data.targets import join_targets
-    from textmaxent.model.segmenting import sentence_splitter
+    from textmaxent.model.unspaced import sentence_splitter
 
     given = open_for_schema(given, extractor.schema, labelled=labelled)
     source, columns = given.source, given.options.chosen

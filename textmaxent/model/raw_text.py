@@ -12,9 +12,9 @@ from textmaxent.base.examples import Examples, is_doc
 from textmaxent.model.labels import Label, label_numbers
 from textmaxent.model.model import SEGMENTER, Model
 from textmaxent.model.scored_spans import ScoredSpan, predict_tags, tags_and_spans
-from textmaxent.model.segmenting import Segmenter
 from textmaxent.model.tagging import Search, n_best_tags, tag_marginals
 from textmaxent.model.treebank import segment, with_lemmas
+from textmaxent.model.unspaced import Segmenter
 from textmaxent.text.documents import InDocument, in_documents
 from textmaxent.text.scripts import UNSPACED
 from textmaxent.text.sentences import Sentence, split_sentences

@@ -23,8 +23,8 @@ from textmaxent.data.tagsets import TagType, tag_type_of
 from textmaxent.data.targets import join_targets
 from textmaxent.features.extractor import FeatureExtractor
 from textmaxent.features.rules import Plan, compile_plan, named_sources
-from textmaxent.model.segmenting import sentence_splitter
 from textmaxent.model.storage import with_taggers
+from textmaxent.model.unspaced import sentence_splitter
 from textmaxent.sequence.spans import OUTSIDE, scheme_of
 from textmaxent.templates.loading import TemplateSource, load_template, shipped_templates
 from textmaxent.templates.template import Template
