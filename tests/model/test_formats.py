@@ -84,6 +84,14 @@ def test_a_saved_chain_of_models_answers_as_it_did():
     np.testing.assert_allclose(model.predict_proba(recorded["inputs"]), recorded["probabilities"], atol=1e-6)
 
 
+def test_a_saved_treebank_tagger_still_splits_expands_and_lemmatises():
+    folder = FIXTURES / "format-4" / "treebank"
+    recorded = json.loads((folder / "tagger.json").read_text())
+    sentences = load(folder / "tagger.tmx").tag(recorded["text"])
+    tagged = [[[one.text, one.tag, one.lemma, one.start] for one in own] for own in sentences]
+    assert tagged == recorded["tagged"]
+
+
 def old_file(path, file_format, change):
     """A copy of a fixture with a changed description, under that format's stamp and a valid checksum."""
     arrays = load_file(FIXTURES / f"format-{file_format}" / "classifier.tmx")
