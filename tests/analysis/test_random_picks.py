@@ -74,6 +74,15 @@ def test_the_random_picks_are_held_out_however_the_data_is_given():
     assert held_out(TextClassifier("words").fit(picks(200, 0)))[0] == 40
 
 
+def test_a_label_that_the_model_seldom_picked_keeps_half_of_its_examples_in_training():
+    rows = [{"text": f"hard n{at}", "label": "a", "picked_by": "model"} for at in range(60)]
+    rows.append({"text": "rare", "label": "b", "picked_by": "model"})
+    for label in "ab":
+        rows += [{"text": f"{label * 3} n{at}", "label": label, "picked_by": "random"} for at in range(10)]
+    # All ten random picks of "a" are held out, but only five of the eleven examples of "b".
+    assert held_out(TextClassifier("words").fit(rows))[0] == 15
+
+
 def test_a_mark_is_found_in_rows_that_come_late():
     assert held_out(TextClassifier("words").fit(picks(120, 100, 2100))) == (120, 1)
 

@@ -1,5 +1,6 @@
 """Choosing the examples to hold out of a fit, so that it can be calibrated or scored on them."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -97,18 +98,33 @@ def _required_choice(settings: Training) -> str | None:
 
 
 def held_out_part(examples: Examples, n_folds: int) -> NDArray[np.bool_]:
-    """Choose about one example in `n_folds` to hold out, from the `judged_rows`.
-
-    An example stays in training if its label would otherwise be missing there.
-    """
+    """Choose about one example in `n_folds` to hold out, from the `judged_rows`."""
     is_held_out = judged_rows(examples)
     if (n_parts := round(n_folds * is_held_out.sum() / max(len(examples), 1))) > 1:
         is_held_out &= assign_folds(examples, n_parts) == 1
-    labels = examples.labels or ()
-    if any(map(is_label_list, labels)):
+    if any(map(is_label_list, examples.labels or ())):
         return is_held_out
-    trained = {str(label) for label, is_out in zip(labels, is_held_out, strict=True) if not is_out}
-    return is_held_out & np.array([str(label) in trained for label in labels], np.bool_)
+    return _at_most_half_of_each_label(examples, is_held_out)
+
+
+def _at_most_half_of_each_label(examples: Examples, is_chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Return the chosen examples, less those that would leave under half of a label to train on.
+
+    An easy label may have few examples but the random picks. A fit without them would get it wrong, and the
+    calibration would then make the final model far too unsure.
+    """
+    labels, keys = list(map(str, examples.labels or ())), copy_keys(examples)
+    room = Counter({label: count // 2 for label, count in Counter(labels).items()})
+    copies = defaultdict(list)
+    for row in np.flatnonzero(is_chosen).tolist():
+        copies[keys[row]].append(row)
+    is_held_out = np.zeros(len(examples), np.bool_)
+    for rows in copies.values():
+        wanted = Counter(labels[row] for row in rows)
+        if all(count <= room[label] for label, count in wanted.items()):
+            room.subtract(wanted)
+            is_held_out[rows] = True
+    return is_held_out
 
 
 def assign_folds(examples: Examples, n_folds: int) -> NDArray[np.int64]:
