@@ -42,7 +42,7 @@ def test_a_new_format_needs_one_row_and_can_state_its_own_schema(tmp_path, monke
 
 
 def test_the_manual_lists_every_format_and_extension():
-    section = (ROOT / "docs/data.md").read_text(encoding="utf-8").split("## Formats\n")[1].split("\n## ")[0]
+    section = (ROOT / "docs/data.md").read_text(encoding="utf-8").split("## Formats\n")[1].split("\n#")[0]
     rows = [line.split("|")[1:3] for line in section.splitlines() if line.startswith("| `")]
     listed = set(re.findall("`(.+?)`", " ".join(cell for row in rows for cell in row))) - {"--input-format"}
     assert listed == {word for format in FORMATS.values() for word in (format.name, *format.extensions)}

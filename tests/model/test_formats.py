@@ -88,7 +88,7 @@ def test_a_saved_treebank_tagger_still_splits_expands_and_lemmatises():
     folder = FIXTURES / "format-4" / "treebank"
     recorded = json.loads((folder / "tagger.json").read_text())
     sentences = load(folder / "tagger.tmx").tag(recorded["text"])
-    tagged = [[[one.text, one.tag, one.lemma, one.start] for one in own] for own in sentences]
+    tagged = [[list(token) for token in sentence] for sentence in sentences]
     assert tagged == recorded["tagged"]
 
 
