@@ -113,11 +113,11 @@ def _at_most_half_of_each_label(examples: Examples, is_chosen: NDArray[np.bool_]
     An easy label may have few examples but the random picks. A fit without them would get it wrong, and the
     calibration would then make the final model far too unsure.
     """
-    labels, keys = list(map(str, examples.labels or ())), copy_keys(examples)
+    labels, chosen = list(map(str, examples.labels or ())), np.flatnonzero(is_chosen).tolist()
     room = Counter({label: count // 2 for label, count in Counter(labels).items()})
     copies = defaultdict(list)
-    for row in np.flatnonzero(is_chosen).tolist():
-        copies[keys[row]].append(row)
+    for row, key in zip(chosen, copy_keys(examples.take(chosen)), strict=True):
+        copies[key].append(row)
     is_held_out = np.zeros(len(examples), np.bool_)
     for rows in copies.values():
         wanted = Counter(labels[row] for row in rows)
