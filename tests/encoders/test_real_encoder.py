@@ -2,12 +2,14 @@
 
 import json
 import os
-import subprocess
-import sys
+from pathlib import Path
 
+import pandas as pd
 import pytest
 
-from tests.support import ROOT, run_process
+from tests.support import ROOT, demo, run_process
+from tests.test_docs import BLOCK
+from textmaxent import load
 
 pytestmark = pytest.mark.skipif(
     os.environ.get("TEXTMAXENT_DOWNLOADS") != "1", reason="a download is needed: set TEXTMAXENT_DOWNLOADS=1"
@@ -49,10 +51,20 @@ def test_it_lifts_a_tagger(tmp_path):
     assert found["test"]["unknown_accuracy"] > 0.93
 
 
-def test_the_examples_in_the_docs_run(tmp_path):
-    script = "import sys; from tests.test_docs import run_page; print(run_page(sys.stdin.read())[1])"
-    page, environment = (ROOT / "docs/encoders.md").read_bytes(), ONLINE | {"PYTHONPATH": str(ROOT)}
-    done = subprocess.run(
-        [sys.executable, "-c", script], input=page, cwd=tmp_path, env=environment, capture_output=True
-    )
-    assert done.stdout == b"4\n", done.stderr
+def test_the_manuals_recipe_for_few_labels_gives_a_good_fast_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs/few-labels.md").read_text(encoding="utf-8")
+    blocks = {language: code for language, code, _ in BLOCK.findall(page)}
+    Path("labels.yaml").write_text(blocks["yaml"])
+    names = ["billing", "delivery", "returns", "account"]
+    pool, test = (pd.Series(labels, index=texts) for texts, labels in (demo("train"), demo("test")))
+    pool, test = pool[pool.isin(names)], test[test.isin(names)]
+    pd.DataFrame({"text": pool.index}).to_csv("pool.csv", index=False)
+    _install, start, suggest, teach, distil = (line.split()[1:] for line in blocks["console"].splitlines())
+    online(*start)
+    assert run_process(*suggest, env=ONLINE).returncode == 0
+    picks = pd.read_csv("next.csv")
+    picks.assign(label=picks["text"].map(pool)).to_csv("next.csv", index=False)
+    online(*teach)
+    online(*distil)
+    assert load("fast.tmx").score(list(test.index), list(test)) > 0.85
