@@ -1,7 +1,7 @@
 """Treebanks from raw text, beside UDPipe 1: python -m benchmarks.treebanks [ours|udpipe] [ewt|sequoia]
 
 Both systems train on the training split with default settings, and get the same test paragraphs. The official
-scorer gives the scores. Times are CPU seconds. UDPipe has no parser here, and needs hours for EWT.
+scorer gives the scores. Times are CPU seconds. UDPipe has no parser here, and needs 45 minutes for EWT.
 """
 
 import io
